@@ -1,0 +1,1 @@
+//! How a rank of rankwire finds its job.

@@ -1,0 +1,3 @@
+//! The rankwire command, which starts and watches parallel jobs.
+
+fn main() {}

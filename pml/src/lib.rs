@@ -1,0 +1,1 @@
+//! Matching, fragmentation, acks and credits for rankwire.

@@ -1,0 +1,1 @@
+//! The libfabric transport of rankwire.

@@ -1,0 +1,1 @@
+//! The datagram transports of rankwire: verbs UD and UDP.

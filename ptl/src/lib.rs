@@ -1,0 +1,1 @@
+//! The contract between rankwire and its transports.

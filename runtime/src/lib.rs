@@ -1,0 +1,1 @@
+//! The engine, communicators and collectives behind rankwire's Rust and C interfaces.

@@ -1,0 +1,1 @@
+//! MPI-style messaging for Rust.

@@ -1,0 +1,1 @@
+//! Tests of rankwire that start real processes.
