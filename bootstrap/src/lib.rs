@@ -1,1 +1,21 @@
-//! How a rank of rankwire finds its job.
+//! How a rank finds its job.
+//!
+//! A rank speaks PMI-1 on the socket in `PMI_FD` to whoever started it: `rankwire run`, Slurm,
+//! Hydra or Flux. With no launcher it is a world of one. Under `rankwire run` a second socket, the
+//! [`Control`] channel, carries what PMI has no words for.
+//!
+//! The modules [`pmi`], [`control`] and [`frame`] hold the wire formats, which the launcher shares.
+
+pub mod control;
+mod environment;
+mod error;
+pub mod frame;
+mod host;
+mod job;
+pub mod pmi;
+mod survey;
+
+pub use control::{Control, FromRank, ToRank};
+pub use error::Error;
+pub use host::{allowed_cpus, cores, host_key, host_name};
+pub use job::{Facts, Identity, Job, abort_status};

@@ -1,0 +1,83 @@
+//! What a launcher leaves in a rank's environment.
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+
+use nix::sys::socket::{MsgFlags, recv, send};
+
+use crate::Error;
+
+/// A socket inherited from the launcher. It stays open as long as the process lives, because
+/// another library in the process may know its number too.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Socket(BorrowedFd<'static>);
+
+impl Socket {
+    /// Claims the descriptor that `number` names, and keeps it from this process's children.
+    ///
+    /// An inherited descriptor is never close-on-exec. That tells it from one that was claimed
+    /// before, and from an unrelated one that took the same number in a rank's child.
+    pub(crate) fn claim(number: &str) -> Option<Self> {
+        let fd: RawFd = number.parse().ok().filter(|&fd| fd >= 0)?;
+        // SAFETY: F_GETFD takes no pointer, and fails on a number that is not open.
+        if unsafe { libc::fcntl(fd, libc::F_GETFD) } != 0 {
+            return None;
+        }
+        // SAFETY: the descriptor is open, the launcher left it for this use, and we never close it.
+        let fd = unsafe { BorrowedFd::borrow_raw(fd) };
+        if nix::sys::stat::fstat(fd).ok()?.st_mode & libc::S_IFMT != libc::S_IFSOCK {
+            return None;
+        }
+        nix::fcntl::fcntl(fd, nix::fcntl::F_SETFD(nix::fcntl::FdFlag::FD_CLOEXEC)).ok()?;
+        nix::fcntl::fcntl(fd, nix::fcntl::F_SETFL(nix::fcntl::OFlag::empty())).ok()?;
+        Some(Self(fd))
+    }
+}
+
+impl AsFd for Socket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0
+    }
+}
+
+impl Read for Socket {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        Ok(recv(self.0.as_raw_fd(), buffer, MsgFlags::empty())?)
+    }
+}
+
+impl Write for &Socket {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // C programs do not ignore SIGPIPE.
+        Ok(send(self.0.as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL)?)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The value of a variable that holds a count or a rank.
+pub(crate) fn number(name: &str) -> Option<u32> {
+    std::env::var(name).ok()?.trim().parse().ok()
+}
+
+/// Fails if this process, which has no PMI socket, is one of several tasks.
+pub(crate) fn check_alone() -> Result<(), Error> {
+    const USE_OURS: &str = "start the program with `rankwire run`, or with `srun --mpi=pmi2` under Slurm";
+    // The innermost launcher comes first. A batch script has SLURM_NTASKS but no step, and is alone.
+    const LAUNCHERS: [(&str, &str, &str); 5] = [
+        ("OMPI_COMM_WORLD_SIZE", "Open MPI's mpirun", USE_OURS),
+        ("PMI_SIZE", "the launcher", USE_OURS),
+        ("MPI_LOCALNRANKS", "Hydra", USE_OURS),
+        ("FLUX_JOB_SIZE", "Flux", "add `-o pmi=simple` to `flux run`"),
+        ("SLURM_STEP_NUM_TASKS", "srun", "add --mpi=pmi2 to srun"),
+    ];
+    match LAUNCHERS
+        .iter()
+        .find_map(|&(variable, launcher, advice)| Some((number(variable)?, launcher, advice)))
+    {
+        Some((tasks @ 2.., launcher, advice)) => Err(Error::NoPmi { launcher, tasks, advice }),
+        _ => Ok(()),
+    }
+}

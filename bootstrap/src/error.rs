@@ -1,0 +1,44 @@
+/// Why a rank could not join its job, or talk to its launcher.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The process has joined its job before.
+    #[error("this process has already joined its job, which it can do only once")]
+    AlreadyJoined,
+    /// Several tasks were started by a launcher that offers no PMI-1.
+    #[error(
+        "{launcher} started {tasks} tasks that cannot find each other, as it gave them no PMI-1 socket; {advice}"
+    )]
+    NoPmi {
+        /// Who started the tasks.
+        launcher: &'static str,
+        /// How many tasks it started.
+        tasks: u32,
+        /// What to do about it.
+        advice: &'static str,
+    },
+    /// `PMI_FD` names a descriptor that this process did not inherit.
+    #[error(
+        "PMI_FD={0} is not a socket from a launcher: a wrapper must leave that descriptor open, and a program \
+         that a rank starts needs a job of its own, such as `rankwire run -n 1 PROGRAM`"
+    )]
+    NotInherited(String),
+    /// The other end of a channel closed it.
+    #[error("the launcher has gone away")]
+    LauncherGone,
+    /// The launcher or a peer broke the protocol.
+    #[error("cannot understand the launcher: {0}")]
+    Protocol(String),
+    /// A system call failed.
+    #[error("cannot talk to the launcher: {0}")]
+    Io(#[source] std::io::Error),
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        match error.kind() {
+            std::io::ErrorKind::BrokenPipe | std::io::ErrorKind::ConnectionReset => Self::LauncherGone,
+            _ => Self::Io(error),
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! A rank's membership of its job.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::{env, fmt, io};
+
+use serde::{Deserialize, Serialize};
+
+use crate::environment::{Socket, check_alone, number};
+use crate::pmi::{Client, HOST_NAME_KEY, IDENTITY_KEY};
+use crate::{Control, Error, control, host_name, survey};
+
+/// What tells one job from every other.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Identity {
+    /// A random number that may be shown.
+    pub id: u64,
+    /// A random key that only the job's ranks know.
+    pub secret: [u8; 32],
+}
+
+impl Identity {
+    /// Draws a new identity from the kernel's generator.
+    pub fn random() -> io::Result<Self> {
+        let failed = |error| io::Error::other(format!("no random numbers: {error}"));
+        let mut secret = [0; 32];
+        getrandom::fill(&mut secret).map_err(failed)?;
+        Ok(Self { id: getrandom::u64().map_err(failed)?, secret })
+    }
+}
+
+/// What a rank knows about its job before it talks to any peer.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Facts {
+    /// This process's rank in the world.
+    pub rank: u32,
+    /// The number of ranks.
+    pub size: u32,
+    /// The index of this rank's program, in a job of several.
+    pub appnum: u32,
+    /// The job's public identifier.
+    pub id: u64,
+    /// The key with which ranks prove to each other that they belong to the job.
+    pub secret: [u8; 32],
+    /// The host's name as the user gave it to `rankwire run`, or else the kernel's.
+    pub host: String,
+    /// The number of ranks with this rank's [`host_key`](crate::host_key), itself included.
+    pub local_size: u32,
+    /// Whether all ranks are on this host.
+    pub one_host: bool,
+    /// Whether the ranks on this kernel outnumber the cores that they may use.
+    pub crowded: bool,
+    /// The agent of `rankwire run`, an ancestor of every rank on this host.
+    pub agent_pid: Option<u32>,
+}
+
+impl fmt::Debug for Facts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut facts = f.debug_struct("Facts");
+        facts
+            .field("rank", &self.rank)
+            .field("size", &self.size)
+            .field("host", &self.host)
+            .finish_non_exhaustive()
+    }
+}
+
+/// This process's place in a job. Dropping it without [`Job::finalize`] fails the job at exit.
+#[derive(Debug)]
+pub struct Job {
+    facts: Facts,
+    pmi: Option<Client>,
+    control: Mutex<Option<Control>>,
+    own_card: OnceLock<Vec<u8>>,
+    finalized: AtomicBool,
+}
+
+impl Job {
+    /// Joins the job that started this process, and waits until all of its ranks have done so.
+    ///
+    /// With no launcher each call makes a new world of one. Under a launcher a second call is an
+    /// error, as is a call in a child that inherited only the environment of one of several ranks.
+    pub fn from_env() -> Result<Self, Error> {
+        static JOINED: AtomicBool = AtomicBool::new(false);
+        let Ok(fd) = env::var("PMI_FD") else { return check_alone().and_then(|()| Self::alone()) };
+        let place = number("PMI_RANK").zip(number("PMI_SIZE")).filter(|(rank, size)| rank < size);
+        let (rank, size) = place
+            .ok_or_else(|| Error::Protocol("PMI_FD is set without a valid PMI_RANK and PMI_SIZE".into()))?;
+        if JOINED.swap(true, Ordering::Relaxed) {
+            return Err(Error::AlreadyJoined);
+        }
+        match Socket::claim(&fd) {
+            Some(socket) => Self::join(Client::open(socket)?, rank, size),
+            None => {
+                JOINED.store(false, Ordering::Relaxed);
+                if size == 1 { Self::alone() } else { Err(Error::NotInherited(fd)) }
+            }
+        }
+    }
+
+    fn alone() -> Result<Self, Error> {
+        let Identity { id, secret } = Identity::random()?;
+        let facts = Facts {
+            rank: 0,
+            size: 1,
+            appnum: 0,
+            id,
+            secret,
+            host: host_name(),
+            local_size: 1,
+            one_host: true,
+            crowded: false,
+            agent_pid: None,
+        };
+        Ok(Self::new(facts, None, None))
+    }
+
+    fn join(pmi: Client, rank: u32, size: u32) -> Result<Self, Error> {
+        // Another launcher inside `rankwire run` passes our variable on, but not our store.
+        let ours = pmi.is_rankwire();
+        let control = env::var(control::FD_VARIABLE).ok().filter(|_| ours).and_then(|fd| Socket::claim(&fd));
+        let control = control.map(Control::new);
+        if !ours && rank == 0 {
+            pmi.put(IDENTITY_KEY, &Identity::random()?)?;
+        }
+        let appnum = pmi.appnum()?;
+        let survey::Summary { local_size, crowded } = survey::run(&pmi, rank, size)?;
+        let Identity { id, secret } = pmi.get(IDENTITY_KEY)?;
+        let host = if ours { pmi.get(HOST_NAME_KEY)? } else { host_name() };
+        let (one_host, agent_pid) = (local_size == size, control.as_ref().and_then(Control::agent_pid));
+        let facts = Facts { rank, size, appnum, id, secret, host, local_size, one_host, crowded, agent_pid };
+        Ok(Self::new(facts, Some(pmi), control))
+    }
+
+    fn new(facts: Facts, pmi: Option<Client>, control: Option<Control>) -> Self {
+        Self {
+            facts,
+            pmi,
+            control: Mutex::new(control),
+            own_card: OnceLock::new(),
+            finalized: AtomicBool::new(false),
+        }
+    }
+
+    /// What this rank knows about the job.
+    pub fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    /// Publishes this rank's card of addresses, and waits until all ranks have. Call it once.
+    pub fn exchange(&self, card: &[u8]) -> Result<(), Error> {
+        self.own_card.set(card.to_vec()).map_err(|_| Error::AlreadyJoined)?;
+        let Some(pmi) = &self.pmi else { return Ok(()) };
+        pmi.put(&card_key(self.facts.rank), &card)?;
+        pmi.barrier()
+    }
+
+    /// Fetches a rank's card, between [`Job::exchange`] and [`Job::finalize`]. It waits for the
+    /// launcher's process on this host, never for that rank.
+    pub fn card(&self, rank: u32) -> Result<Vec<u8>, Error> {
+        match (self.own_card.get(), &self.pmi) {
+            (Some(card), _) if rank == self.facts.rank => Ok(card.clone()),
+            (Some(_), Some(pmi)) if rank < self.facts.size && !self.finalized.load(Ordering::Relaxed) => {
+                pmi.get(&card_key(rank))
+            }
+            _ => Err(Error::Protocol(format!("it holds no card of rank {rank}"))),
+        }
+    }
+
+    /// Takes the channel to `rankwire run`. Other launchers have none.
+    pub fn take_control(&self) -> Option<Control> {
+        self.control.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
+    /// Tells the launcher that this rank has ended well. It waits for no other rank.
+    pub fn finalize(&self) -> Result<(), Error> {
+        match &self.pmi {
+            Some(pmi) if !self.finalized.swap(true, Ordering::Relaxed) => pmi.finalize(),
+            _ => Ok(()),
+        }
+    }
+
+    /// Ends the whole job with the exit code [`abort_status`]`(code)`. It runs no exit handler.
+    pub fn abort(&self, code: i32) -> ! {
+        unsafe extern "C" {
+            static mut stdout: *mut libc::FILE;
+        }
+        // SAFETY: the C library keeps `stdout` valid, and locks the stream itself.
+        unsafe { libc::fflush(stdout) };
+        if let Some(pmi) = &self.pmi {
+            // Our launcher reports the program's own code. If none listens, the exit says enough.
+            let _ = pmi.abort(if pmi.is_rankwire() { code } else { abort_status(code).into() });
+        }
+        // SAFETY: `_exit` has no preconditions.
+        unsafe { libc::_exit(abort_status(code).into()) }
+    }
+}
+
+/// The exit code for an abort with `code`: its low byte, or 1 where that would read as success.
+pub fn abort_status(code: i32) -> u8 {
+    (code as u8).max(1)
+}
+
+fn card_key(rank: u32) -> String {
+    format!("rw-card-{rank}")
+}

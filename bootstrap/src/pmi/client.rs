@@ -1,0 +1,105 @@
+//! The rank's side of PMI-1.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::sync::{Mutex, PoisonError};
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{Line, MAX_LINE, STORE_NAME, chunk_key, pairs};
+use crate::Error;
+use crate::environment::Socket;
+
+/// Bounds a value to about 1 MiB.
+const MAX_CHUNKS: usize = 4096;
+
+#[derive(Debug)]
+pub(crate) struct Client {
+    socket: Socket,
+    /// Locked from a request until its reply.
+    replies: Mutex<BufReader<Socket>>,
+    store: String,
+}
+
+impl Client {
+    pub(crate) fn open(socket: Socket) -> Result<Self, Error> {
+        let replies = Mutex::new(BufReader::with_capacity(1024, socket));
+        let mut client = Self { socket, replies, store: String::new() };
+        client.call("init pmi_version=1 pmi_subversion=1", "response_to_init")?;
+        client.store = field(&client.call("get_my_kvsname", "my_kvsname")?, "kvsname")?.to_owned();
+        Ok(client)
+    }
+
+    pub(crate) fn is_rankwire(&self) -> bool {
+        self.store == STORE_NAME
+    }
+
+    /// The index of this rank's program in the job. Slurm answers -1, for "none".
+    pub(crate) fn appnum(&self) -> Result<u32, Error> {
+        Ok(field(&self.call("get_appnum", "appnum")?, "appnum")?.parse().unwrap_or(0))
+    }
+
+    pub(crate) fn put(&self, key: &str, value: &impl Serialize) -> Result<(), Error> {
+        for (key, value) in pairs(key, value) {
+            self.call(&format!("put kvsname={} key={key} value={value}", self.store), "put_result")?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn get<T: DeserializeOwned>(&self, key: &str) -> Result<T, Error> {
+        let malformed =
+            || Error::Protocol(format!("the value of {key} is malformed; do all ranks use one version?"));
+        let mut bytes = Vec::new();
+        for index in 0..MAX_CHUNKS {
+            let reply = self
+                .call(&format!("get kvsname={} key={}", self.store, chunk_key(key, index)), "get_result")?;
+            let (mark, chunk) = field(&reply, "value")?.split_at_checked(1).ok_or_else(malformed)?;
+            bytes.extend(hex::decode(chunk).map_err(|_| malformed())?);
+            if mark == "l" {
+                return postcard::from_bytes(&bytes).map_err(|_| malformed());
+            }
+        }
+        Err(malformed())
+    }
+
+    pub(crate) fn barrier(&self) -> Result<(), Error> {
+        self.call("barrier_in", "barrier_out").map(drop)
+    }
+
+    pub(crate) fn finalize(&self) -> Result<(), Error> {
+        self.call("finalize", "finalize_ack").map(drop)
+    }
+
+    /// Takes no lock, as another thread may be waiting in a barrier.
+    pub(crate) fn abort(&self, code: i32) -> Result<(), Error> {
+        self.send(&format!("abort exitcode={code}"))
+    }
+
+    fn send(&self, request: &str) -> Result<(), Error> {
+        Ok((&self.socket).write_all(format!("cmd={request}\n").as_bytes())?)
+    }
+
+    fn call(&self, request: &str, expected: &str) -> Result<String, Error> {
+        let mut replies = self.replies.lock().unwrap_or_else(PoisonError::into_inner);
+        self.send(request)?;
+        let mut reply = String::new();
+        if replies.by_ref().take(MAX_LINE as u64).read_line(&mut reply)? == 0 {
+            return Err(Error::LauncherGone);
+        }
+        let line = Line(&reply);
+        if !reply.ends_with('\n')
+            || line.get("cmd") != Some(expected)
+            || line.get("rc").is_some_and(|rc| rc != "0")
+        {
+            // A value may be the job's secret.
+            let request = request.split(" value=").next().unwrap_or(request);
+            return Err(Error::Protocol(format!("it answered `{request}` with {:?}", reply.trim_end())));
+        }
+        Ok(reply)
+    }
+}
+
+fn field<'a>(reply: &'a str, key: &str) -> Result<&'a str, Error> {
+    Line(reply)
+        .get(key)
+        .ok_or_else(|| Error::Protocol(format!("its reply {:?} has no {key}", reply.trim_end())))
+}
