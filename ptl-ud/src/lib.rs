@@ -1,1 +1,7 @@
-//! The datagram transports of rankwire: verbs UD and UDP.
+//! The datagram transports of rankwire: [`Ud`] on verbs, and [`Udp`].
+
+mod ud;
+mod udp;
+
+pub use ud::{Ud, active_rdma_ports};
+pub use udp::Udp;
