@@ -6,6 +6,8 @@
 //! of tags, communicators or requests.
 
 mod component;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod domain;
 mod error;
 mod free_list;
