@@ -1,0 +1,161 @@
+//! MPI's datatype constructors, in terms of three steps: repeat, join and resize.
+
+use super::{Bounds, Datatype, Element, MAX_DEPTH, Shape, Signature, TypeError};
+
+type Built = Result<Datatype, TypeError>;
+
+/// Bounds in arithmetic that products of two addresses cannot overflow.
+#[derive(Clone, Copy)]
+struct Interval {
+    lower: i128,
+    upper: i128,
+}
+
+impl Interval {
+    fn of(bounds: Bounds) -> Self {
+        Self { lower: bounds.lower as i128, upper: bounds.lower as i128 + bounds.extent as i128 }
+    }
+
+    fn shifted(self, by: i128) -> Self {
+        Self { lower: self.lower + by, upper: self.upper + by }
+    }
+
+    fn hull(self, other: Self) -> Self {
+        Self { lower: self.lower.min(other.lower), upper: self.upper.max(other.upper) }
+    }
+
+    fn bounds(self) -> Result<Bounds, TypeError> {
+        fit(self.upper)?;
+        Ok(Bounds { lower: fit(self.lower)?, extent: fit(self.upper - self.lower)? })
+    }
+}
+
+fn fit(value: i128) -> Result<isize, TypeError> {
+    isize::try_from(value).map_err(|_| TypeError::TooLarge)
+}
+
+/// The size and bounds of a type under construction.
+#[derive(Default)]
+struct Measure {
+    size: usize,
+    data: Option<Interval>,
+    markers: Option<Interval>,
+    alignment: usize,
+    depth: usize,
+}
+
+impl Measure {
+    /// Accounts for `count` copies of `old`, from `offset` on and `stride` apart.
+    fn add(&mut self, old: &Datatype, offset: isize, count: usize, stride: isize) -> Result<(), TypeError> {
+        self.depth = self.depth.max(old.depth);
+        if count == 0 {
+            return Ok(());
+        }
+        let count = fit(count as i128)? as i128;
+        self.size = fit(self.size as i128 + count * old.size() as i128)? as usize;
+        let cover = |so_far: Option<Interval>, bounds| {
+            let first = Interval::of(bounds).shifted(offset as i128);
+            let all = first.hull(first.shifted((count - 1) * stride as i128));
+            Some(so_far.map_or(all, |so_far| so_far.hull(all)))
+        };
+        if old.size() > 0 {
+            self.data = cover(self.data, old.true_bounds);
+            self.alignment = self.alignment.max(old.alignment);
+        }
+        if old.resized {
+            self.markers = cover(self.markers, old.bounds);
+        }
+        Ok(())
+    }
+
+    fn finish(self, shape: Shape, signature: Signature) -> Built {
+        let alignment = self.alignment.max(1);
+        let true_bounds = self.data.map_or(Ok(Bounds::default()), Interval::bounds)?;
+        let padded = (true_bounds.extent as usize).next_multiple_of(alignment);
+        let natural = Interval { lower: 0, upper: padded as i128 }.shifted(true_bounds.lower as i128);
+        let (bounds, resized) = (self.markers.unwrap_or(natural).bounds()?, self.markers.is_some());
+        Ok(Datatype { shape, signature, bounds, true_bounds, resized, alignment, depth: self.depth })
+    }
+}
+
+impl Datatype {
+    /// A predefined type.
+    pub fn of(element: Element) -> Self {
+        let (shape, end, alignment) = match element {
+            Element::Scalar(scalar) => (Shape::run(scalar.size()), scalar.size(), scalar.alignment()),
+            Element::Pair(value, index) => {
+                let at = value.size().next_multiple_of(index.alignment());
+                let runs = vec![Shape::run(value.size()), Shape::run(index.size()).shifted(at as isize)];
+                (Shape::sequence(runs), at + index.size(), value.alignment().max(index.alignment()))
+            }
+        };
+        Self {
+            shape,
+            signature: Signature::Uniform(element),
+            bounds: Bounds { lower: 0, extent: end.next_multiple_of(alignment) as isize },
+            true_bounds: Bounds { lower: 0, extent: end as isize },
+            resized: false,
+            alignment,
+            depth: 0,
+        }
+    }
+
+    /// The distance in bytes that `items` of this type span.
+    pub fn distance(&self, items: isize) -> Result<isize, TypeError> {
+        items.checked_mul(self.bounds.extent).ok_or(TypeError::TooLarge)
+    }
+
+    /// `count` items in a row.
+    pub fn contiguous(&self, count: usize) -> Built {
+        self.repeated(count, self.bounds.extent)?.nested()
+    }
+
+    /// `count` blocks of `block` items, `stride` bytes apart.
+    pub fn vector(&self, count: usize, block: usize, stride: isize) -> Built {
+        self.repeated(block, self.bounds.extent)?.repeated(count, stride)?.nested()
+    }
+
+    /// Blocks in the order given, each a displacement in bytes, a number of items and their type.
+    pub fn structure<'a>(blocks: impl IntoIterator<Item = (isize, usize, &'a Datatype)>) -> Built {
+        Self::joined(blocks)?.nested()
+    }
+
+    /// The same bytes within other bounds.
+    pub fn resized(&self, bounds: Bounds) -> Built {
+        self.clone().within(bounds)?.nested()
+    }
+
+    /// The same type, as one more level of construction.
+    pub fn duplicate(&self) -> Built {
+        self.clone().nested()
+    }
+
+    pub(super) fn repeated(&self, count: usize, stride: isize) -> Built {
+        let mut measure = Measure::default();
+        measure.add(self, 0, count, stride)?;
+        measure.finish(self.shape.repeated(count, stride), self.signature.clone())
+    }
+
+    pub(super) fn joined<'a>(blocks: impl IntoIterator<Item = (isize, usize, &'a Datatype)>) -> Built {
+        let (mut measure, mut shapes, mut fields) = (Measure::default(), Vec::new(), Vec::new());
+        for (offset, count, old) in blocks {
+            measure.add(old, offset, count, old.bounds.extent)?;
+            shapes.push(old.shape.repeated(count, old.bounds.extent).shifted(offset));
+            fields.push((old.signature.clone(), count * old.size()));
+        }
+        measure.finish(Shape::sequence(shapes), Signature::sequence(fields))
+    }
+
+    pub(super) fn within(self, bounds: Bounds) -> Built {
+        Ok(Self { bounds: Interval::of(bounds).bounds()?, resized: true, ..self })
+    }
+
+    /// Copying and dropping recurse once for each level, so levels are counted.
+    pub(super) fn nested(self) -> Built {
+        if self.depth == MAX_DEPTH {
+            Err(TypeError::TooDeep)
+        } else {
+            Ok(Self { depth: self.depth + 1, ..self })
+        }
+    }
+}
