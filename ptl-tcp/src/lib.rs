@@ -1,1 +1,26 @@
 //! The TCP transport of rankwire.
+//!
+//! [`Tcp`] opens a module for each interface, and a module keeps one connection to each peer that
+//! it talks to. On the slow path, `route` says which addresses a module dials, `dial` when,
+//! `greeting` shakes hands, and `connector` picks the connection that becomes the link. On the fast
+//! path, `links` chooses the sockets that a turn looks at, `outbox` writes and `inbox` reads.
+
+mod component;
+mod config;
+mod connector;
+mod dial;
+mod frame;
+mod greeting;
+mod inbox;
+mod interface;
+mod links;
+mod module;
+mod outbox;
+mod reactor;
+mod route;
+mod socket;
+
+pub use component::Tcp;
+pub use interface::{Interface, check_interface_list, interfaces};
+
+const NAME: &str = "tcp";

@@ -1,0 +1,140 @@
+//! The parameters.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use rankwire_ptl::{Error, FreeList, Kind, Parameter, Values};
+
+use crate::check_interface_list;
+use crate::frame::MAX_PAYLOAD;
+
+const COUNT: Kind = Kind::Count(1, 1 << 20);
+const BUFFER: Kind = Kind::Size(0, 1 << 30);
+const INTERFACES: Kind = Kind::Checked(check_interface_list);
+
+pub(crate) const PARAMETERS: &[Parameter] = &[
+    Parameter::new(
+        "if_include",
+        INTERFACES,
+        "",
+        "The only interfaces to use between hosts, by name or subnet: eth0,ib*,10.1.0.0/16.",
+    ),
+    Parameter::new("if_exclude", INTERFACES, "", "Interfaces not to use between hosts, by name or subnet."),
+    Parameter::new("max_modules", Kind::Count(1, 64), "8", "The most interfaces to use."),
+    Parameter::new(
+        "port_range",
+        Kind::Checked(|text| port_range(text).map(drop)),
+        "",
+        "The ports to listen on, such as 50000-50255: one for each rank on a host. Empty is any.",
+    ),
+    Parameter::new(
+        "eager_limit",
+        Kind::Size(0, MAX_PAYLOAD as u64),
+        "64KiB",
+        "The longest message that is sent without asking the receiver.",
+    ),
+    Parameter::new(
+        "frag_size",
+        Kind::Size(256, MAX_PAYLOAD as u64),
+        "256KiB",
+        "The pieces that longer messages are cut into, and spread over interfaces in.",
+    ),
+    Parameter::new("sndbuf", BUFFER, "0", "Each socket's send buffer. With 0, the kernel tunes it."),
+    Parameter::new("rcvbuf", BUFFER, "0", "Each socket's receive buffer. With 0, the kernel tunes it."),
+    Parameter::new(
+        "free_list_num",
+        Kind::Count(0, 1 << 20),
+        "2",
+        "The fragments that a module makes at first, for sending and for receiving.",
+    ),
+    Parameter::new("free_list_inc", COUNT, "4", "The fragments that are added when a free list is empty."),
+    Parameter::new(
+        "free_list_max",
+        COUNT,
+        "256",
+        "The most fragments in a free list. A link holds at most one; when all are out, other links wait.",
+    ),
+    Parameter::new(
+        "connect_timeout",
+        Kind::Duration,
+        "10s",
+        "How long an address may take to answer, and a caller to prove that it belongs to the job.",
+    ),
+    Parameter::new(
+        "dead_timeout",
+        Kind::Duration,
+        "30s",
+        "The time within which a dead host or a cut link is noticed; 3s or more.",
+    ),
+];
+
+#[derive(Clone, Debug)]
+pub(crate) struct Config {
+    pub ports: Option<RangeInclusive<u16>>,
+    pub sndbuf: usize,
+    pub rcvbuf: usize,
+    pub connect_timeout: Duration,
+    pub dead_timeout: Duration,
+    free_list: [usize; 3],
+}
+
+impl Config {
+    pub fn new(values: &Values) -> Result<Self, Error> {
+        let at_least = |name, least| match values.duration(name) {
+            time if time >= least => Ok(time),
+            _ => Err(Error::new(format!(
+                "bad value {:?} for tcp.{name}: expected {least:?} or more",
+                values.text(name)
+            ))),
+        };
+        Ok(Self {
+            ports: port_range(values.text("port_range")).map_err(Error::new)?,
+            sndbuf: values.number("sndbuf"),
+            rcvbuf: values.number("rcvbuf"),
+            connect_timeout: at_least("connect_timeout", Duration::from_millis(10))?,
+            // Keepalive counts in whole seconds, and one lost probe must not be fatal.
+            dead_timeout: at_least("dead_timeout", Duration::from_secs(3))?,
+            free_list: ["free_list_num", "free_list_max", "free_list_inc"].map(|name| values.number(name)),
+        })
+    }
+
+    pub fn free_list(&self) -> FreeList<Vec<u8>> {
+        let [initial, max, step] = self.free_list;
+        FreeList::new(initial, max, step)
+    }
+
+    /// The seconds between keepalive probes, and between looks at whether links are silent.
+    pub fn probe_seconds(&self) -> u16 {
+        (self.dead_timeout.as_secs() / 5).clamp(1, 3600) as u16
+    }
+
+    /// How many looks in a row find a dead link silent. It fell silent before the first of them.
+    pub fn silent_looks(&self) -> u32 {
+        (self.dead_timeout.as_secs() / u64::from(self.probe_seconds())) as u32 - 1
+    }
+}
+
+fn port_range(text: &str) -> Result<Option<RangeInclusive<u16>>, String> {
+    if text.is_empty() {
+        return Ok(None);
+    }
+    let (first, last) = text.split_once(['-', ':']).unwrap_or((text, text));
+    match (first.trim().parse(), last.trim().parse()) {
+        (Ok(first @ 1..), Ok(last)) if first <= last => Ok(Some(first..=last)),
+        _ => Err("expected ports from 1 to 65535, the lower first, such as 50000-50255".to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn port_ranges() {
+        assert_eq!(port_range("4000 - 4010"), Ok(Some(4000..=4010)));
+        assert_eq!(port_range("4000"), Ok(Some(4000..=4000)));
+        for text in ["0-5", "9-8", "1-65536", "-", "http"] {
+            assert!(port_range(text).is_err(), "{text}");
+        }
+    }
+}

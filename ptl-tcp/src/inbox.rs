@@ -1,0 +1,220 @@
+//! The receiving half of a link: from bytes to frames.
+
+use std::io::{self, ErrorKind};
+use std::mem::MaybeUninit;
+
+use rankwire_ptl::{FreeList, PeerId, Placement, Sink, Token};
+use socket2::{MaybeUninitSlice, Socket};
+
+use crate::frame::{self, MAX_PAYLOAD, PREFIX_LEN};
+
+/// What a read takes when the next frame's length is unknown. It holds hundreds of small frames,
+/// and leaves most of a long one in the socket, to be read into place.
+const READ_AHEAD: usize = 16 << 10;
+/// What a read takes beyond a long payload, which another is likely to follow.
+const READ_PAST: usize = 256;
+/// A shorter payload is not worth asking the sink for a place.
+const PLACE_FROM: usize = 2 << 10;
+/// The most reads for one link in one turn.
+const READS: usize = 8;
+
+/// Why a link stopped reading.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Read {
+    /// The socket had nothing.
+    Nothing,
+    /// The socket had something, and now has nothing.
+    Drained,
+    /// The socket may have more.
+    Partly,
+    /// No fragment is free.
+    Starved,
+}
+
+/// A payload that is being read into the sink's memory.
+struct Landing {
+    placement: Placement,
+    len: usize,
+    filled: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Inbox {
+    /// Held between turns only in mid-frame: the frame's bytes so far, or empty during a landing.
+    fragment: Option<Vec<u8>>,
+    landing: Option<Landing>,
+    /// Whether the fragment holds the start of a long frame that the sink had no place for.
+    gathering: bool,
+}
+
+/// What the inboxes of a module share.
+pub(crate) struct Receiving {
+    pub fragments: FreeList<Vec<u8>>,
+    /// The links that are in mid-frame.
+    pub unfinished: usize,
+    pub reads: u64,
+    pub frames: u64,
+    pub bytes: u64,
+}
+
+impl Inbox {
+    /// Reads and delivers. The end of the stream is an error.
+    #[inline]
+    pub fn receive(
+        &mut self,
+        socket: &Socket,
+        peer: PeerId,
+        shared: &mut Receiving,
+        sink: &mut dyn Sink,
+    ) -> io::Result<Read> {
+        shared.unfinished -= usize::from(self.fragment.is_some());
+        let Some(mut fragment) = self.fragment.take().or_else(|| shared.fragments.take(frame::fragment))
+        else {
+            return Ok(Read::Starved);
+        };
+        let result = self.read_frames(socket, peer, &mut fragment, shared, sink);
+        if fragment.is_empty() && self.landing.is_none() {
+            shared.fragments.give(fragment);
+        } else {
+            shared.unfinished += 1;
+            self.fragment = Some(fragment);
+        }
+        result
+    }
+
+    /// Whether `receive` would find a fragment to read into.
+    pub fn can_read(&self, shared: &Receiving) -> bool {
+        self.fragment.is_some() || shared.fragments.available() > 0
+    }
+
+    /// Drops a frame that was cut short, and gives the token of a placement that this ends.
+    pub fn abandon(&mut self, shared: &mut Receiving) -> Option<Token> {
+        if let Some(mut fragment) = self.fragment.take() {
+            fragment.clear();
+            shared.fragments.give(fragment);
+            shared.unfinished -= 1;
+        }
+        self.landing.take().map(|landing| landing.placement.token)
+    }
+
+    #[inline]
+    fn read_frames(
+        &mut self,
+        socket: &Socket,
+        peer: PeerId,
+        fragment: &mut Vec<u8>,
+        shared: &mut Receiving,
+        sink: &mut dyn Sink,
+    ) -> io::Result<Read> {
+        for round in 0..READS {
+            let (ahead, last) = self.reach(fragment, shared);
+            shared.reads += 1;
+            let short = match self.read(socket, fragment, ahead) {
+                Ok(short) => short,
+                Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
+                Err(_) => return Ok(if round == 0 { Read::Nothing } else { Read::Drained }),
+            };
+            if let Some(landing) = self.landing.take_if(|landing| landing.filled == landing.len) {
+                sink.landed(landing.placement.token, true);
+            }
+            let wanted = self.deliver(peer, fragment, shared, sink)?;
+            if short {
+                return Ok(Read::Drained);
+            }
+            if last || !wanted {
+                break;
+            }
+        }
+        Ok(Read::Partly)
+    }
+
+    /// How many bytes to read into the fragment next, and whether to end the turn after that.
+    #[inline]
+    fn reach(&self, fragment: &[u8], shared: &Receiving) -> (usize, bool) {
+        if fragment.is_empty() && self.landing.is_none() {
+            return (READ_AHEAD, false);
+        }
+        // Others may be waiting for the last fragment, so then stop where it can be given back.
+        let last = shared.fragments.available() == 0;
+        let whole = PREFIX_LEN + frame::split(fragment).map_or(0, |(_, len, _)| len);
+        let missing = if self.landing.is_some() { 0 } else { whole - fragment.len() };
+        let long = self.landing.is_some() || self.gathering;
+        let beyond = if long { READ_PAST } else { READ_AHEAD };
+        (missing + if last { 0 } else { beyond }, last)
+    }
+
+    /// One system call: the rest of the landing, then `ahead` bytes. Says whether it fell short.
+    #[inline]
+    fn read(&mut self, socket: &Socket, fragment: &mut Vec<u8>, ahead: usize) -> io::Result<bool> {
+        fragment.reserve_exact(ahead);
+        let spare = &mut fragment.spare_capacity_mut()[..ahead];
+        let (got, placed, asked) = match &mut self.landing {
+            None => (socket.recv(spare)?, 0, ahead),
+            Some(landing) => {
+                let missing = landing.len - landing.filled;
+                // SAFETY: the placement is valid for writes of `len` bytes until it has landed.
+                let rest = unsafe {
+                    let start = landing.placement.destination.add(landing.filled);
+                    std::slice::from_raw_parts_mut(start.cast::<MaybeUninit<u8>>(), missing)
+                };
+                let (got, _) =
+                    socket.recv_vectored(&mut [MaybeUninitSlice::new(rest), MaybeUninitSlice::new(spare)])?;
+                landing.filled += got.min(missing);
+                (got, got.min(missing), missing + ahead)
+            }
+        };
+        if got == 0 {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+        // SAFETY: the kernel wrote the bytes that were not placed to the start of `spare`.
+        unsafe { fragment.set_len(fragment.len() + got - placed) };
+        Ok(got < asked)
+    }
+
+    /// Hands over every whole frame, and finds a place for a long one that has begun. Says whether
+    /// the sink wants more.
+    #[inline]
+    fn deliver(
+        &mut self,
+        peer: PeerId,
+        fragment: &mut Vec<u8>,
+        shared: &mut Receiving,
+        sink: &mut dyn Sink,
+    ) -> io::Result<bool> {
+        let (mut rest, mut wanted) = (&fragment[..], true);
+        while let Some((header, len, after)) = frame::split(rest) {
+            if let Some((payload, after)) = after.split_at_checked(len) {
+                wanted &= sink.frame(peer, header, payload);
+                (rest, self.gathering) = (after, false);
+                shared.count(len);
+                continue;
+            }
+            if len > MAX_PAYLOAD {
+                return Err(io::Error::other(format!("the peer announced a frame of {len} bytes")));
+            }
+            if len >= PLACE_FROM && !self.gathering {
+                if let Some(placement) = sink.place(peer, header, len) {
+                    // SAFETY: the placement has room for `len` bytes, and `after` is shorter.
+                    unsafe { placement.destination.copy_from_nonoverlapping(after.as_ptr(), after.len()) };
+                    self.landing = Some(Landing { placement, len, filled: after.len() });
+                    rest = &[];
+                    shared.count(len);
+                } else {
+                    self.gathering = true;
+                }
+            }
+            break;
+        }
+        let used = fragment.len() - rest.len();
+        fragment.drain(..used);
+        Ok(wanted)
+    }
+}
+
+impl Receiving {
+    #[inline]
+    fn count(&mut self, len: usize) {
+        self.frames += 1;
+        self.bytes += len as u64;
+    }
+}

@@ -1,0 +1,485 @@
+//! A module's links, and which of them a turn spends system calls on.
+//!
+//! A link that received lately is *hot*: each turn reads it without asking epoll first. The others
+//! are read after an event. Likewise a full socket is written to for some turns, then left to epoll.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+
+use mio::Interest;
+use mio::event::Event;
+use rankwire_ptl::{Counter, Error, Header, Lent, PeerId, PeerMap, Sent, Sink, Token};
+use socket2::Socket;
+
+use crate::config::Config;
+use crate::inbox::{Inbox, Read, Receiving};
+use crate::outbox::{Outbox, Sending};
+use crate::reactor::{Reactor, Source};
+use crate::{frame, socket};
+
+/// The most hot links. With more in use, one `epoll_wait` is cheaper than a read of each.
+const HOT: usize = 4;
+/// The empty reads that a link stays hot for, after its first data and after any more.
+const WARM: u32 = 1024;
+const HEATED: u32 = 8192;
+/// The heat that a silent link loses in a turn in which another received.
+const OUTSHONE: u32 = 256;
+/// The reads with data, and no sleep between, after which a hot link leaves epoll. There its
+/// wake-up callback would cost the sender time on every frame.
+const STREAK: u32 = 16;
+/// The turns that a full socket is tried for.
+const RETRIES: u32 = 256;
+/// A longer payload is not held: copying it costs more than the write that it would save.
+const HOLD_LIMIT: usize = 16 << 10;
+
+struct Link {
+    socket: Socket,
+    inbox: Inbox,
+    outbox: Outbox,
+    /// What the socket is registered for, if at all. Only a link in `Links::readers` is not.
+    interest: Option<Interest>,
+    /// Whether it is in `Links::readers`, and in `Links::writers`.
+    reading: bool,
+    writing: bool,
+    heat: u32,
+    streak: u32,
+    retries: u32,
+    /// Whether the socket may hold something that no further event will announce.
+    unread: bool,
+    /// Whether the stream's end has arrived, so that a short read does not mean an empty socket.
+    ending: bool,
+    /// Why the link is lost. It fails once what did arrive has been read.
+    broken: Option<io::Error>,
+    segments: u32,
+    silent_looks: u32,
+    remote: SocketAddr,
+    remote_module: u16,
+}
+
+impl Link {
+    fn watch(&mut self, peer: PeerId, wanted: Option<Interest>, reactor: &Reactor) -> io::Result<()> {
+        match (self.interest, wanted) {
+            (now, wanted) if now == wanted => {}
+            (_, None) => reactor.deregister(&self.socket)?,
+            (None, Some(wanted)) => reactor.register(&self.socket, Source::Link(peer), wanted)?,
+            (Some(_), Some(wanted)) => reactor.reregister(&self.socket, Source::Link(peer), wanted)?,
+        }
+        self.interest = wanted;
+        Ok(())
+    }
+
+    /// The events that the link needs when no turn looks at it.
+    fn needs(&self) -> Option<Interest> {
+        Some(if self.outbox.is_empty() {
+            Interest::READABLE
+        } else {
+            Interest::READABLE | Interest::WRITABLE
+        })
+    }
+}
+
+pub(crate) struct Links {
+    table: PeerMap<Link>,
+    count: usize,
+    /// The links that the next turn reads: the hot ones, and those with something unread.
+    readers: Vec<PeerId>,
+    /// The links that have, or lately had, something in their outbox.
+    writers: Vec<PeerId>,
+    /// The turns left in which epoll is asked unbidden, as more links are in use than can be hot.
+    overflow: u32,
+    sending: Sending,
+    receiving: Receiving,
+    /// Loans and placements that the end of their link cut short, and that are yet to be reported.
+    cut_loans: Vec<(Token, Error)>,
+    cut_placements: Vec<Token>,
+    /// The links that failed, for the module to take.
+    pub lost: Vec<PeerId>,
+    /// Whether anything happened since the last turn ended.
+    pub moved: bool,
+    frames_sent: u64,
+    bytes_sent: u64,
+}
+
+impl Links {
+    pub fn new(config: &Config) -> Self {
+        Self {
+            table: PeerMap::default(),
+            count: 0,
+            readers: Vec::new(),
+            writers: Vec::new(),
+            overflow: 0,
+            sending: Sending { fragments: config.free_list(), returned: Vec::new(), writes: 0 },
+            receiving: Receiving {
+                fragments: config.free_list(),
+                unfinished: 0,
+                reads: 0,
+                frames: 0,
+                bytes: 0,
+            },
+            cut_loans: Vec::new(),
+            cut_placements: Vec::new(),
+            lost: Vec::new(),
+            moved: false,
+            frames_sent: 0,
+            bytes_sent: 0,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// The address and the module at the other end of the peer's link, if it has one.
+    pub fn remote(&self, peer: PeerId) -> Option<(SocketAddr, u16)> {
+        self.table.get(peer).map(|link| (link.remote, link.remote_module))
+    }
+
+    /// Takes a socket whose handshake is over, and that is not registered.
+    pub fn insert(&mut self, peer: PeerId, socket: Socket, remote: SocketAddr, remote_module: u16) {
+        let link = Link {
+            socket,
+            inbox: Inbox::default(),
+            outbox: Outbox::default(),
+            interest: None,
+            reading: false,
+            writing: false,
+            heat: 0,
+            streak: 0,
+            retries: 0,
+            unread: false,
+            ending: false,
+            broken: None,
+            segments: 0,
+            silent_looks: 0,
+            remote,
+            remote_module,
+        };
+        self.table.insert(peer, link);
+        self.count += 1;
+        self.rouse(peer);
+    }
+
+    /// Forgets a link and gives its socket, no longer registered. Its loans end with `cause`.
+    pub fn remove(&mut self, peer: PeerId, cause: &Error, reactor: &Reactor) -> Option<Socket> {
+        let mut link = self.table.remove(peer)?;
+        // If this fails, closing the socket does the same.
+        let _ = link.watch(peer, None, reactor);
+        self.count -= 1;
+        self.readers.retain(|&reader| reader != peer);
+        self.writers.retain(|&writer| writer != peer);
+        self.cut_loans.extend(link.outbox.abandon(&mut self.sending).map(|token| (token, cause.clone())));
+        self.cut_placements.extend(link.inbox.abandon(&mut self.receiving));
+        self.moved = true;
+        Some(link.socket)
+    }
+
+    #[inline]
+    pub fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8], hold: bool) -> Sent {
+        self.try_send(peer, header, payload, hold).unwrap_or_else(|error| self.fault(peer, error))
+    }
+
+    #[inline]
+    fn try_send(&mut self, peer: PeerId, header: &Header, payload: &[u8], hold: bool) -> io::Result<Sent> {
+        let Some(link) = self.table.get_mut(peer).filter(|link| link.broken.is_none()) else {
+            return Ok(Sent::Busy);
+        };
+        let (prefix, shared) = (frame::prefix(header, payload.len()), &mut self.sending);
+        let short = payload.len() <= HOLD_LIMIT;
+        if short && (hold || !link.outbox.is_empty()) && link.outbox.append(&prefix, payload, shared) {
+            if !hold {
+                self.moved |= link.outbox.drain(&link.socket, shared)?;
+            }
+        } else {
+            self.moved |= link.outbox.drain(&link.socket, shared)?;
+            if !link.outbox.is_empty() || shared.fragments.available() == 0 {
+                return Ok(Sent::Busy);
+            }
+            if !(short && hold && link.outbox.append(&prefix, payload, shared)) {
+                link.outbox.write_or_copy(&link.socket, &prefix, payload, shared)?;
+            }
+        }
+        Ok(if self.took(peer, payload.len()) { Sent::Gone } else { Sent::Queued })
+    }
+
+    /// # Safety
+    /// As for [`rankwire_ptl::Module::lend`].
+    pub unsafe fn lend(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: Token) -> Lent {
+        let Some(link) = self.table.get_mut(peer).filter(|link| link.broken.is_none()) else {
+            return Lent::Copied(Sent::Busy);
+        };
+        match link.outbox.drain(&link.socket, &mut self.sending) {
+            Ok(moved) => self.moved |= moved,
+            Err(error) => return Lent::Copied(self.fault(peer, error)),
+        }
+        if !link.outbox.is_empty() {
+            return Lent::Copied(Sent::Busy);
+        }
+        let prefix = frame::prefix(header, payload.len());
+        // SAFETY: a payload that the outbox keeps is `Borrowed`, so our caller keeps it too.
+        match unsafe { link.outbox.write_or_borrow(&link.socket, prefix, payload, token, &mut self.sending) }
+        {
+            Err(error) => Lent::Copied(self.fault(peer, error)),
+            Ok(()) if self.took(peer, payload.len()) => Lent::Copied(Sent::Gone),
+            Ok(()) => Lent::Borrowed,
+        }
+    }
+
+    /// Notes that a link took a frame, and says whether all of it is with the kernel.
+    #[inline]
+    fn took(&mut self, peer: PeerId, len: usize) -> bool {
+        self.frames_sent += 1;
+        self.bytes_sent += len as u64;
+        let Some(link) = self.table.get_mut(peer).filter(|link| !link.outbox.is_empty()) else { return true };
+        link.retries = RETRIES;
+        if !link.writing {
+            link.writing = true;
+            self.writers.push(peer);
+        }
+        false
+    }
+
+    /// Writes what the links have queued.
+    #[inline]
+    pub fn flush(&mut self, reactor: &Reactor) {
+        let mut at = 0;
+        while let Some(&peer) = self.writers.get(at) {
+            if let Err(error) = self.write(peer, reactor) {
+                self.fault(peer, error);
+            }
+            match self.table.get_mut(peer) {
+                Some(link) if link.outbox.is_empty() => {
+                    link.writing = false;
+                    self.writers.swap_remove(at);
+                }
+                _ => at += 1,
+            }
+        }
+    }
+
+    fn write(&mut self, peer: PeerId, reactor: &Reactor) -> io::Result<()> {
+        let Some(link) = self.table.get_mut(peer).filter(|link| link.broken.is_none()) else { return Ok(()) };
+        if link.retries > 0 {
+            let moved = link.outbox.drain(&link.socket, &mut self.sending)?;
+            link.retries = if moved { RETRIES } else { link.retries - 1 };
+            self.moved |= moved;
+        }
+        if link.retries == 0 || (link.outbox.is_empty() && link.interest.is_some()) {
+            link.watch(peer, link.needs(), reactor)?;
+        }
+        Ok(())
+    }
+
+    /// Reads the links that are hot or have something unread.
+    #[inline]
+    pub fn receive(&mut self, reactor: &Reactor, sink: &mut dyn Sink) {
+        let (mut at, mut starved, frames) = (0, None, self.receiving.frames);
+        while let Some(&peer) = self.readers.get(at) {
+            match self.read(peer, reactor, sink) {
+                Ok((_, false)) => drop(self.readers.remove(at)),
+                Ok((read, true)) => {
+                    starved = starved.or((read == Read::Starved).then_some(at));
+                    at += 1;
+                }
+                Err(error) => self.fail(peer, error, reactor, sink),
+            }
+        }
+        if let Some(at) = starved {
+            self.readers.rotate_left(at);
+        }
+        if self.readers.len() > 1 && self.receiving.frames != frames {
+            for &peer in &self.readers {
+                if let Some(link) = self.table.get_mut(peer) {
+                    link.heat = link.heat.saturating_sub(OUTSHONE);
+                }
+            }
+        }
+    }
+
+    /// Reads one link, and says whether the next turn is to read it too.
+    #[inline]
+    fn read(&mut self, peer: PeerId, reactor: &Reactor, sink: &mut dyn Sink) -> io::Result<(Read, bool)> {
+        let Some(link) = self.table.get_mut(peer) else { return Ok((Read::Nothing, false)) };
+        let read = link.inbox.receive(&link.socket, peer, &mut self.receiving, sink)?;
+        match read {
+            Read::Starved => link.unread = true,
+            Read::Nothing => {
+                if let Some(error) = link.broken.take() {
+                    return Err(error);
+                }
+                (link.heat, link.unread) = (link.heat.saturating_sub(1), false);
+            }
+            Read::Drained | Read::Partly => {
+                self.moved = true;
+                link.unread = read == Read::Partly || link.ending || link.broken.is_some();
+                if link.heat > 0 {
+                    link.heat = if link.streak == 0 { link.heat.max(WARM) } else { HEATED };
+                    link.streak = link.streak.saturating_add(1);
+                    if link.streak >= STREAK && link.interest == Some(Interest::READABLE) {
+                        link.watch(peer, None, reactor)?;
+                    }
+                }
+            }
+        }
+        if link.heat == 0 && !link.unread {
+            link.watch(peer, link.needs(), reactor)?;
+            (link.reading, link.streak) = (false, 0);
+        }
+        Ok((read, link.reading))
+    }
+
+    pub fn on_event(&mut self, peer: PeerId, event: &Event) {
+        let Some(link) = self.table.get_mut(peer) else { return };
+        if event.is_writable() {
+            link.retries = RETRIES;
+        }
+        link.ending |= event.is_read_closed() || event.is_error();
+        if event.is_readable() || link.ending {
+            self.rouse(peer);
+        }
+    }
+
+    /// Has the next turn read a link, which becomes hot if there is room.
+    fn rouse(&mut self, peer: PeerId) {
+        let Some(link) = self.table.get_mut(peer) else { return };
+        link.unread = true;
+        if !link.reading {
+            link.reading = true;
+            if self.readers.len() < HOT {
+                link.heat = WARM;
+            } else {
+                self.overflow = WARM;
+            }
+            self.readers.push(peer);
+        }
+    }
+
+    /// Whether this turn should ask epoll although nobody saw its descriptor readable.
+    #[inline]
+    pub fn overflows(&mut self) -> bool {
+        let overflows = self.overflow > 0;
+        self.overflow -= u32::from(overflows);
+        overflows
+    }
+
+    /// Marks a link as lost, for a turn to report.
+    #[cold]
+    fn fault(&mut self, peer: PeerId, error: io::Error) -> Sent {
+        if let Some(link) = self.table.get_mut(peer) {
+            link.broken.get_or_insert(error);
+        }
+        self.rouse(peer);
+        Sent::Busy
+    }
+
+    #[cold]
+    fn fail(&mut self, peer: PeerId, error: io::Error, reactor: &Reactor, sink: &mut dyn Sink) {
+        let Some(link) = self.table.get_mut(peer) else { return };
+        // A failed write takes the socket's error, and leaves only the end of the stream to a read.
+        let error = link.broken.take().unwrap_or(error);
+        let cause = Error::new(match error.kind() {
+            ErrorKind::UnexpectedEof => format!("the other end closed the connection with {}", link.remote),
+            _ => format!("lost the connection with {}: {}", link.remote, socket::plain(&error)),
+        });
+        self.remove(peer, &cause, reactor);
+        self.report(sink);
+        self.lost.push(peer);
+        sink.failed(peer, cause);
+    }
+
+    /// Reports the loans and placements that ended outside a turn, or with their link.
+    #[inline]
+    pub fn report(&mut self, sink: &mut dyn Sink) {
+        if self.has_reports() {
+            self.moved = true;
+            self.sending.returned.drain(..).for_each(|token| sink.returned(token, Ok(())));
+            self.cut_loans.drain(..).for_each(|(token, cause)| sink.returned(token, Err(cause)));
+            self.cut_placements.drain(..).for_each(|token| sink.landed(token, false));
+        }
+    }
+
+    #[inline]
+    fn has_reports(&self) -> bool {
+        !(self.sending.returned.is_empty() && self.cut_loans.is_empty() && self.cut_placements.is_empty())
+    }
+
+    /// Whether there is work that only further turns finish.
+    #[inline]
+    pub fn pending(&self) -> bool {
+        !self.writers.is_empty() || self.receiving.unfinished > 0 || self.has_unread()
+    }
+
+    #[inline]
+    fn has_unread(&self) -> bool {
+        self.readers.iter().any(|&peer| self.table.get(peer).is_some_and(|link| link.unread))
+    }
+
+    /// Leaves every link to epoll, and says whether there is nothing to do until it has an event.
+    pub fn arm(&mut self, reactor: &Reactor) -> bool {
+        self.flush(reactor);
+        let (mut idle, mut fault) = (!self.moved && !self.has_reports(), None);
+        for &peer in self.readers.iter().chain(&self.writers) {
+            let Some(link) = self.table.get_mut(peer) else { continue };
+            link.streak = link.streak.min(1);
+            // A starved link waits for another to finish its frame, which takes an event.
+            idle &= !link.unread || !link.inbox.can_read(&self.receiving);
+            if let Err(error) = link.watch(peer, link.needs(), reactor) {
+                fault = Some((peer, error));
+            }
+        }
+        if let Some((peer, error)) = fault {
+            self.fault(peer, error);
+            return false;
+        }
+        idle
+    }
+
+    /// Breaks the links on which nothing has arrived for too many of these calls.
+    ///
+    /// A live host's kernel is never silent for long, whatever its rank does: it acknowledges our
+    /// data and our probes, and while our data waits for its rank to read, it sends probes of its own.
+    pub fn look_for_silence(&mut self, config: &Config) {
+        let mut dead = Vec::new();
+        for (peer, link) in self.table.iter_mut().filter(|(_, link)| !link.remote.ip().is_loopback()) {
+            let Some(segments) = socket::segments_in(&link.socket) else { continue };
+            // While we leave data unread, the peer may be waiting for room, and then probes rarely.
+            let silent = segments == link.segments && !link.unread;
+            link.silent_looks = if silent { link.silent_looks + 1 } else { 0 };
+            link.segments = segments;
+            if link.silent_looks >= config.silent_looks() {
+                dead.push(peer);
+            }
+        }
+        for peer in dead {
+            let cause = format!(
+                "the host is down or the network is cut (no answer within tcp.dead_timeout, {:?})",
+                config.dead_timeout
+            );
+            self.fault(peer, io::Error::other(cause));
+        }
+    }
+
+    pub fn counters(&self) -> Vec<Counter> {
+        let own = [
+            ("links", self.count as u64),
+            ("frames_sent", self.frames_sent),
+            ("bytes_sent", self.bytes_sent),
+            ("frames_received", self.receiving.frames),
+            ("bytes_received", self.receiving.bytes),
+            ("writes", self.sending.writes),
+            ("reads", self.receiving.reads),
+        ];
+        (own.into_iter().map(|(name, value)| Counter::new(name, value)))
+            .chain(self.sending.fragments.counters("send_fragments"))
+            .chain(self.receiving.fragments.counters("receive_fragments"))
+            .collect()
+    }
+}
+
+impl Drop for Links {
+    fn drop(&mut self) {
+        // Closing a socket with unread input resets it, which would discard what we sent last.
+        for (_, link) in self.table.iter() {
+            socket::discard_input(&link.socket);
+        }
+    }
+}

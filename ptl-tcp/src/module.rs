@@ -1,0 +1,212 @@
+//! The module of one interface.
+
+use std::io;
+use std::net::{Shutdown, SocketAddr};
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use mio::{Events, Interest};
+use rankwire_ptl::{
+    Arm, Counter, Error, Header, Lent, Module, Peer, PeerId, Profile, Sent, Sink, Token, Turn,
+};
+use slab::Slab;
+use socket2::Socket;
+
+use crate::connector::{Connector, Context};
+use crate::greeting::Local;
+use crate::links::Links;
+use crate::reactor::{Reactor, Source};
+use crate::route::{self, Host};
+use crate::{dial, socket};
+
+/// The most events that one turn takes.
+const EVENTS: usize = 128;
+
+pub(crate) struct TcpModule {
+    links: Links,
+    reactor: Reactor,
+    connector: Connector,
+    events: Events,
+    /// Sockets of disconnected links whose last bytes are still on their way. Input to a closed
+    /// socket would reset it and lose them.
+    closing: Slab<Socket>,
+    /// When to look after silent links and closing sockets, while there are any.
+    next_look: Option<Instant>,
+    profile: Profile,
+    address: Vec<u8>,
+    host: Arc<Host>,
+}
+
+impl TcpModule {
+    pub fn new(
+        profile: Profile,
+        local: Local,
+        host: Arc<Host>,
+        listeners: Vec<(Socket, SocketAddr)>,
+    ) -> io::Result<Self> {
+        let reactor = Reactor::new()?;
+        let address = route::encode(listeners.iter().map(|(_, address)| *address));
+        let listeners = listeners.into_iter().map(|(listener, _)| listener).collect();
+        Ok(Self {
+            links: Links::new(&local.config),
+            connector: Connector::new(local, profile.resource.clone(), listeners, &reactor)?,
+            reactor,
+            events: Events::with_capacity(EVENTS),
+            closing: Slab::new(),
+            next_look: None,
+            profile,
+            address,
+            host,
+        })
+    }
+
+    fn plan(&self, peer: &Peer) -> route::Plan {
+        self.host.plan(self.connector.local.terms.module.into(), peer)
+    }
+
+    fn take_events(&mut self, sink: &mut dyn Sink) {
+        self.reactor.collect(&mut self.events);
+        let mut context = Context { reactor: &mut self.reactor, links: &mut self.links, sink };
+        let (mut rang, mut slow) = (false, false);
+        for event in &self.events {
+            let source = Source::from(event.token());
+            slow |= !matches!(source, Source::Link(_));
+            match source {
+                Source::Link(peer) => context.links.on_event(peer, event),
+                Source::Greeting(key) => self.connector.on_greeting(key, &mut context),
+                Source::Listener(index) => self.connector.on_listener(index, &mut context),
+                Source::Closing(key) => {
+                    if self.closing.get(key).is_some_and(|socket| !socket::discard_input(socket)) {
+                        self.closing.remove(key);
+                    }
+                }
+                Source::Timer => rang = true,
+            }
+        }
+        if rang {
+            context.reactor.clear_alarm();
+            self.connector.on_timer(&mut context);
+        }
+        if slow {
+            self.links.moved = true;
+            self.look();
+        }
+    }
+
+    /// Does the periodic work if it is due, and keeps the timer set for it.
+    fn look(&mut self) {
+        let (now, config) = (Instant::now(), &self.connector.local.config);
+        let period = Duration::from_secs(config.probe_seconds().into());
+        let mut next = self.next_look.unwrap_or(now + period);
+        if next <= now {
+            self.links.look_for_silence(config);
+            self.closing
+                .retain(|_, socket| socket::discard_input(socket) && socket::unacknowledged(socket) > 0);
+            next = now + period;
+        }
+        self.next_look = (!self.links.is_empty() || !self.closing.is_empty()).then_some(next);
+        if let Some(next) = self.next_look {
+            self.reactor.wake_at(next);
+        }
+    }
+
+    /// Lets a connection that waited for the end of a link take its place.
+    #[cold]
+    fn replace_lost(&mut self, sink: &mut dyn Sink) {
+        while let Some(peer) = self.links.lost.pop() {
+            self.connector
+                .settle(peer, &mut Context { reactor: &mut self.reactor, links: &mut self.links, sink });
+        }
+    }
+}
+
+// SAFETY: only a link's outbox and inbox touch lent memory, within the length given. Each holds a
+// loan's token until it stops touching the memory, and then gives it up, once, to be reported.
+unsafe impl Module for TcpModule {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn address(&self) -> Vec<u8> {
+        self.address.clone()
+    }
+
+    fn reaches(&self, peer: &Peer) -> Result<(), Error> {
+        let plan = self.plan(peer);
+        if plan.routes.is_empty() { Err(dial::unreachable(&plan.skipped, peer)) } else { Ok(()) }
+    }
+
+    fn connect(&mut self, peer: &Arc<Peer>) {
+        if self.links.remote(peer.id).is_none() {
+            self.connector.connect(peer, self.plan(peer), &mut self.reactor);
+        }
+    }
+
+    fn disconnect(&mut self, peer: PeerId) {
+        self.connector.disconnect(peer);
+        let cause = Error::new("the peer was disconnected");
+        let Some(socket) = self.links.remove(peer, &cause, &self.reactor) else { return };
+        let open = socket::discard_input(&socket) && socket::unacknowledged(&socket) > 0;
+        // Unlike a close, this ends the stream even if a forked child holds the socket too.
+        let source = Source::Closing(self.closing.vacant_key());
+        if socket.shutdown(Shutdown::Write).is_ok()
+            && open
+            && self.reactor.register(&socket, source, Interest::READABLE).is_ok()
+        {
+            self.closing.insert(socket);
+        }
+    }
+
+    fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8], hold: bool) -> Sent {
+        self.links.send(peer, header, payload, hold)
+    }
+
+    unsafe fn lend(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: Token) -> Lent {
+        // SAFETY: the contract is the same.
+        unsafe { self.links.lend(peer, header, payload, token) }
+    }
+
+    fn flush(&mut self) {
+        self.links.flush(&self.reactor);
+    }
+
+    fn poll(&mut self, sink: &mut dyn Sink, ready: bool) -> Turn {
+        if self.links.overflows() || ready {
+            self.take_events(sink);
+        }
+        self.links.flush(&self.reactor);
+        self.links.report(sink);
+        self.links.receive(&self.reactor, sink);
+        if !self.links.lost.is_empty() {
+            self.replace_lost(sink);
+        }
+        Turn {
+            moved: std::mem::take(&mut self.links.moved),
+            pending: self.links.pending() || self.connector.pending(),
+        }
+    }
+
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.reactor.descriptor()
+    }
+
+    fn arm(&mut self) -> Arm {
+        if self.links.arm(&self.reactor) { Arm::Sleep(None) } else { Arm::Busy }
+    }
+
+    fn describe(&self, peer: PeerId) -> Option<String> {
+        let (remote, _) = self.links.remote(peer)?;
+        Some(if remote.ip().is_loopback() {
+            "over loopback".to_owned()
+        } else {
+            format!("to {}", remote.ip())
+        })
+    }
+
+    fn counters(&self) -> Vec<Counter> {
+        let mut counters = self.links.counters();
+        counters.push(Counter::new("strays_dropped", self.connector.strays));
+        counters
+    }
+}

@@ -1,0 +1,169 @@
+//! The sending half of a link: what the socket has not taken yet.
+
+use std::io::{self, ErrorKind, IoSlice};
+
+use rankwire_ptl::{FreeList, Token};
+use socket2::Socket;
+
+use crate::frame::{self, PREFIX_LEN, Prefix};
+
+/// The most bytes that frames are gathered to: one segment on loopback.
+const BATCH: usize = 64_000;
+/// Up to this length, joining a frame on the stack is cheaper than a vectored write.
+const SHORT: usize = 256;
+
+/// A frame whose payload is still its lender's.
+struct Loan {
+    prefix: Prefix,
+    payload: *const [u8],
+    token: Token,
+}
+
+// SAFETY: the lender leaves the payload alone until its token returns, whichever thread has it.
+unsafe impl Send for Loan {}
+
+/// At most one loan, and behind it at most one fragment of copied frames.
+#[derive(Default)]
+pub(crate) struct Outbox {
+    loan: Option<Loan>,
+    fragment: Option<Vec<u8>>,
+    /// The bytes that have left, of the loan if there is one, or else of the fragment.
+    sent: usize,
+}
+
+/// What the outboxes of a module share.
+pub(crate) struct Sending {
+    pub fragments: FreeList<Vec<u8>>,
+    /// Loans that were sent whole, and are yet to be reported.
+    pub returned: Vec<Token>,
+    pub writes: u64,
+}
+
+impl Outbox {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.loan.is_none() && self.fragment.is_none()
+    }
+
+    /// Copies a frame behind what is queued, unless that would overfill the fragment or none is free.
+    #[inline]
+    pub fn append(&mut self, prefix: &Prefix, payload: &[u8], shared: &mut Sending) -> bool {
+        let fragment = match &mut self.fragment {
+            Some(fragment) if fragment.len() + PREFIX_LEN + payload.len() <= BATCH => fragment,
+            Some(_) => return false,
+            None => match shared.fragments.take(frame::fragment) {
+                Some(fragment) => self.fragment.insert(fragment),
+                None => return false,
+            },
+        };
+        fragment.extend_from_slice(prefix);
+        fragment.extend_from_slice(payload);
+        true
+    }
+
+    /// Writes a frame from the caller's memory, and copies what the socket refuses. The outbox must
+    /// be empty, and a fragment available.
+    #[inline]
+    pub fn write_or_copy(
+        &mut self,
+        socket: &Socket,
+        prefix: &Prefix,
+        payload: &[u8],
+        shared: &mut Sending,
+    ) -> io::Result<()> {
+        let sent = shared.write(socket, prefix, payload)?;
+        if sent < PREFIX_LEN + payload.len() {
+            let mut fragment = shared.fragments.take(frame::fragment).expect("a fragment is available");
+            let (head, tail) = unsent(prefix, payload, sent);
+            fragment.extend_from_slice(head);
+            fragment.extend_from_slice(tail);
+            self.fragment = Some(fragment);
+        }
+        Ok(())
+    }
+
+    /// Writes a frame from the caller's memory, and borrows what the socket refuses. The outbox must
+    /// be empty.
+    ///
+    /// # Safety
+    /// Unless the outbox is still empty, `payload` stays valid and unchanged until `token` comes back
+    /// through [`Sending::returned`] or [`Self::abandon`].
+    pub unsafe fn write_or_borrow(
+        &mut self,
+        socket: &Socket,
+        prefix: Prefix,
+        payload: &[u8],
+        token: Token,
+        shared: &mut Sending,
+    ) -> io::Result<()> {
+        let sent = shared.write(socket, &prefix, payload)?;
+        if sent < PREFIX_LEN + payload.len() {
+            (self.loan, self.sent) = (Some(Loan { prefix, payload, token }), sent);
+        }
+        Ok(())
+    }
+
+    /// Writes what is queued, as far as the socket has room, and says whether anything left.
+    pub fn drain(&mut self, socket: &Socket, shared: &mut Sending) -> io::Result<bool> {
+        let mut moved = false;
+        if let Some(loan) = &self.loan {
+            // SAFETY: the loan has not ended, so the caller of `write_or_borrow` keeps the payload.
+            let (head, tail) = unsent(&loan.prefix, unsafe { &*loan.payload }, self.sent);
+            let sent = shared.write(socket, head, tail)?;
+            self.sent += sent;
+            if sent < head.len() + tail.len() {
+                return Ok(sent > 0);
+            }
+            shared.returned.push(loan.token);
+            (self.loan, self.sent, moved) = (None, 0, true);
+        }
+        if let Some(fragment) = &self.fragment {
+            let sent = shared.write(socket, &fragment[self.sent..], &[])?;
+            self.sent += sent;
+            moved |= sent > 0;
+            if self.sent == fragment.len() {
+                self.release(shared);
+            }
+        }
+        Ok(moved)
+    }
+
+    /// Drops what is queued, and gives the token of a loan that this ends.
+    pub fn abandon(&mut self, shared: &mut Sending) -> Option<Token> {
+        self.release(shared);
+        self.loan.take().map(|loan| loan.token)
+    }
+
+    fn release(&mut self, shared: &mut Sending) {
+        self.sent = 0;
+        if let Some(mut fragment) = self.fragment.take() {
+            fragment.clear();
+            shared.fragments.give(fragment);
+        }
+    }
+}
+
+impl Sending {
+    /// One system call. A full socket takes zero bytes.
+    #[inline]
+    fn write(&mut self, socket: &Socket, head: &[u8], tail: &[u8]) -> io::Result<usize> {
+        self.writes += 1;
+        let len = head.len() + tail.len();
+        let result = if tail.is_empty() {
+            socket.send_with_flags(head, libc::MSG_NOSIGNAL)
+        } else if len <= SHORT {
+            let mut joined = [0; SHORT];
+            joined[..head.len()].copy_from_slice(head);
+            joined[head.len()..len].copy_from_slice(tail);
+            socket.send_with_flags(&joined[..len], libc::MSG_NOSIGNAL)
+        } else {
+            socket.send_vectored_with_flags(&[IoSlice::new(head), IoSlice::new(tail)], libc::MSG_NOSIGNAL)
+        };
+        result.or_else(|error| if error.kind() == ErrorKind::WouldBlock { Ok(0) } else { Err(error) })
+    }
+}
+
+/// What is left of a frame after `sent` bytes.
+fn unsent<'a>(prefix: &'a Prefix, payload: &'a [u8], sent: usize) -> (&'a [u8], &'a [u8]) {
+    (&prefix[sent.min(PREFIX_LEN)..], &payload[sent.saturating_sub(PREFIX_LEN)..])
+}
