@@ -11,6 +11,18 @@ pub fn active_rdma_ports() -> Vec<String> {
     active_ports_under(Path::new(CLASS))
 }
 
+/// Whether the kernel emulates the device on an ordinary interface.
+#[cfg(feature = "verbs")]
+pub(super) fn is_software(device: &str) -> bool {
+    is_software_under(Path::new(CLASS), device)
+}
+
+#[cfg(feature = "verbs")]
+pub(super) fn is_roce_v2(device: &str, port: u8, gid_index: u8) -> bool {
+    let kind = fs::read_to_string(format!("{CLASS}/{device}/ports/{port}/gid_attrs/types/{gid_index}"));
+    kind.is_ok_and(|kind| kind.trim_end() == "RoCE v2")
+}
+
 fn active_ports_under(class: &Path) -> Vec<String> {
     let mut active = Vec::new();
     for device in names_in(class).into_iter().filter(|device| !is_software_under(class, device)) {
