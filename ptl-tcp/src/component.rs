@@ -13,6 +13,7 @@ use crate::greeting::{Local, Terms};
 use crate::interface::{self, Interface};
 use crate::module::TcpModule;
 use crate::route::{Host, MAX_ADDRESSES, Rail};
+use crate::stripe::Striper;
 use crate::{NAME, socket};
 
 const PRIORITY: u32 = 40;
@@ -44,14 +45,16 @@ impl Component for Tcp {
             return Ok(Vec::new());
         }
         let host = Arc::new(survey(values, site)?);
+        let striper = (host.rails.len() > 1).then(Striper::default);
         let open = |(index, rail): (u16, &Rail)| {
             let mut profile = Profile::new(NAME, &rail.name, PRIORITY);
             profile.eager_limit = values.number("eager_limit");
             profile.frag_size = values.number("frag_size");
             let terms = Terms { module: index, probe_seconds: config.probe_seconds() };
             let local = Local { site: site.clone(), config: config.clone(), terms };
+            let striper = striper.as_ref().map(|striper| striper.for_module(index));
             let module = listen(rail, index == 0, &config)
-                .and_then(|listeners| TcpModule::new(profile, local, host.clone(), listeners));
+                .and_then(|listeners| TcpModule::new(profile, local, host.clone(), striper, listeners));
             match module {
                 Ok(module) => Ok(Box::new(module) as Box<dyn Module>),
                 Err(error) => Err(Error::during(

@@ -189,7 +189,7 @@ impl Connector {
         self.dials.remove(&peer.id);
         self.greetings.retain(|_, other| !(is_with(other, peer.id) && other.role == Role::Dialler));
         // Neither fails on a registered TCP socket. The time-out would drop a peer that is not reading.
-        let _ = context.reactor.deregister(&socket);
+        let _ = context.reactor.reregister(&socket, Source::Link(peer.id), Interest::READABLE);
         let _ = socket.set_tcp_user_timeout(None);
         context.links.insert(peer.id, socket, remote, theirs.module);
         context.sink.up(peer.id);

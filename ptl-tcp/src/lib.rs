@@ -3,7 +3,8 @@
 //! [`Tcp`] opens a module for each interface, and a module keeps one connection to each peer that
 //! it talks to. On the slow path, `route` says which addresses a module dials, `dial` when,
 //! `greeting` shakes hands, and `connector` picks the connection that becomes the link. On the fast
-//! path, `links` chooses the sockets that a turn looks at, `outbox` writes and `inbox` reads.
+//! path, `links` chooses the sockets that a turn looks at, `outbox` writes and `inbox` reads;
+//! `stripe` shares bulk data among the links to one peer.
 
 mod component;
 mod config;
@@ -13,12 +14,14 @@ mod frame;
 mod greeting;
 mod inbox;
 mod interface;
+mod link;
 mod links;
 mod module;
 mod outbox;
 mod reactor;
 mod route;
 mod socket;
+mod stripe;
 
 pub use component::Tcp;
 pub use interface::{Interface, check_interface_list, interfaces};

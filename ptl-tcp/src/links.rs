@@ -5,6 +5,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
+use std::time::Instant;
 
 use mio::Interest;
 use mio::event::Event;
@@ -12,10 +13,13 @@ use rankwire_ptl::{Counter, Error, Header, Lent, PeerId, PeerMap, Sent, Sink, To
 use socket2::Socket;
 
 use crate::config::Config;
-use crate::inbox::{Inbox, Read, Receiving};
-use crate::outbox::{Outbox, Sending};
-use crate::reactor::{Reactor, Source};
-use crate::{frame, socket};
+use crate::frame;
+use crate::inbox::{Read, Receiving};
+use crate::link::Link;
+use crate::outbox::Sending;
+use crate::reactor::Reactor;
+use crate::socket::{self, Delivery};
+use crate::stripe::Striper;
 
 /// The most hot links. With more in use, one `epoll_wait` is cheaper than a read of each.
 const HOT: usize = 4;
@@ -32,55 +36,11 @@ const RETRIES: u32 = 256;
 /// A longer payload is not held: copying it costs more than the write that it would save.
 const HOLD_LIMIT: usize = 16 << 10;
 
-struct Link {
-    socket: Socket,
-    inbox: Inbox,
-    outbox: Outbox,
-    /// What the socket is registered for, if at all. Only a link in `Links::readers` is not.
-    interest: Option<Interest>,
-    /// Whether it is in `Links::readers`, and in `Links::writers`.
-    reading: bool,
-    writing: bool,
-    heat: u32,
-    streak: u32,
-    retries: u32,
-    /// Whether the socket may hold something that no further event will announce.
-    unread: bool,
-    /// Whether the stream's end has arrived, so that a short read does not mean an empty socket.
-    ending: bool,
-    /// Why the link is lost. It fails once what did arrive has been read.
-    broken: Option<io::Error>,
-    segments: u32,
-    silent_looks: u32,
-    remote: SocketAddr,
-    remote_module: u16,
-}
-
-impl Link {
-    fn watch(&mut self, peer: PeerId, wanted: Option<Interest>, reactor: &Reactor) -> io::Result<()> {
-        match (self.interest, wanted) {
-            (now, wanted) if now == wanted => {}
-            (_, None) => reactor.deregister(&self.socket)?,
-            (None, Some(wanted)) => reactor.register(&self.socket, Source::Link(peer), wanted)?,
-            (Some(_), Some(wanted)) => reactor.reregister(&self.socket, Source::Link(peer), wanted)?,
-        }
-        self.interest = wanted;
-        Ok(())
-    }
-
-    /// The events that the link needs when no turn looks at it.
-    fn needs(&self) -> Option<Interest> {
-        Some(if self.outbox.is_empty() {
-            Interest::READABLE
-        } else {
-            Interest::READABLE | Interest::WRITABLE
-        })
-    }
-}
-
 pub(crate) struct Links {
     table: PeerMap<Link>,
     count: usize,
+    /// Present where other modules may have links to the same peers.
+    pub striper: Option<Striper>,
     /// The links that the next turn reads: the hot ones, and those with something unread.
     readers: Vec<PeerId>,
     /// The links that have, or lately had, something in their outbox.
@@ -101,8 +61,9 @@ pub(crate) struct Links {
 }
 
 impl Links {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Config, striper: Option<Striper>) -> Self {
         Self {
+            striper,
             table: PeerMap::default(),
             count: 0,
             readers: Vec::new(),
@@ -134,28 +95,20 @@ impl Links {
         self.table.get(peer).map(|link| (link.remote, link.remote_module))
     }
 
-    /// Takes a socket whose handshake is over, and that is not registered.
+    /// How far the peer's link has come with what it took.
+    pub fn delivery(&self, peer: PeerId) -> Option<Delivery> {
+        let link = self.table.get(peer)?;
+        let delivery = socket::delivery(&link.socket)?;
+        Some(Delivery { backlog: delivery.backlog + link.outbox.len(), ..delivery })
+    }
+
+    /// Takes a socket whose handshake is over, and that is registered as this link's, for reading.
     pub fn insert(&mut self, peer: PeerId, socket: Socket, remote: SocketAddr, remote_module: u16) {
-        let link = Link {
-            socket,
-            inbox: Inbox::default(),
-            outbox: Outbox::default(),
-            interest: None,
-            reading: false,
-            writing: false,
-            heat: 0,
-            streak: 0,
-            retries: 0,
-            unread: false,
-            ending: false,
-            broken: None,
-            segments: 0,
-            silent_looks: 0,
-            remote,
-            remote_module,
-        };
-        self.table.insert(peer, link);
+        self.table.insert(peer, Link::new(socket, remote, remote_module));
         self.count += 1;
+        if let Some(striper) = &self.striper {
+            striper.join(peer, Instant::now());
+        }
         self.rouse(peer);
     }
 
@@ -165,6 +118,9 @@ impl Links {
         // If this fails, closing the socket does the same.
         let _ = link.watch(peer, None, reactor);
         self.count -= 1;
+        if let Some(striper) = &self.striper {
+            striper.leave(peer);
+        }
         self.readers.retain(|&reader| reader != peer);
         self.writers.retain(|&writer| writer != peer);
         self.cut_loans.extend(link.outbox.abandon(&mut self.sending).map(|token| (token, cause.clone())));

@@ -18,10 +18,13 @@ use crate::greeting::Local;
 use crate::links::Links;
 use crate::reactor::{Reactor, Source};
 use crate::route::{self, Host};
+use crate::stripe::Striper;
 use crate::{dial, socket};
 
 /// The most events that one turn takes.
 const EVENTS: usize = 128;
+/// How soon a sleeper is woken to offer again a fragment that was declined.
+const OFFER_AGAIN: Duration = Duration::from_micros(500);
 
 pub(crate) struct TcpModule {
     links: Links,
@@ -43,13 +46,14 @@ impl TcpModule {
         profile: Profile,
         local: Local,
         host: Arc<Host>,
+        striper: Option<Striper>,
         listeners: Vec<(Socket, SocketAddr)>,
     ) -> io::Result<Self> {
         let reactor = Reactor::new()?;
         let address = route::encode(listeners.iter().map(|(_, address)| *address));
         let listeners = listeners.into_iter().map(|(listener, _)| listener).collect();
         Ok(Self {
-            links: Links::new(&local.config),
+            links: Links::new(&local.config, striper),
             connector: Connector::new(local, profile.resource.clone(), listeners, &reactor)?,
             reactor,
             events: Events::with_capacity(EVENTS),
@@ -63,6 +67,26 @@ impl TcpModule {
 
     fn plan(&self, peer: &Peer) -> route::Plan {
         self.host.plan(self.connector.local.terms.module.into(), peer)
+    }
+
+    /// Calls `offer` with `len` bytes of bulk data, unless they are better left to another link.
+    fn stripe<T: Copy + PartialEq>(
+        &mut self,
+        peer: PeerId,
+        len: usize,
+        busy: T,
+        offer: impl FnOnce(&mut Links) -> T,
+    ) -> T {
+        let measure = || Some((self.links.delivery(peer)?, Instant::now()));
+        if self.links.striper.as_ref().is_some_and(|striper| striper.declines(peer, len, measure)) {
+            self.reactor.wake_at(Instant::now() + OFFER_AGAIN);
+            return busy;
+        }
+        let outcome = offer(&mut self.links);
+        if let Some(striper) = self.links.striper.as_ref().filter(|_| outcome != busy) {
+            striper.took(peer, len);
+        }
+        outcome
     }
 
     fn take_events(&mut self, sink: &mut dyn Sink) {
@@ -159,12 +183,18 @@ unsafe impl Module for TcpModule {
     }
 
     fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8], hold: bool) -> Sent {
+        // Only bulk data is longer than the eager limit. It comes this way when it had to be packed.
+        if payload.len() > self.profile.eager_limit.max(Profile::MIN_PAYLOAD) {
+            return self
+                .stripe(peer, payload.len(), Sent::Busy, |links| links.send(peer, header, payload, hold));
+        }
         self.links.send(peer, header, payload, hold)
     }
 
     unsafe fn lend(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: Token) -> Lent {
         // SAFETY: the contract is the same.
-        unsafe { self.links.lend(peer, header, payload, token) }
+        let offer = |links: &mut Links| unsafe { links.lend(peer, header, payload, token) };
+        self.stripe(peer, payload.len(), Lent::Copied(Sent::Busy), offer)
     }
 
     fn flush(&mut self) {

@@ -45,6 +45,12 @@ impl Outbox {
         self.loan.is_none() && self.fragment.is_none()
     }
 
+    /// The bytes that are queued.
+    pub fn len(&self) -> usize {
+        let lent = self.loan.as_ref().map_or(0, |loan| PREFIX_LEN + loan.payload.len());
+        lent + self.fragment.as_ref().map_or(0, Vec::len) - self.sent
+    }
+
     /// Copies a frame behind what is queued, unless that would overfill the fragment or none is free.
     #[inline]
     pub fn append(&mut self, prefix: &Prefix, payload: &[u8], shared: &mut Sending) -> bool {

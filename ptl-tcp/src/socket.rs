@@ -91,22 +91,54 @@ pub(crate) fn keep_alive(socket: &Socket, seconds: u16) -> io::Result<()> {
         .set_tcp_keepalive(&TcpKeepalive::new().with_time(period).with_interval(period).with_retries(PROBES))
 }
 
-/// How many segments have arrived, bare acknowledgements and probes included, if the kernel counts.
-pub(crate) fn segments_in(socket: &Socket) -> Option<u32> {
-    // `struct tcp_info` up to `tcpi_segs_in`, which the libc crate lacks on some targets.
-    let mut info = [0u32; 36];
-    let mut len = size_of_val(&info) as libc::socklen_t;
-    // SAFETY: the kernel writes at most `len` bytes to `info`. On failure it stays zero.
+/// The start of `struct tcp_info`, whose later fields the libc crate lacks on some targets.
+#[repr(C)]
+#[derive(Default)]
+struct TcpInfo {
+    _before: [u64; 15],
+    bytes_acked: u64,
+    _bytes_received: u64,
+    _segs_out: u32,
+    segs_in: u32,
+    _between: [u32; 4],
+    delivery_rate: u64,
+}
+
+/// What the kernel does not count stays zero.
+fn info(socket: &Socket) -> TcpInfo {
+    let (mut info, mut len) = (TcpInfo::default(), size_of::<TcpInfo>() as libc::socklen_t);
+    // SAFETY: the kernel writes at most `len` bytes to `info`, for which any bytes are valid.
     unsafe {
         libc::getsockopt(
             socket.as_raw_fd(),
             libc::IPPROTO_TCP,
             libc::TCP_INFO,
-            info.as_mut_ptr().cast(),
+            (&raw mut info).cast(),
             &mut len,
         )
     };
-    Some(info[35]).filter(|&segments| segments != 0)
+    info
+}
+
+/// How many segments have arrived, bare acknowledgements and probes included, if the kernel counts.
+pub(crate) fn segments_in(socket: &Socket) -> Option<u32> {
+    Some(info(socket).segs_in).filter(|&segments| segments != 0)
+}
+
+/// How far the sending side of a connection has come.
+#[derive(Clone, Copy)]
+pub(crate) struct Delivery {
+    /// The bytes that the other end's kernel has acknowledged, and those that it has not.
+    pub delivered: u64,
+    pub backlog: usize,
+    /// The kernel's latest measurement, in bytes per second.
+    pub rate: u64,
+}
+
+/// The connection's progress, if the kernel counts.
+pub(crate) fn delivery(socket: &Socket) -> Option<Delivery> {
+    let TcpInfo { bytes_acked: delivered, delivery_rate: rate, .. } = info(socket);
+    (delivered != 0).then(|| Delivery { delivered, backlog: unacknowledged(socket), rate })
 }
 
 /// The bytes that were written and that the other end's kernel has not acknowledged.
