@@ -1,5 +1,11 @@
 //! The TCP transport, tested through the contract alone.
 
+mod data_path;
+mod failures;
+mod listening;
+mod network;
+mod pairing;
+
 use rankwire_ptl::conformance::Setup;
 use rankwire_ptl::conformance_suite;
 use rankwire_ptl_tcp::Tcp;
