@@ -1,15 +1,78 @@
 //! The libfabric transport of rankwire.
+//!
+//! Frames travel on a provider's endpoints. Beside them each link has a TCP connection, its *side
+//! channel*, for what providers do not agree on: it carries the handshake and acknowledgements, and
+//! its end tells that the peer is dead.
+
+#[cfg(feature = "fabric")]
+mod ofi;
+#[cfg(feature = "fabric")]
+mod provider;
+#[cfg(feature = "fabric")]
+mod side;
+#[cfg(feature = "fabric")]
+mod transport;
 
 use rankwire_ptl::{Component, Error, Kind, Module, Parameter, Resource, Site, Values};
 
 const NAME: &str = "fabric";
 
+/// The longest payload. It is the same on every rank, because receives are posted ahead.
+const MAX_PAYLOAD: usize = 64 << 10;
+
 const PARAMETERS: &[Parameter] = &[
-    Parameter::new("provider", Kind::Text, "", "The provider. By default, the first usable one."),
-    Parameter::new("endpoint", Kind::Choice(&["rdm", "msg"]), "rdm", "The type of endpoint."),
+    Parameter::new(
+        "provider",
+        Kind::Text,
+        "",
+        "The provider, such as verbs, efa, tcp or udp;ofi_rxd. By default the best that is usable.",
+    ),
+    Parameter::new(
+        "endpoint",
+        Kind::Choice(&["rdm", "msg"]),
+        "rdm",
+        "One endpoint for all peers (rdm), or a connected endpoint for each (msg).",
+    ),
+    Parameter::new(
+        "domain",
+        Kind::Text,
+        "",
+        "The provider's domain, which is a device or an interface. By default the first that suits the job.",
+    ),
+    Parameter::new(
+        "interface",
+        Kind::Text,
+        "",
+        "The IP interface for side channels between hosts. By default the domain's, or the first that is up.",
+    ),
+    Parameter::new(
+        "lanes",
+        Kind::Count(1, 4096),
+        "64",
+        "The operations in flight each way, with a 64 KiB buffer each. The provider's limits may lower it.",
+    ),
+    Parameter::new(
+        "eager_limit",
+        Kind::Size(0, MAX_PAYLOAD as u64),
+        "64KiB",
+        "The longest message that is sent without asking the receiver.",
+    ),
+    Parameter::new("rma", Kind::Flag, "true", "Move large messages by remote reads, where the provider can."),
+    Parameter::new(
+        "rma_threshold",
+        Kind::Size(0, 1 << 40),
+        "128KiB",
+        "The shortest message that moves by a remote read.",
+    ),
+    Parameter::new(
+        "timeout",
+        Kind::Duration,
+        "20s",
+        "How long a host may be unreachable, or the fabric may carry nothing to a peer that is running.",
+    ),
 ];
 
-/// The component `fabric`.
+/// The component `fabric`. Without the feature `fabric` it has its parameters, and no resources.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Fabric;
 
@@ -26,10 +89,31 @@ impl Component for Fabric {
         PARAMETERS
     }
 
+    #[cfg(feature = "fabric")]
+    fn query(&self, values: &Values) -> Result<Vec<Resource>, Error> {
+        provider::survey(values)
+    }
+
+    #[cfg(feature = "fabric")]
+    fn open(&self, values: &Values, site: &Site) -> Result<Vec<Box<dyn Module>>, Error> {
+        if !site.named && (site.one_host || provider::rdma_hardware().is_empty()) {
+            return Ok(Vec::new());
+        }
+        let provider = provider::Provider::choose(values, site.one_host)?;
+        if !site.named && !provider.hardware {
+            return Ok(Vec::new());
+        }
+        let action = format!("cannot open the libfabric provider {} on {}", provider.name, provider.domain);
+        let module = transport::Transport::open(provider, values, site);
+        Ok(vec![Box::new(module.map_err(|cause| Error::during(action, cause))?)])
+    }
+
+    #[cfg(not(feature = "fabric"))]
     fn query(&self, _: &Values) -> Result<Vec<Resource>, Error> {
         Err(Error::new("this build has no libfabric support; build with `--features fabric`"))
     }
 
+    #[cfg(not(feature = "fabric"))]
     fn open(&self, values: &Values, site: &Site) -> Result<Vec<Box<dyn Module>>, Error> {
         if site.named {
             self.query(values)?;

@@ -1,0 +1,76 @@
+//! A thin face on libfabric: owned objects, and results in place of return codes.
+
+/// Calls an entry of an object's table, as the inline functions in libfabric's headers do.
+macro_rules! call {
+    ($object:expr, $table:ident.$entry:ident($($argument:expr),*)) => {{
+        let object = $object;
+        (*(*object).$table).$entry.expect("providers fill their tables")(object.cast(), $($argument),*)
+    }};
+}
+
+mod domain;
+mod endpoint;
+mod info;
+mod library;
+mod queue;
+
+#[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks)]
+pub mod sys {
+    include!(concat!(env!("OUT_DIR"), "/libfabric.rs"));
+}
+
+use std::ffi::c_void;
+use std::ptr::{NonNull, null_mut};
+
+pub use domain::{Domain, Registration, random};
+pub use endpoint::{Buffer, Endpoint, Listener, Remote, Route};
+pub use info::{Hints, Info};
+pub use queue::{Completion, Event};
+use rankwire_ptl::Error;
+
+/// Turns a negative return code into an error that names the function.
+fn check(function: &str, code: i32) -> Result<(), Error> {
+    if code < 0 { Err(Error::during(function, library::explain(-code))) } else { Ok(()) }
+}
+
+/// An open object, closed when dropped. Its owner drops it before the object that it came from.
+struct Fid<T>(NonNull<T>);
+
+// SAFETY: domains are opened with `FI_THREAD_DOMAIN`, which allows any thread, one at a time.
+unsafe impl<T> Send for Fid<T> {}
+
+impl<T> Fid<T> {
+    /// Runs a function that opens an object, which starts with a `fid` as all of libfabric's do.
+    fn open(function: &str, open: impl FnOnce(*mut *mut T) -> i32) -> Result<Self, Error> {
+        let mut object = null_mut();
+        check(function, open(&mut object))?;
+        NonNull::new(object).map(Self).ok_or_else(|| Error::during(function, "no object came back"))
+    }
+
+    fn raw(&self) -> *mut T {
+        self.0.as_ptr()
+    }
+
+    fn fid(&self) -> *mut sys::fid {
+        self.raw().cast()
+    }
+
+    fn bind<U>(&self, other: &Fid<U>, flags: u32) -> Result<(), Error> {
+        // SAFETY: both objects are open.
+        check("fi_ep_bind", unsafe { call!(self.fid(), ops.bind(other.fid(), flags.into())) })
+    }
+
+    /// # Safety
+    /// `argument` is what `command` takes.
+    unsafe fn control(&self, command: u32, argument: *mut c_void) -> i32 {
+        // SAFETY: the object is open, and the caller vouches for the argument.
+        unsafe { call!(self.fid(), ops.control(command as i32, argument)) }
+    }
+}
+
+impl<T> Drop for Fid<T> {
+    fn drop(&mut self) {
+        // SAFETY: the object is open, and is not used again.
+        unsafe { call!(self.fid(), ops.close()) };
+    }
+}

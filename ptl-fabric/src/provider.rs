@@ -1,0 +1,192 @@
+//! Which providers there are, which of them we can use, and which is best.
+
+use std::net::IpAddr;
+
+use rankwire_ptl::{Error, Resource, Values, nearest};
+
+use crate::ofi::{Hints, Info, sys};
+use crate::transport::MAX_MESSAGE;
+
+/// Core providers that drive a network adapter. `verbs` may also run on a software device.
+const HARDWARE: &[&str] = &["verbs", "efa", "psm", "psm2", "psm3", "opx", "cxi", "gni", "usnic", "ucx"];
+
+/// The RDMA devices that are not emulated, found without loading any library.
+pub fn rdma_hardware() -> Vec<String> {
+    let devices = std::fs::read_dir("/sys/class/infiniband").into_iter().flatten().flatten();
+    // Soft-RoCE and Soft-iWARP name the Ethernet interface that they run on in `parent`.
+    let real = devices
+        .filter(|device| device.path().join("device").exists() && !device.path().join("parent").exists());
+    let names = real.map(|device| device.file_name().to_string_lossy().into_owned());
+    names.filter(|name| !name.starts_with("siw")).collect()
+}
+
+/// One domain of a provider that meets our hints.
+pub struct Provider {
+    pub info: Info,
+    /// With its layers, as in `tcp;ofi_rxm`.
+    pub name: String,
+    pub domain: String,
+    pub hardware: bool,
+}
+
+impl Provider {
+    /// The best provider and domain among those that the settings allow.
+    pub fn choose(values: &Values, one_host: bool) -> Result<Self, Error> {
+        let wanted = values.text("provider");
+        let found = Self::find(wanted, values)?;
+        if found.is_empty() {
+            return Err(why_not(wanted, values, &Info::find(None)?));
+        }
+        let domains = distinct(found.iter().map(|provider| provider.domain.clone())).join(", ");
+        let domain = values.text("domain");
+        let allowed = found.into_iter().filter(|provider| domain.is_empty() || provider.domain == domain);
+        allowed.min_by_key(|provider| provider.drawbacks(one_host)).ok_or_else(|| {
+            Error::new(format!(
+                "libfabric has no usable domain {domain:?}; set fabric.domain to one of {domains}"
+            ))
+        })
+    }
+
+    /// Whether it reaches only processes on this host.
+    pub fn is_local(&self) -> bool {
+        matches!(core_of(&self.name), "shm" | "sm2") || self.info.ip().is_some_and(|ip| ip.is_loopback())
+    }
+
+    fn find(name: &str, values: &Values) -> Result<Vec<Self>, Error> {
+        let hints = Hints { provider: name, connected: values.text("endpoint") == "msg", rma: false };
+        let mut infos =
+            if values.flag("rma") { Info::find(Some(Hints { rma: true, ..hints }))? } else { Vec::new() };
+        if infos.is_empty() || name.is_empty() {
+            infos.extend(Info::find(Some(hints))?);
+        }
+        let devices = rdma_hardware();
+        let provider = |info: Info| {
+            let (name, domain) = (info.provider_name(), info.domain_name());
+            let hardware = match core_of(&name) {
+                "verbs" => devices.iter().any(|device| domain.starts_with(device)),
+                core => HARDWARE.contains(&core) && !devices.is_empty(),
+            };
+            Self { info, name, domain, hardware }
+        };
+        let usable = |provider: &Self| {
+            provider.info.endpoint().max_msg_size >= MAX_MESSAGE && provider.name != "sockets"
+        };
+        Ok(infos.into_iter().map(provider).filter(usable).collect())
+    }
+
+    /// What speaks against it, the gravest first. Among equals, libfabric's order holds.
+    fn drawbacks(&self, one_host: bool) -> [bool; 5] {
+        let ip = self.info.ip();
+        let link_local = matches!(ip, Some(IpAddr::V6(ip)) if ip.is_unicast_link_local());
+        let experimental = core_of(&self.name) == "net";
+        [
+            !self.hardware,
+            self.is_local() != one_host,
+            link_local,
+            experimental,
+            ip.is_some_and(|ip| ip.is_ipv6()),
+        ]
+    }
+}
+
+/// Each provider, with its limits or the reason why it cannot be used.
+pub fn survey(values: &Values) -> Result<Vec<Resource>, Error> {
+    let all = Info::find(None)?;
+    let wanted = values.text("provider");
+    let cores = distinct(all.iter().map(|info| core_of(&info.provider_name()).to_owned()));
+    if cores.is_empty() || !wanted.is_empty() && !cores.iter().any(|core| core == core_of(wanted)) {
+        return Err(why_not(wanted, values, &all));
+    }
+    let mut resources = Vec::new();
+    for core in &cores {
+        let found = Provider::find(core, values)?;
+        if found.is_empty() {
+            resources.push(Resource::new(core, "").reject(obstacle(core, values, &all)));
+        }
+        for name in distinct(found.iter().map(|provider| provider.name.clone())) {
+            let same: Vec<_> = found.iter().filter(|provider| provider.name == name).collect();
+            let resource = Resource::new(&name, describe(&same));
+            let chosen = ["", core, &name].contains(&wanted);
+            resources.push(if chosen {
+                resource
+            } else {
+                resource.reject(format!("fabric.provider is {wanted}"))
+            });
+        }
+    }
+    Ok(resources)
+}
+
+fn describe(domains: &[&Provider]) -> String {
+    let Provider { info, hardware, .. } = domains[0];
+    format!(
+        "{} on {}; {}; queues of {} and {}, inject {} bytes, {}",
+        if info.is_connected() { "msg" } else { "rdm" },
+        distinct(domains.iter().map(|provider| provider.domain.clone())).join(", "),
+        if *hardware { "hardware" } else { "software, used only with --ptl fabric" },
+        info.tx().size,
+        info.rx().size,
+        info.tx().inject_size,
+        if info.has_rma() { "RMA" } else { "no RMA" },
+    )
+}
+
+/// The error for a provider, or for any, that the hints did not find.
+fn why_not(wanted: &str, values: &Values, all: &[Info]) -> Error {
+    let names = distinct(all.iter().map(Info::provider_name));
+    let Some(guess) = nearest(wanted, &names) else {
+        return Error::new("libfabric finds no provider here; check FI_PROVIDER, and run `fi_info`");
+    };
+    Error::new(if wanted.is_empty() {
+        format!(
+            "no libfabric provider has usable {} endpoints; `rankwire info` says why",
+            values.text("endpoint")
+        )
+    } else if names.iter().any(|name| core_of(name) == core_of(wanted)) {
+        format!("the libfabric provider {wanted} cannot be used: {}", obstacle(wanted, values, all))
+    } else {
+        let names = names.join(", ");
+        format!(
+            "libfabric has no provider {wanted:?} with a device here; the nearest is {guess} (there are {names})"
+        )
+    })
+}
+
+/// Why a provider that exists did not meet the hints, judged from all that it offers.
+fn obstacle(name: &str, values: &Values, all: &[Info]) -> String {
+    let endpoint = values.text("endpoint");
+    let kind = if endpoint == "msg" { sys::FI_EP_MSG } else { sys::FI_EP_RDM };
+    let named = |info: &&Info| core_of(&info.provider_name()) == core_of(name);
+    let Some(info) = all.iter().filter(named).find(|info| info.endpoint().type_ == kind) else {
+        let other = if endpoint == "msg" { "rdm" } else { "msg" };
+        return format!("it has no {endpoint} endpoints; try fabric.endpoint={other}");
+    };
+    let modes = info.general().mode & !Hints::MODES;
+    let mr_modes = info.domain().mr_mode as u32 & !Hints::MR_MODES;
+    if name == "sockets" {
+        "libfabric has deprecated it; use tcp".to_owned()
+    } else if name.contains(';') && !all.iter().any(|info| info.provider_name() == name) {
+        format!("libfabric does not offer these layers; try fabric.provider={}", core_of(name))
+    } else if info.endpoint().max_msg_size < MAX_MESSAGE {
+        format!("its messages hold {} bytes, and {MAX_MESSAGE} are needed", info.endpoint().max_msg_size)
+    } else if info.tx().msg_order & u64::from(sys::FI_ORDER_SAS) == 0 {
+        "it does not keep sends in order".to_owned()
+    } else if modes != 0 || mr_modes != 0 {
+        format!(
+            "it demands mode bits {modes:#x} and mr_mode bits {mr_modes:#x}, which rankwire does not obey"
+        )
+    } else {
+        format!(
+            "it has no {endpoint} endpoints with ordered sends and managed queues; FI_LOG_LEVEL=info says more"
+        )
+    }
+}
+
+fn core_of(name: &str) -> &str {
+    name.split_once(';').map_or(name, |(core, _)| core)
+}
+
+fn distinct(names: impl Iterator<Item = String>) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    names.filter(|name| seen.insert(name.clone())).collect()
+}

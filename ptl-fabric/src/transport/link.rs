@@ -1,0 +1,175 @@
+//! What is kept for one peer.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rankwire_ptl::{Error, HEADER_LEN, Peer, Sink};
+
+use super::Port;
+use super::window::{Tag, Window};
+use crate::ofi::{Endpoint, Route, random, sys};
+use crate::side::{Channel, Greeting, Record};
+
+/// A peer that answers this many pings over the time-out, while nothing moves, cannot be reached.
+const PINGS: u32 = 10;
+
+/// How far a link has come.
+pub enum Stage {
+    /// We dialled, and the handshake is under way.
+    Greeting(Box<Greeting>),
+    /// We dialled, and wait for the acceptor's offer.
+    Proved,
+    /// We have made our offer. The link is up with the peer's, and a connection if it needs one.
+    Offered,
+    Up,
+}
+
+pub struct Link {
+    pub peer: Arc<Peer>,
+    pub stage: Stage,
+    /// Its own endpoint, where the provider's are connected.
+    pub endpoint: Option<Endpoint>,
+    pub side: Channel,
+    /// The peer on the shared endpoint, or `Some(0)` once its own is connected.
+    pub address: Option<sys::fi_addr_t>,
+    pub ours: Tag,
+    pub theirs: Option<Tag>,
+    /// How many more times to dial if the channel is dropped early, if we were asked to connect.
+    pub redials: Option<u8>,
+    pub window: Window,
+    /// Lanes with messages that the provider had no room for, and their lengths, oldest first.
+    pub backlog: VecDeque<(usize, usize)>,
+    /// Transfers with pieces that are not posted yet, oldest first.
+    pub transfers: VecDeque<usize>,
+    /// The lanes that its sends and pieces hold.
+    pub lanes: usize,
+    /// Why it ends, once the frames that did arrive are delivered.
+    pub ending: Option<Error>,
+    /// Whether it is in the module's list of links with work.
+    pub listed: bool,
+    /// Whether the peer may be asleep on something that we posted.
+    pub unannounced: bool,
+    /// Whether the provider has carried anything since the last tick.
+    pub advanced: bool,
+    /// The turns since it began to end in which no completion came.
+    pub drained: u32,
+    stall: Option<Stall>,
+}
+
+/// A time in which the link had work, and the provider carried none of it.
+struct Stall {
+    /// When the last ping was answered, or `None` while one is out.
+    since: Option<Instant>,
+    pongs: u32,
+}
+
+impl Link {
+    pub fn new(peer: Arc<Peer>, stage: Stage, side: Channel, redials: Option<u8>) -> Result<Self, Error> {
+        Ok(Self {
+            ours: Tag { slot: peer.id.0, cookie: random()? },
+            peer,
+            stage,
+            endpoint: None,
+            side,
+            address: None,
+            theirs: None,
+            redials,
+            window: Window::default(),
+            backlog: VecDeque::new(),
+            transfers: VecDeque::new(),
+            lanes: 0,
+            ending: None,
+            listed: false,
+            unannounced: false,
+            advanced: false,
+            drained: 0,
+            stall: None,
+        })
+    }
+
+    #[inline]
+    pub fn is_up(&self) -> bool {
+        matches!(self.stage, Stage::Up)
+    }
+
+    #[inline]
+    pub fn is_usable(&self) -> bool {
+        self.is_up() && self.ending.is_none()
+    }
+
+    /// Whether we dialled, and the peer has not accepted yet.
+    pub fn is_dialling(&self) -> bool {
+        matches!(self.stage, Stage::Greeting(_) | Stage::Proved)
+    }
+
+    /// Whether the provider has something of ours to carry.
+    #[inline]
+    pub fn is_sending(&self) -> bool {
+        self.window.awaits_ack() || self.lanes > 0 || !self.transfers.is_empty()
+    }
+
+    #[inline]
+    pub fn has_work(&self) -> bool {
+        self.is_sending() || self.window.owes_ack() || !self.is_usable()
+    }
+
+    /// The way to the peer, once the link is up.
+    #[inline]
+    pub fn route<'a>(&'a self, port: &'a Port) -> Route<'a> {
+        let endpoint = self.endpoint.as_ref().or(port.shared()).expect("a link that is up has an endpoint");
+        endpoint.to(self.address.unwrap_or_default())
+    }
+
+    #[cold]
+    pub fn end(&mut self, cause: Error) {
+        self.ending.get_or_insert(cause);
+    }
+
+    /// Delivers the frames that came early, as far as their turn has come.
+    #[inline]
+    pub fn deliver_kept(&mut self, sink: &mut dyn Sink) {
+        while let Some(frame) = self.window.next_kept() {
+            let (header, payload) =
+                frame.split_first_chunk::<HEADER_LEN>().expect("only whole frames are kept");
+            sink.frame(self.peer.id, header, payload);
+        }
+    }
+
+    /// Sends the acknowledgement that is owed. With `wake`, also wakes a peer that has work to do.
+    pub fn announce(&mut self, wake: bool) {
+        if self.is_usable() && (self.window.owes_ack() || wake && self.unannounced && self.is_sending()) {
+            self.side.send(&Record::Ack(self.window.tell()));
+            self.unannounced = false;
+        }
+    }
+
+    /// Ends the link if the peer runs and still nothing moves. A stopped peer answers no ping.
+    pub fn watch(&mut self, now: Instant, timeout: Duration) {
+        let waiting = self.is_sending() || matches!(self.stage, Stage::Offered);
+        if std::mem::take(&mut self.advanced) || !waiting {
+            self.stall = None;
+            return;
+        }
+        let stall = self.stall.get_or_insert(Stall { since: Some(now), pongs: 0 });
+        if stall.pongs >= PINGS {
+            self.end(Error::new(format!(
+                "the peer is running, but the provider has carried nothing to it for {timeout:?}; \
+                 check the fabric, or choose another with fabric.provider or fabric.domain"
+            )));
+        } else if stall.since.take_if(|since| now - *since >= timeout / PINGS).is_some() {
+            self.side.send(&Record::Ping);
+        }
+    }
+
+    pub fn hear_pong(&mut self) {
+        if let Some(stall) = self.stall.as_mut().filter(|stall| stall.since.is_none()) {
+            *stall = Stall { since: Some(Instant::now()), pongs: stall.pongs + 1 };
+        }
+    }
+
+    /// Notes that the link has no work, so that a later stall starts afresh.
+    pub fn rest(&mut self) {
+        (self.listed, self.stall) = (false, None);
+    }
+}

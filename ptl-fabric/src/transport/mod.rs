@@ -1,0 +1,267 @@
+//! The module: one domain of one provider, with its links.
+
+mod connect;
+mod frames;
+mod lanes;
+mod link;
+mod progress;
+mod rma;
+mod window;
+
+use std::collections::VecDeque;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rankwire_ptl::{
+    Arm, Counter, Error, HEADER_LEN, Header, MemoryDomain, Module, Peer, PeerId, PeerMap, Profile, Sent,
+    Sink, Site, Token, Turn, Values,
+};
+use serde::{Deserialize, Serialize};
+pub use window::Tag;
+
+use self::lanes::Lanes;
+use self::link::Link;
+use self::progress::Pace;
+use self::rma::Rma;
+use self::window::Prefix;
+use crate::ofi::{Domain, Endpoint, Listener};
+use crate::provider::Provider;
+use crate::side::Lobby;
+use crate::{MAX_PAYLOAD, NAME};
+
+/// The longest message that a provider is asked to carry.
+pub const MAX_MESSAGE: usize = Prefix::LEN + HEADER_LEN + MAX_PAYLOAD;
+
+/// What peers send to, or dial.
+enum Port {
+    Shared(Endpoint),
+    Listener(Listener),
+}
+
+impl Port {
+    #[inline]
+    fn shared(&self) -> Option<&Endpoint> {
+        match self {
+            Self::Shared(endpoint) => Some(endpoint),
+            Self::Listener(_) => None,
+        }
+    }
+}
+
+/// What a module publishes. The name of its endpoint travels on the side channel.
+#[derive(Serialize, Deserialize)]
+struct Address {
+    side: SocketAddr,
+    provider: String,
+    connected: bool,
+}
+
+impl Address {
+    fn kind(&self) -> String {
+        format!("{} with {} endpoints", self.provider, if self.connected { "msg" } else { "rdm" })
+    }
+}
+
+/// What the next turn tells the sink.
+enum Report {
+    Failed(PeerId, Error),
+    Returned(Token, Result<(), Error>),
+}
+
+/// Sizes that follow from the settings and the provider's limits.
+struct Limits {
+    /// The sends and pieces in flight, beyond the one that every link may have.
+    sends: usize,
+    /// The receives posted to each endpoint.
+    receives: usize,
+    timeout: Duration,
+}
+
+#[derive(Default)]
+struct Counts {
+    frames_sent: u64,
+    frames_injected: u64,
+    frames_backlogged: u64,
+    frames_received: u64,
+    frames_reordered: u64,
+    strays: u64,
+    error_completions: u64,
+    rma_bytes: u64,
+}
+
+/// The order of the fields is the order of closing: endpoints, then memory, then the domain.
+pub struct Transport {
+    links: PeerMap<Link>,
+    port: Port,
+    rma: Rma,
+    lanes: Lanes,
+    domain: Domain,
+    lobby: Lobby,
+    profile: Profile,
+    address: Address,
+    limits: Limits,
+    /// The links that may have work.
+    active: Vec<PeerId>,
+    /// The lanes that all links' sends and pieces hold.
+    sending: usize,
+    /// Receive lanes that are to be posted. That waits for the next turn, so that a reply leaves first.
+    unposted: Vec<usize>,
+    /// Where a message is put together for injection, which takes this many bytes.
+    scratch: Box<[u8]>,
+    reports: VecDeque<Report>,
+    pace: Pace,
+    counts: Counts,
+}
+
+impl Transport {
+    pub fn open(provider: Provider, values: &Values, site: &Site) -> Result<Self, Error> {
+        let ip = match (values.text("interface"), provider.info.ip()) {
+            _ if site.one_host || provider.is_local() => Ipv4Addr::LOCALHOST.into(),
+            ("", Some(ip)) if ip.is_ipv4() && !ip.is_unspecified() => ip,
+            (name, _) => Lobby::interface(name)?,
+        };
+        let Provider { info, name, domain, hardware } = provider;
+        let (connected, peers, lanes) = (info.is_connected(), site.job_size as usize, values.number("lanes"));
+        let limits = Limits {
+            sends: lanes.min(info.tx().size).max(1),
+            receives: (if connected { lanes / 4 } else { lanes }).min(info.rx().size).max(1),
+            timeout: values.duration("timeout").max(Duration::from_secs(1)),
+        };
+        let lobby = Lobby::open(ip, site, limits.timeout)
+            .map_err(|cause| Error::during(format_args!("cannot listen on {ip}"), cause))?;
+        let mut profile = Profile::new(NAME, format!("{name} on {domain}"), if hardware { 80 } else { 10 });
+        (profile.eager_limit, profile.frag_size) = (values.number("eager_limit"), MAX_PAYLOAD);
+        let scratch = vec![0; info.tx().inject_size.min(MAX_MESSAGE)].into();
+        // Closing its endpoint ends a link's operations, and so does an adapter whose peer is gone.
+        let rma = Rma::new(&info, values, connected || hardware && !name.ends_with("ofi_rxd"));
+        let completions = limits.sends + peers + limits.receives * if connected { peers } else { 1 };
+        let domain = Domain::open(info, peers, completions.clamp(1024, 16384))?;
+        let port = if connected {
+            Port::Listener(Listener::open(&domain)?)
+        } else {
+            Port::Shared(Endpoint::open(&domain, None)?)
+        };
+        let mut transport = Self {
+            address: Address { side: lobby.address, provider: name, connected },
+            links: PeerMap::default(),
+            port,
+            rma,
+            lanes: Lanes::default(),
+            domain,
+            lobby,
+            profile,
+            limits,
+            active: Vec::new(),
+            sending: 0,
+            unposted: Vec::new(),
+            scratch,
+            reports: VecDeque::new(),
+            pace: Pace::default(),
+            counts: Counts::default(),
+        };
+        if !connected {
+            transport.stock(None)?;
+        }
+        Ok(transport)
+    }
+
+    /// Where to dial `peer`.
+    fn locate(&self, peer: &Peer) -> Result<SocketAddr, Error> {
+        let theirs = peer.addresses_of(NAME).next().ok_or_else(|| Error::new("it has no fabric module"))?;
+        let theirs: Address =
+            postcard::from_bytes(theirs).map_err(|_| Error::new("its fabric address is malformed"))?;
+        let (ours, kind) = (self.address.kind(), theirs.kind());
+        if kind != ours {
+            return Err(Error::new(format!(
+                "it uses {kind:?} and this rank {ours:?}; set fabric.provider and fabric.endpoint alike on both"
+            )));
+        }
+        if !peer.same_host && [&theirs, &self.address].iter().any(|address| address.side.ip().is_loopback()) {
+            return Err(Error::new(format!(
+                "{} does not reach from one host to the other; choose another fabric.provider or fabric.domain",
+                self.profile.resource
+            )));
+        }
+        Ok(theirs.side)
+    }
+}
+
+/// Puts a link on the list of those with work.
+#[inline]
+fn enlist(active: &mut Vec<PeerId>, link: &mut Link) {
+    if !std::mem::replace(&mut link.listed, true) {
+        active.push(link.peer.id);
+    }
+}
+
+// SAFETY: frames are copied, so the only loans are those of transfers, for which see `rma`.
+unsafe impl Module for Transport {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn address(&self) -> Vec<u8> {
+        postcard::to_stdvec(&self.address).expect("an address can be encoded")
+    }
+
+    fn reaches(&self, peer: &Peer) -> Result<(), Error> {
+        self.locate(peer).map(drop)
+    }
+
+    fn connect(&mut self, peer: &Arc<Peer>) {
+        self.want(peer);
+    }
+
+    fn disconnect(&mut self, peer: PeerId) {
+        self.reports.retain(|report| !matches!(report, Report::Failed(failed, _) if *failed == peer));
+        self.lobby.forget(peer);
+        self.remove(peer, &Error::new("the link was closed"));
+    }
+
+    fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8], _hold: bool) -> Sent {
+        self.send_frame(peer, header, payload)
+    }
+
+    fn poll(&mut self, sink: &mut dyn Sink, ready: bool) -> Turn {
+        self.turn(sink, ready)
+    }
+
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.lobby.epoll.0.as_fd()
+    }
+
+    fn arm(&mut self) -> Arm {
+        self.prepare_sleep()
+    }
+
+    fn disarm(&mut self) {
+        self.end_sleep();
+    }
+
+    fn domain(&mut self) -> Option<&mut dyn MemoryDomain> {
+        if self.rma.is_enabled() { Some(self) } else { None }
+    }
+
+    fn describe(&self, peer: PeerId) -> Option<String> {
+        let endpoint = if self.address.connected { "msg" } else { "rdm" };
+        self.links.get(peer).map(|_| format!("{endpoint}, {}", self.rma.describe()))
+    }
+
+    fn counters(&self) -> Vec<Counter> {
+        let counts = &self.counts;
+        let figures = [
+            ("frames_sent", counts.frames_sent),
+            ("frames_injected", counts.frames_injected),
+            ("frames_backlogged", counts.frames_backlogged),
+            ("frames_received", counts.frames_received),
+            ("frames_reordered", counts.frames_reordered),
+            ("stray_messages", counts.strays),
+            ("error_completions", counts.error_completions),
+            ("rma_bytes", counts.rma_bytes),
+            ("lanes_allocated", self.lanes.count() as u64),
+        ];
+        figures.map(|(name, value)| Counter::new(name, value)).into()
+    }
+}
