@@ -5,6 +5,7 @@ use std::mem::{MaybeUninit, zeroed};
 use std::os::fd::BorrowedFd;
 use std::ptr::null_mut;
 
+use rankwire_ptl::Clock;
 use rdma_sys::*;
 
 use super::device::Device;
@@ -114,36 +115,30 @@ impl CompletionQueue {
         }
     }
 
+    /// Each entry gets a poll of its own. Soft-RoCE skips an entry when a poll is ended after
+    /// `ibv_next_poll` found none, and other drivers keep their lock unless it is.
     fn poll_extended(&mut self, entries: &mut Vec<Entry>) -> io::Result<()> {
         let queue = self.as_ptr().cast::<ibv_cq_ex>();
-        // SAFETY: the queue is the extended kind. Only fields that it was made with are read, only of
-        // completions that worked, and only between a start that succeeded and its end.
-        let status = unsafe {
-            let mut status = ibv_start_poll(queue, &mut zeroed());
-            if status == 0 {
-                for left in (0..BATCH).rev() {
-                    let mut entry =
-                        Entry { id: (*queue).wr_id, status: (*queue).status, len: 0, stamp: None };
-                    if entry.status == 0 {
-                        entry.len = ibv_wc_read_byte_len(queue) as usize;
-                        entry.stamp = Some(self.clock.as_mut().map_or_else(Stamp::software, |clock| Stamp {
-                            nanos: clock.nanos(ibv_wc_read_completion_ts(queue)),
-                            clock: rankwire_ptl::Clock::Device,
-                        }));
-                    }
-                    entries.push(entry);
-                    if left == 0 {
-                        break;
-                    }
-                    status = ibv_next_poll(queue);
-                    if status != 0 {
-                        break;
-                    }
+        for _ in 0..BATCH {
+            // SAFETY: the queue is the extended kind. Only fields that it was made with are read, only
+            // of a completion that worked, and only between a start that succeeded and its end.
+            unsafe {
+                match ibv_start_poll(queue, &mut zeroed()) {
+                    libc::ENOENT => break,
+                    status => check(status)?,
+                }
+                let mut entry = Entry { id: (*queue).wr_id, status: (*queue).status, len: 0, stamp: None };
+                if entry.status == ibv_wc_status::IBV_WC_SUCCESS {
+                    entry.len = ibv_wc_read_byte_len(queue) as usize;
+                    entry.stamp = Some(self.clock.as_mut().map_or_else(Stamp::software, |clock| Stamp {
+                        nanos: clock.nanos(ibv_wc_read_completion_ts(queue)),
+                        clock: Clock::Device,
+                    }));
                 }
                 ibv_end_poll(queue);
+                entries.push(entry);
             }
-            status
-        };
-        if status == libc::ENOENT { Ok(()) } else { check(status) }
+        }
+        Ok(())
     }
 }
