@@ -60,7 +60,7 @@ pub struct Remote {
 }
 
 /// An endpoint that is bound to its domain's queues. Closing it ends all of its operations.
-pub struct Endpoint(Fid<sys::fid_ep>);
+pub struct Endpoint(pub(super) Fid<sys::fid_ep>);
 
 impl Endpoint {
     /// Opens an endpoint, for a connection request or else as the domain has it.

@@ -13,6 +13,7 @@ mod endpoint;
 mod info;
 mod library;
 mod queue;
+mod tenancy;
 
 #[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks)]
 pub mod sys {
@@ -21,20 +22,30 @@ pub mod sys {
 
 use std::ffi::c_void;
 use std::ptr::{NonNull, null_mut};
+use std::sync::Arc;
 
 pub use domain::{Domain, Registration, random};
 pub use endpoint::{Buffer, Endpoint, Listener, Remote, Route};
 pub use info::{Hints, Info};
 pub use queue::{Completion, Event};
 use rankwire_ptl::Error;
+pub use tenancy::Tenancy;
 
 /// Turns a negative return code into an error that names the function.
 fn check(function: &str, code: i32) -> Result<(), Error> {
     if code < 0 { Err(Error::during(function, library::explain(-code))) } else { Ok(()) }
 }
 
+/// Closes an object when it is dropped.
+struct Closer(*mut sys::fid);
+
+// SAFETY: it is used only when dropped, by whichever thread holds the last reference.
+unsafe impl Send for Closer {}
+// SAFETY: a shared reference can do nothing.
+unsafe impl Sync for Closer {}
+
 /// An open object, closed when dropped. Its owner drops it before the object that it came from.
-struct Fid<T>(NonNull<T>);
+struct Fid<T>(NonNull<T>, Arc<Closer>);
 
 // SAFETY: domains are opened with `FI_THREAD_DOMAIN`, which allows any thread, one at a time.
 unsafe impl<T> Send for Fid<T> {}
@@ -44,7 +55,8 @@ impl<T> Fid<T> {
     fn open(function: &str, open: impl FnOnce(*mut *mut T) -> i32) -> Result<Self, Error> {
         let mut object = null_mut();
         check(function, open(&mut object))?;
-        NonNull::new(object).map(Self).ok_or_else(|| Error::during(function, "no object came back"))
+        let object = NonNull::new(object).ok_or_else(|| Error::during(function, "no object came back"))?;
+        Ok(Self(object, Arc::new(Closer(object.as_ptr().cast()))))
     }
 
     fn raw(&self) -> *mut T {
@@ -68,9 +80,9 @@ impl<T> Fid<T> {
     }
 }
 
-impl<T> Drop for Fid<T> {
+impl Drop for Closer {
     fn drop(&mut self) {
         // SAFETY: the object is open, and is not used again.
-        unsafe { call!(self.fid(), ops.close()) };
+        unsafe { call!(self.0, ops.close()) };
     }
 }

@@ -7,6 +7,7 @@ use std::ptr::{NonNull, null_mut};
 use rankwire_ptl::{Error, PeerId};
 
 use super::MAX_MESSAGE;
+use super::window::Prefix;
 use crate::ofi::{Buffer, Domain, Registration, sys};
 
 /// What a lane is doing.
@@ -50,8 +51,14 @@ unsafe impl Send for Lane {}
 impl Drop for Lane {
     fn drop(&mut self) {
         self.registration = None;
-        // SAFETY: it was allocated with its type's layout, and every endpoint is closed by now.
-        drop(unsafe { Box::from_raw(self.memory.as_ptr()) });
+        // SAFETY: it was allocated with its type's layout, and no endpoint gets another turn.
+        unsafe {
+            // A peer on the `shm` provider may still copy from here. With no tag, it drops what it gets.
+            (&raw mut (*self.memory.as_ptr()).bytes)
+                .cast::<[u8; Prefix::LEN]>()
+                .write_volatile([0; Prefix::LEN]);
+            drop(Box::from_raw(self.memory.as_ptr()));
+        }
     }
 }
 

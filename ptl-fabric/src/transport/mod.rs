@@ -26,7 +26,7 @@ use self::link::Link;
 use self::progress::Pace;
 use self::rma::Rma;
 use self::window::Prefix;
-use crate::ofi::{Domain, Endpoint, Listener};
+use crate::ofi::{Domain, Endpoint, Listener, Tenancy};
 use crate::provider::Provider;
 use crate::side::Lobby;
 use crate::{MAX_PAYLOAD, NAME};
@@ -98,6 +98,7 @@ pub struct Transport {
     rma: Rma,
     lanes: Lanes,
     domain: Domain,
+    _tenancy: Option<Tenancy>,
     lobby: Lobby,
     profile: Profile,
     address: Address,
@@ -144,6 +145,7 @@ impl Transport {
             Port::Shared(Endpoint::open(&domain, None)?)
         };
         let mut transport = Self {
+            _tenancy: port.shared().filter(|_| name == "shm").map(|endpoint| Tenancy::new(endpoint, &domain)),
             address: Address { side: lobby.address, provider: name, connected },
             links: PeerMap::default(),
             port,
