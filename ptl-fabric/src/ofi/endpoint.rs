@@ -63,9 +63,9 @@ pub struct Remote {
 pub struct Endpoint(pub(super) Fid<sys::fid_ep>);
 
 impl Endpoint {
-    /// Opens an endpoint, for a connection request or else as the domain has it.
-    pub fn open(domain: &Domain, request: Option<&Info>) -> Result<Self, Error> {
-        let info = request.unwrap_or(&domain.info).raw();
+    /// Opens an endpoint from the domain's own info, or from that of a connection request.
+    pub fn open(domain: &Domain, info: &Info) -> Result<Self, Error> {
+        let info = info.raw();
         // SAFETY: the domain is open, and the info is its provider's.
         let fid = Fid::open("fi_endpoint", |out| unsafe {
             call!(domain.domain.raw(), ops.endpoint(info, out, null_mut()))
@@ -88,14 +88,13 @@ impl Endpoint {
         self.0.raw().addr()
     }
 
-    /// Dials the listener with this name, and sends `data` along.
-    pub fn connect(&self, name: &[u8], data: &[u8]) -> Result<(), Error> {
-        let name = padded(name)?;
+    /// Opens an endpoint that dials the listener with this name, and sends `data` along.
+    pub fn connect(domain: &Domain, name: &[u8], data: &[u8]) -> Result<Self, Error> {
+        let info = domain.info.towards(name)?;
+        let (endpoint, name) = (Self::open(domain, &info)?, info.general().dest_addr);
         // SAFETY: the name's buffer is longer than one in any format, and `data` has that length.
-        let code = unsafe {
-            call!(self.0.raw(), cm.connect(name.as_ptr().cast(), data.as_ptr().cast(), data.len()))
-        };
-        check("fi_connect", code)
+        let code = unsafe { call!(endpoint.0.raw(), cm.connect(name, data.as_ptr().cast(), data.len())) };
+        check("fi_connect", code).map(|()| endpoint)
     }
 
     /// Accepts the request that it was opened for.

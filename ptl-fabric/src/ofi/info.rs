@@ -6,6 +6,7 @@ use std::ptr::{NonNull, null, null_mut};
 
 use rankwire_ptl::Error;
 
+use super::endpoint::padded;
 use super::library::{self, Library, text};
 use super::{check, sys};
 
@@ -77,6 +78,21 @@ impl Info {
                 (*raw.fabric_attr).prov_name = libc::strdup(name.as_ptr());
             }
             Ok(info)
+        }
+    }
+
+    /// A copy that leads to the listener with this name. Some providers need it to open an endpoint.
+    pub(super) fn towards(&self, name: &[u8]) -> Result<Self, Error> {
+        let padded = padded(name)?;
+        // SAFETY: the copy owns its address, which `fi_freeinfo` frees as it does the one it replaces.
+        unsafe {
+            let copy = Self::adopt((self.1.dupinfo)(self.raw()))?;
+            let address = libc::malloc(size_of_val(&padded));
+            let address = NonNull::new(address).ok_or_else(|| Error::new("out of memory"))?;
+            address.cast().write(padded);
+            libc::free(std::mem::replace(&mut (*copy.raw()).dest_addr, address.as_ptr()));
+            (*copy.raw()).dest_addrlen = name.len();
+            Ok(copy)
         }
     }
 

@@ -126,8 +126,8 @@ impl Transport {
         if self.port.shared().is_some() {
             link.address = Some(self.domain.resolve(name)?);
         } else if dialled {
-            let endpoint = link.endpoint.insert(Endpoint::open(&self.domain, None)?);
-            endpoint.connect(name, &Prefix { tag, ..Prefix::default() }.encode())?;
+            let ticket = Prefix { tag, ..Prefix::default() }.encode();
+            link.endpoint = Some(Endpoint::connect(&self.domain, name, &ticket)?);
             self.stock(Some(id))?;
         }
         self.raise(id, sink);
@@ -186,7 +186,7 @@ impl Transport {
         };
         let id = link.peer.id;
         let accepted =
-            Endpoint::open(&self.domain, Some(&request)).and_then(|new| link.endpoint.insert(new).accept());
+            Endpoint::open(&self.domain, &request).and_then(|new| link.endpoint.insert(new).accept());
         if let (Err(cause), Some(link)) =
             (accepted.and_then(|()| self.stock(Some(id))), self.links.get_mut(id))
         {

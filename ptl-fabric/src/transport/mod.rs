@@ -142,7 +142,7 @@ impl Transport {
         let port = if connected {
             Port::Listener(Listener::open(&domain)?)
         } else {
-            Port::Shared(Endpoint::open(&domain, None)?)
+            Port::Shared(Endpoint::open(&domain, &domain.info)?)
         };
         let mut transport = Self {
             _tenancy: port.shared().filter(|_| name == "shm").map(|endpoint| Tenancy::new(endpoint, &domain)),

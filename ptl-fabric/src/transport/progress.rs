@@ -32,6 +32,16 @@ pub struct Pace {
     armed: bool,
 }
 
+impl Drop for Transport {
+    fn drop(&mut self) {
+        // `ofi_rxm` can crash when it is closed with a step of its own protocols still to take.
+        let mut drained = 0;
+        while drained < DRAIN_LIMIT {
+            drained += if self.domain.completions.next().is_some() { 1 } else { DRAIN_LIMIT / DRAIN_TURNS };
+        }
+    }
+}
+
 impl Transport {
     #[inline]
     pub(super) fn turn(&mut self, sink: &mut dyn Sink, ready: bool) -> Turn {

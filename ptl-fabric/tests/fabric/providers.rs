@@ -28,3 +28,18 @@ conformance_suite!(
     udp_rxd,
     on("udp;ofi_rxd", "rdm")
 );
+
+fn on_soft_roce(provider: &str, endpoint: &str, domain: &str) -> Setup {
+    on(provider, endpoint).set("domain", domain).set("lanes", "16").across_hosts()
+}
+
+conformance_suite!(
+    #[ignore = "needs a Soft-RoCE device"]
+    verbs_msg,
+    on_soft_roce("verbs", "msg", "rxe0")
+);
+conformance_suite!(
+    #[ignore = "needs a Soft-RoCE device"]
+    verbs_rxm,
+    on_soft_roce("verbs;ofi_rxm", "rdm", "rxe0")
+);
