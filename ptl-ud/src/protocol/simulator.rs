@@ -10,6 +10,8 @@ use rankwire_ptl::{Error, Header, PeerId, Placement, Sink, Token};
 use super::*;
 
 type Frame = (Header, Vec<u8>);
+/// A datagram's arrival, order of sending, receiver and bytes.
+type InTransit = (Instant, u64, usize, Vec<u8>);
 
 const LATENCY: Duration = Duration::from_micros(20);
 const ETHERNET: Limits = Limits { mtu: 1472, segments: MAX_SEGMENTS, bytes: 1 << 20 };
@@ -87,8 +89,7 @@ struct Network {
     start: Instant,
     now: Instant,
     ends: [End; 2],
-    /// Arrival, order of sending, receiver and bytes.
-    wire: BinaryHeap<Reverse<(Instant, u64, usize, Vec<u8>)>>,
+    wire: BinaryHeap<Reverse<InTransit>>,
     sent: u64,
     lost: u64,
 }
