@@ -1,0 +1,124 @@
+//! The program's memory, as a message's source or destination.
+
+use std::sync::Arc;
+
+/// Maps the bytes of a message to memory that is not contiguous.
+///
+/// Both functions take any offset into the packed message, in any order. They run inside the
+/// engine, so they call no user code.
+pub trait Layout: Send + Sync {
+    /// Fills `out` with the packed bytes from `offset` on.
+    ///
+    /// # Safety
+    /// `base` is valid for reads of all that the layout covers, and the range is within the message.
+    unsafe fn pack(&self, base: *const u8, offset: usize, out: &mut [u8]);
+
+    /// Stores `bytes` as the packed bytes from `offset` on.
+    ///
+    /// # Safety
+    /// `base` is valid for writes of all that the layout covers, and the range is within the message.
+    unsafe fn unpack(&self, base: *mut u8, offset: usize, bytes: &[u8]);
+}
+
+/// Memory that a send reads or a receive writes. Making one is safe; using it is not.
+#[derive(Clone)]
+pub struct Buffer {
+    /// The first byte, or the layout's base. It may be null when `len` is 0.
+    pub ptr: *mut u8,
+    /// The length of the packed bytes.
+    pub len: usize,
+    /// `None` for contiguous memory.
+    pub layout: Option<Arc<dyn Layout>>,
+}
+
+// SAFETY: whoever starts an operation lends the memory to it, whichever thread then drives it.
+unsafe impl Send for Buffer {}
+// SAFETY: a shared buffer gives out only its address.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// No bytes.
+    pub const EMPTY: Self = Self { ptr: std::ptr::null_mut(), len: 0, layout: None };
+
+    /// `len` bytes at `ptr`.
+    #[inline]
+    pub fn contiguous(ptr: *mut u8, len: usize) -> Self {
+        Self { ptr, len, layout: None }
+    }
+
+    /// A slice, to be sent and never written.
+    #[inline]
+    pub fn of(bytes: &[u8]) -> Self {
+        Self::contiguous(bytes.as_ptr().cast_mut(), bytes.len())
+    }
+
+    /// A slice, to be received into.
+    #[inline]
+    pub fn of_mut(bytes: &mut [u8]) -> Self {
+        Self::contiguous(bytes.as_mut_ptr(), bytes.len())
+    }
+
+    /// # Safety
+    /// The buffer is contiguous, holds the range, and is readable and unchanged for `'a`.
+    #[inline]
+    pub(crate) unsafe fn slice<'a>(&self, offset: usize, len: usize) -> &'a [u8] {
+        // SAFETY: the caller's promise; the pointer can be null only with no bytes.
+        if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.ptr.add(offset), len) } }
+    }
+
+    /// Appends `len` packed bytes, from `offset` on, to `out`.
+    ///
+    /// # Safety
+    /// The buffer is readable, and holds the range.
+    pub unsafe fn append_to(&self, offset: usize, len: usize, out: &mut Vec<u8>) {
+        match &self.layout {
+            // SAFETY: the caller's promise.
+            None => out.extend_from_slice(unsafe { self.slice(offset, len) }),
+            Some(layout) => {
+                let start = out.len();
+                out.resize(start + len, 0);
+                // SAFETY: the caller's promise.
+                unsafe { layout.pack(self.ptr, offset, &mut out[start..]) }
+            }
+        }
+    }
+
+    /// Stores `bytes` as the packed bytes from `offset` on.
+    ///
+    /// # Safety
+    /// The buffer is writable, and holds the range.
+    #[inline]
+    pub unsafe fn write(&self, offset: usize, bytes: &[u8]) {
+        // SAFETY: the caller's promise. `copy` allows the overlap that a C program's send to itself
+        // can have.
+        unsafe {
+            match (&self.layout, bytes.len()) {
+                (_, 0) => {}
+                (None, 8) => std::ptr::copy(bytes.as_ptr(), self.ptr.add(offset), 8),
+                (None, len) => std::ptr::copy(bytes.as_ptr(), self.ptr.add(offset), len),
+                (Some(layout), _) => layout.unpack(self.ptr, offset, bytes),
+            }
+        }
+    }
+
+    /// Copies the first `len` packed bytes to `target`, with no full-size temporary.
+    ///
+    /// # Safety
+    /// This buffer is readable, `target` is writable, and both hold `len` bytes.
+    pub unsafe fn copy_to(&self, target: &Self, len: usize) {
+        const STEP: usize = 32 << 10;
+        if self.layout.is_none() {
+            // SAFETY: the caller's promise.
+            return unsafe { target.write(0, self.slice(0, len)) };
+        }
+        let mut piece = Vec::new();
+        for offset in (0..len).step_by(STEP) {
+            piece.clear();
+            // SAFETY: the caller's promise, for a part of the range.
+            unsafe {
+                self.append_to(offset, STEP.min(len - offset), &mut piece);
+                target.write(offset, &piece);
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Bounds what a receiver holds unasked.
+//!
+//! Half of the budget is given out as *shares*: a peer sends whole messages only while it has credit
+//! from its share, and gets the credit back as they are received. The other half is the *reserve*,
+//! from which the receiver fetches the messages of senders that ran out.
+
+use crate::frame::Breach;
+
+/// Credit is counted in units of this many bytes.
+const UNIT: usize = 64;
+/// What a message costs beyond its bytes, in units.
+const OVERHEAD: u32 = 2;
+/// Every peer's share at first. Both ends assume it, so it is part of the wire protocol.
+const FIRST_SHARE: u32 = units(16 << 10);
+/// In a large job a busy peer's share still grows to this, while the budget lasts.
+const FAIR_SHARE: u32 = units(256 << 10);
+const LARGEST_SHARE: u32 = units(4 << 20);
+/// What a message in the reserve costs beyond its bytes.
+const RESERVE_OVERHEAD: usize = 512;
+
+const fn units(bytes: usize) -> u32 {
+    let units = bytes / UNIT;
+    if units > 1 << 28 { 1 << 28 } else { units as u32 }
+}
+
+/// What a whole message of `len` bytes costs its sender.
+#[inline]
+pub(crate) fn cost(len: usize) -> u32 {
+    units(len + (UNIT - 1)) + OVERHEAD
+}
+
+/// What a waiting message takes up.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum Charge {
+    #[default]
+    Nothing,
+    Share(u32),
+    Reserve(usize),
+}
+
+/// The credit between this rank and one peer, in both directions.
+pub(crate) struct Account {
+    /// What we may spend.
+    pub available: u32,
+    /// What we are yet to give back.
+    pub owed: u32,
+    /// What the peer may spend, as far as we have seen.
+    granted: u32,
+    share: u32,
+}
+
+impl Default for Account {
+    fn default() -> Self {
+        Self { available: FIRST_SHARE, owed: 0, granted: FIRST_SHARE, share: FIRST_SHARE }
+    }
+}
+
+impl Account {
+    /// A frame left that cost `cost`, and carried all that we owed.
+    #[inline]
+    pub fn sent(&mut self, cost: u32) {
+        self.available -= cost;
+        self.granted += std::mem::take(&mut self.owed);
+    }
+
+    /// A frame arrived that cost `cost`, and carried `credit`.
+    #[inline]
+    pub fn received(&mut self, cost: u32, credit: u32) -> Result<(), Breach> {
+        self.available = self.available.saturating_add(credit);
+        self.granted = self.granted.checked_sub(cost).ok_or("it sent more than its credit allows")?;
+        Ok(())
+    }
+
+    /// A message was received. Returns whether what we owe now deserves a frame of its own.
+    #[inline]
+    pub fn release(&mut self, cost: u32) -> bool {
+        self.owed += cost;
+        self.owed >= self.share / 2
+    }
+}
+
+/// What is left of the budget.
+pub(crate) struct Budget {
+    unshared: u32,
+    largest_share: u32,
+    reserve: usize,
+}
+
+impl Budget {
+    pub fn new(bytes: usize, job_size: u32) -> Self {
+        let unshared = units(bytes / 2);
+        let largest_share = (unshared / job_size.saturating_sub(1).max(1)).clamp(FAIR_SHARE, LARGEST_SHARE);
+        Self { unshared, largest_share, reserve: bytes / 2 }
+    }
+
+    /// Raises the share of a peer that had no credit for `len` bytes.
+    pub fn raise(&mut self, account: &mut Account, len: usize) {
+        let wanted = (2 * account.share).max(4 * cost(len)).min(self.largest_share);
+        let more = wanted.saturating_sub(account.share).min(self.unshared);
+        self.unshared -= more;
+        account.share += more;
+        account.owed += more;
+    }
+
+    /// Takes back the share of a peer that is forgotten.
+    pub fn close(&mut self, account: &Account) {
+        self.unshared += account.share - FIRST_SHARE;
+    }
+
+    /// Takes room for a message of `len` bytes from the reserve.
+    pub fn reserve(&mut self, len: usize) -> Option<Charge> {
+        let bytes = len.checked_add(RESERVE_OVERHEAD)?;
+        self.reserve = self.reserve.checked_sub(bytes)?;
+        Some(Charge::Reserve(bytes))
+    }
+
+    pub fn unreserve(&mut self, bytes: usize) {
+        self.reserve += bytes;
+    }
+}

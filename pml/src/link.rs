@@ -1,0 +1,110 @@
+//! Choosing the modules that link us to a peer.
+//!
+//! All modules of the best priority that reach the peer dial at once. The first link up becomes the
+//! primary, and the others are rails for fragments. If none comes up, the next priority is tried.
+
+use rankwire_ptl::{Error, PeerId, Profile};
+
+use crate::Pml;
+use crate::ledger::Ledger;
+use crate::remote::members;
+
+/// How a module is named in a cause.
+pub(crate) fn label(profile: &Profile) -> String {
+    if profile.resource.is_empty() || profile.resource == profile.component {
+        profile.component.to_owned()
+    } else {
+        format!("{} on {}", profile.component, profile.resource)
+    }
+}
+
+impl Pml {
+    /// Starts a link to `peer` now, rather than at the first send.
+    pub fn connect(&mut self, peer: PeerId) {
+        self.ledger.remote(peer).wanted = true;
+        self.ledger.attend(peer);
+        self.serve();
+    }
+
+    /// The peer's primary module. If it has none, this dials where that is due.
+    pub(crate) fn route(&mut self, peer: PeerId) -> Option<usize> {
+        let remote = self.ledger.remote(peer);
+        if remote.primary.is_none() {
+            remote.primary = members(remote.up).max_by_key(|&module| self.modules[module].profile().priority);
+            match remote.primary {
+                Some(module) if !remote.parting.begun() => {
+                    remote.direct = self.modules[module].profile().eager_limit + 1;
+                }
+                None if remote.wanted && remote.dialling == 0 => {
+                    if let Err(cause) = self.dial(peer) {
+                        self.ledger.lose(peer, cause);
+                    }
+                    return None;
+                }
+                _ => {}
+            }
+        }
+        remote.primary
+    }
+
+    fn dial(&mut self, peer: PeerId) -> Result<(), Error> {
+        let known = self.directory.peer(peer)?;
+        let remote = self.ledger.remote(peer);
+        while remote.dialling == 0 {
+            let priorities = self.modules.iter().map(|module| module.profile().priority);
+            let Some(best) =
+                priorities.filter(|&priority| remote.tried.is_none_or(|tried| priority < tried)).max()
+            else {
+                let causes = std::mem::take(&mut remote.causes);
+                return Err(Error::new(if causes.is_empty() {
+                    "no transport is open".into()
+                } else {
+                    causes.join("; ")
+                }));
+            };
+            remote.tried = Some(best);
+            for (index, module) in self.modules.iter_mut().enumerate() {
+                if module.profile().priority == best {
+                    match module.reaches(&known) {
+                        Ok(()) => {
+                            module.connect(&known);
+                            remote.dialling |= 1 << index;
+                        }
+                        Err(cause) => remote.causes.push(format!("{}: {cause}", self.labels[index])),
+                    }
+                }
+            }
+        }
+        self.pending = true;
+        Ok(())
+    }
+}
+
+impl Ledger {
+    pub fn on_up(&mut self, peer: PeerId, module: usize) {
+        let remote = self.remote(peer);
+        remote.up |= 1 << module;
+        remote.dialling &= !(1 << module);
+        self.attend(peer);
+    }
+
+    pub fn on_failed(&mut self, peer: PeerId, module: usize, cause: Error) {
+        let Some(remote) = self.remotes.get_mut(peer) else { return };
+        let bit = 1 << module;
+        let was_primary = remote.primary == Some(module);
+        if remote.used & bit != 0 || (was_primary && remote.frames_sent != 0) {
+            return self.lose(peer, cause);
+        }
+        // Nothing was lost with it, so that another link will do.
+        if was_primary {
+            remote.primary = None;
+            remote.direct = 0;
+        }
+        if (remote.up | remote.dialling) & bit != 0 && remote.wanted && remote.frames_sent == 0 {
+            remote.causes.push(cause.to_string());
+        }
+        remote.up &= !bit;
+        remote.dialling &= !bit;
+        self.attend(peer);
+    }
+}

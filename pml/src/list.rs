@@ -1,0 +1,128 @@
+//! Doubly linked lists of table slots, for removal in constant time.
+
+use std::collections::hash_map::Entry;
+
+use rustc_hash::FxHashMap;
+
+use crate::Envelope;
+
+const END: u32 = u32::MAX;
+
+/// How far a queue is searched in order before it is indexed.
+pub(crate) const SCAN: usize = 8;
+
+/// The neighbours of each slot. A slot is in at most one of the lists that share these.
+#[derive(Default)]
+pub(crate) struct Links(Vec<Link>);
+
+#[derive(Clone, Copy, Default)]
+struct Link {
+    previous: u32,
+    next: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct List {
+    head: u32,
+    tail: u32,
+}
+
+impl Default for List {
+    fn default() -> Self {
+        Self { head: END, tail: END }
+    }
+}
+
+impl List {
+    #[inline]
+    pub fn head(&self) -> Option<u32> {
+        (self.head != END).then_some(self.head)
+    }
+
+    pub fn iter<'a>(&self, links: &'a Links) -> impl Iterator<Item = u32> + use<'a> {
+        std::iter::successors(self.head(), |&slot| {
+            Some(links.0[slot as usize].next).filter(|&next| next != END)
+        })
+    }
+
+    #[inline]
+    pub fn push(&mut self, links: &mut Links, slot: u32) {
+        self.link(links, slot, self.tail, END);
+    }
+
+    /// Inserts `slot` before the first one that is `later`.
+    pub fn insert(&mut self, links: &mut Links, slot: u32, later: impl Fn(u32) -> bool) {
+        let next = self.iter(links).find(|&other| later(other));
+        match next {
+            Some(next) => self.link(links, slot, links.0[next as usize].previous, next),
+            None => self.push(links, slot),
+        }
+    }
+
+    #[inline]
+    fn link(&mut self, links: &mut Links, slot: u32, previous: u32, next: u32) {
+        *slot_in(&mut links.0, slot) = Link { previous, next };
+        *self.after(links, previous) = slot;
+        *self.before(links, next) = slot;
+    }
+
+    #[inline]
+    pub fn remove(&mut self, links: &mut Links, slot: u32) {
+        let Link { previous, next } = links.0[slot as usize];
+        *self.after(links, previous) = next;
+        *self.before(links, next) = previous;
+    }
+
+    #[inline]
+    fn after<'a>(&'a mut self, links: &'a mut Links, slot: u32) -> &'a mut u32 {
+        links.0.get_mut(slot as usize).map_or(&mut self.head, |link| &mut link.next)
+    }
+
+    #[inline]
+    fn before<'a>(&'a mut self, links: &'a mut Links, slot: u32) -> &'a mut u32 {
+        links.0.get_mut(slot as usize).map_or(&mut self.tail, |link| &mut link.previous)
+    }
+}
+
+/// The entry for `slot` in a table that grows to hold it.
+#[inline]
+pub(crate) fn slot_in<T: Default>(table: &mut Vec<T>, slot: u32) -> &mut T {
+    #[cold]
+    fn grow<T: Default>(table: &mut Vec<T>, slot: u32) {
+        table.resize_with(slot as usize + 1, T::default);
+    }
+    if slot as usize >= table.len() {
+        grow(table, slot);
+    }
+    &mut table[slot as usize]
+}
+
+/// One list for each pattern.
+#[derive(Default)]
+pub(crate) struct Index {
+    lists: FxHashMap<Envelope, List>,
+    links: Links,
+}
+
+impl Index {
+    pub fn head(&self, pattern: &Envelope) -> Option<u32> {
+        self.lists.get(pattern)?.head()
+    }
+
+    pub fn push(&mut self, pattern: Envelope, slot: u32) {
+        self.lists.entry(pattern).or_default().push(&mut self.links, slot);
+    }
+
+    pub fn insert(&mut self, pattern: Envelope, slot: u32, later: impl Fn(u32) -> bool) {
+        self.lists.entry(pattern).or_default().insert(&mut self.links, slot, later);
+    }
+
+    pub fn remove(&mut self, pattern: Envelope, slot: u32) {
+        if let Entry::Occupied(mut list) = self.lists.entry(pattern) {
+            list.get_mut().remove(&mut self.links, slot);
+            if list.get().head().is_none() {
+                list.remove();
+            }
+        }
+    }
+}

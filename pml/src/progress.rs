@@ -1,0 +1,204 @@
+//! Turns of the layer, and the requests that they complete.
+
+use std::task::Waker;
+
+use rankwire_ptl::{Arm, Error, PeerId};
+
+use crate::intake::Intake;
+use crate::request::{NOBODY, State};
+use crate::{Buffer, Envelope, Failure, Outcome, Pml, RequestId, Role};
+
+/// What the layer's owner has to act on.
+#[derive(Debug, Default)]
+pub struct News {
+    /// The wakers of requests that are done, to be woken outside the engine.
+    pub wakers: Vec<Waker>,
+    /// Peers that were lost, and why.
+    pub losses: Vec<(PeerId, Error)>,
+}
+
+impl Pml {
+    /// Takes one turn: polls each module, and sends what has become possible. Returns whether
+    /// anything moved.
+    ///
+    /// `ready` has a bit for each module whose descriptor was readable or whose deadline passed.
+    /// Modules may end their turn early once `awaited` is done.
+    #[inline]
+    pub fn progress(&mut self, ready: u64, awaited: Option<RequestId>) -> bool {
+        self.ledger.awaited = awaited.map_or(u32::MAX, RequestId::slot);
+        let (mut moved, mut pending) = (false, false);
+        for (index, (module, label)) in self.modules.iter_mut().zip(&self.labels).enumerate() {
+            let mut intake = Intake { ledger: &mut self.ledger, module: index, label };
+            let turn = module.poll(&mut intake, ready >> index & 1 != 0);
+            moved |= turn.moved;
+            pending |= turn.pending;
+        }
+        self.pending = pending;
+        self.held = false;
+        moved | self.serve_if_needed()
+    }
+
+    /// Sends what was held back, and ends the current burst. Every wait, test and probe begins so.
+    #[inline]
+    pub fn flush(&mut self) {
+        self.epoch += 1;
+        if self.held {
+            self.flush_modules();
+        }
+    }
+
+    #[inline(never)]
+    pub(crate) fn flush_modules(&mut self) {
+        self.held = false;
+        self.modules.iter_mut().for_each(|module| module.flush());
+    }
+
+    /// Whether something is under way that further turns would advance.
+    #[inline]
+    pub fn has_work(&self) -> bool {
+        self.pending || self.ledger.requests.incomplete != 0
+    }
+
+    /// Prepares the modules for a sleep on their descriptors, right after a turn that moved nothing.
+    /// Whatever the outcome, [`Pml::disarm`] comes before anything else that uses them.
+    pub fn arm(&mut self) -> Arm {
+        self.modules.iter_mut().fold(Arm::Sleep(None), |all, module| match (all, module.arm()) {
+            (Arm::Sleep(first), Arm::Sleep(second)) => Arm::Sleep(first.into_iter().chain(second).min()),
+            _ => Arm::Busy,
+        })
+    }
+
+    /// Ends what [`Pml::arm`] began.
+    pub fn disarm(&mut self) {
+        self.modules.iter_mut().for_each(|module| module.disarm());
+    }
+
+    /// Whether a request is done. `None` says that `id` names none.
+    #[inline]
+    pub fn is_done(&self, id: RequestId) -> Option<bool> {
+        self.ledger.requests.wanted(id).map(|request| request.state == State::Done)
+    }
+
+    /// Frees a request that is done, and says how it ended.
+    #[inline]
+    pub fn take(&mut self, id: RequestId) -> Option<Outcome> {
+        self.is_done(id)?.then(|| self.ledger.requests.take(id.slot()))
+    }
+
+    /// How a request that is done ended, leaving it to be taken.
+    pub fn outcome(&self, id: RequestId) -> Option<Outcome> {
+        let request = self.ledger.requests.wanted(id).filter(|request| request.state == State::Done)?;
+        Some(Outcome {
+            source: request.envelope.source,
+            tag: request.envelope.tag,
+            len: request.len,
+            cancelled: request.cancelled,
+            message: request.message,
+            failure: request.failure.clone(),
+        })
+    }
+
+    /// Sets or clears the waker that joins the [`News`] when a request is done. Returns the one that
+    /// is not kept, to be dropped outside the engine.
+    #[must_use]
+    pub fn watch(&mut self, id: RequestId, waker: Option<Waker>) -> Option<Waker> {
+        if self.is_done(id) != Some(false) {
+            return waker;
+        }
+        self.ledger.watched += usize::from(waker.is_some());
+        let old = std::mem::replace(&mut self.ledger.requests[id.slot()].waker, waker);
+        self.ledger.watched -= usize::from(old.is_some());
+        old
+    }
+
+    /// Whether any request has a waker.
+    pub fn is_watched(&self) -> bool {
+        self.ledger.watched != 0
+    }
+
+    /// A request that is done when [`Pml::fulfil`] says so.
+    pub fn promise(&mut self) -> RequestId {
+        let requests = &mut self.ledger.requests;
+        let slot = requests.open(Role::Promise, State::Dependent, NOBODY, Envelope::default(), Buffer::EMPTY);
+        requests.id(slot)
+    }
+
+    /// Ends a promise.
+    pub fn fulfil(&mut self, id: RequestId, failure: Option<Failure>) {
+        let ledger = &mut self.ledger;
+        if ledger
+            .requests
+            .get(id)
+            .is_some_and(|request| request.role == Role::Promise && request.state != State::Done)
+        {
+            ledger.requests[id.slot()].failure = failure.map(Box::new);
+            ledger.complete(id.slot());
+        }
+    }
+
+    /// Whether [`Pml::take_news`] has any.
+    #[inline]
+    pub fn has_news(&self) -> bool {
+        self.ledger.has_news
+    }
+
+    /// What has happened since the last call.
+    pub fn take_news(&mut self) -> News {
+        self.ledger.has_news = false;
+        std::mem::take(&mut self.ledger.news)
+    }
+
+    #[inline]
+    pub(crate) fn serve_if_needed(&mut self) -> bool {
+        !(self.ledger.agenda.is_empty() && self.ledger.errands.is_empty()) && self.serve()
+    }
+
+    /// Runs the errands, and does what can be done for each peer on the agenda.
+    #[inline(never)]
+    pub(crate) fn serve(&mut self) -> bool {
+        let mut moved = false;
+        // Those before `stuck` wait for a link or for room, and were tried in this call.
+        let mut stuck = 0;
+        loop {
+            while let Some(errand) = self.ledger.errands.pop_front() {
+                self.run_errand(errand);
+                moved = true;
+            }
+            let Some(&peer) = self.ledger.agenda.get(stuck) else { break };
+            moved |= self.serve_peer(peer);
+            let remote = self.ledger.remote(peer);
+            let waits = !remote.backlog.is_empty() || !remote.streams.is_empty() || remote.credit_due;
+            if waits && remote.primary.is_some() {
+                stuck += 1;
+            } else {
+                remote.on_agenda = false;
+                self.ledger.agenda.swap_remove(stuck);
+            }
+        }
+        self.pending |= stuck != 0;
+        moved
+    }
+
+    fn serve_peer(&mut self, peer: PeerId) -> bool {
+        let mut moved = false;
+        if self.ledger.remote(peer).ended.is_none() {
+            self.part(peer);
+        }
+        if self.ledger.remote(peer).ended.is_none()
+            && let Some(module) = self.route(peer)
+        {
+            moved = self.drain(peer, module);
+            if !self.ledger.remote(peer).streams.is_empty() {
+                moved |= self.stream(peer);
+            }
+            self.part(peer);
+        }
+        let remote = self.ledger.remote(peer);
+        if remote.ended.is_some() {
+            remote.credit_due = false;
+            moved |= !remote.disconnected;
+            self.disconnect(peer);
+        }
+        moved
+    }
+}

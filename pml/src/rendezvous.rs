@@ -1,0 +1,326 @@
+//! Messages whose bytes move after their envelope.
+//!
+//! The sender *offers* a message, with a key to its memory where the transport has keys. The
+//! receiver either reads the bytes and sends a finish, or sends a clear and gets them as fragments,
+//! striped over all links. A read that fails falls back to fragments.
+
+use rankwire_ptl::{Access, Error, Lent, PeerId, Region, RemoteKey, Sent, Token, Transfer};
+
+use crate::credit::Charge;
+use crate::frame::{self, Breach, Kind};
+use crate::ledger::Ledger;
+use crate::message::{Body, Message, Offer};
+use crate::remote::members;
+use crate::request::{Fate, State};
+use crate::{Buffer, Envelope, Pml, RequestId, Role};
+
+/// The most bytes that go to one peer in one turn, so that others get theirs.
+const TURN_BYTES: usize = 2 << 20;
+
+/// A call to a module's memory domain.
+pub(crate) enum Errand {
+    Read(RequestId, Offer),
+    Deregister(usize, Region),
+    Release(usize, RemoteKey),
+}
+
+impl Ledger {
+    pub fn on_ready(&mut self, peer: PeerId, envelope: Envelope, len: usize, offer: Offer, starved: bool) {
+        self.remote(peer).offers += 1;
+        self.arrivals += 1;
+        let (arrival, body, charge) = (self.arrivals, Body::Offered(offer), Charge::Nothing);
+        let id = self.admit(Message { peer, envelope, len, arrival, body, charge, claimed: false });
+        if starved && let Some(remote) = self.remotes.get_mut(peer) {
+            self.budget.raise(&mut remote.account, len);
+            remote.credit_due = true;
+            self.attend(peer);
+            if self.messages.get(id).is_some() {
+                if self.starved.len() > 2 * self.messages.by_sender.len() {
+                    self.starved.retain(|&id| self.messages.get(id).is_some());
+                }
+                self.starved.push_back(id);
+                self.fetch_starved();
+            }
+        }
+    }
+
+    /// Fetches starved senders' messages unmatched, which completes their sends, while the reserve lasts.
+    pub fn fetch_starved(&mut self) {
+        while let Some(&id) = self.starved.front() {
+            if let Some(message) = self.messages.get(id)
+                && matches!(message.body, Body::Offered(_))
+                && self.remotes.get(message.peer).is_some_and(|remote| !remote.parting.closing)
+            {
+                let Message { peer, envelope, len, arrival, .. } = *message;
+                let Some(charge) = self.budget.reserve(len) else { return };
+                let mut bytes = vec![0; len];
+                let buffer = Buffer::contiguous(bytes.as_mut_ptr(), len);
+                let slot = self.requests.open(Role::Receive, State::Dependent, peer, envelope, buffer);
+                self.requests[slot].keep = Some(Box::new(bytes));
+                self.requests[slot].fate = Fate::Holds;
+                self.accept(slot, peer, envelope, len, arrival);
+                self.messages[id.slot()].charge = charge;
+                if let Body::Offered(offer) = self.messages.replace_body(id.slot(), Body::Held(slot)) {
+                    self.take_offer(slot, offer);
+                }
+            }
+            self.starved.pop_front();
+        }
+    }
+
+    /// Starts to move the bytes of an offer that a receive has accepted.
+    pub fn take_offer(&mut self, slot: u32, offer: Offer) {
+        let id = self.requests.id(slot);
+        let remote = self.remote(self.requests[slot].peer);
+        remote.offers -= 1;
+        remote.receiving += 1;
+        let receive = &mut self.requests[slot];
+        receive.partner = offer.send;
+        if receive.len == 0 {
+            self.finish(slot);
+        } else if offer.key.is_empty() || receive.buffer.layout.is_some() {
+            self.spares.give(offer.key);
+            self.clear(slot);
+        } else {
+            receive.state = State::Reading;
+            self.errands.push_back(Errand::Read(id, offer));
+        }
+    }
+
+    fn clear(&mut self, slot: u32) {
+        self.release_registration(slot);
+        let id = self.requests.id(slot);
+        let receive = &mut self.requests[slot];
+        receive.state = State::Streaming;
+        let (peer, header) = (receive.peer, frame::about(Kind::Clear, receive.partner, receive.len));
+        self.reply(peer, header, Some(id));
+    }
+
+    fn finish(&mut self, slot: u32) {
+        self.acknowledge(self.requests[slot].peer, Some(self.requests[slot].partner));
+        self.complete_transfer(slot);
+    }
+
+    pub fn release_registration(&mut self, slot: u32) {
+        let request = &mut self.requests[slot];
+        match request.registration.take() {
+            Some((module, region)) if request.is_send() => {
+                self.errands.push_back(Errand::Deregister(module, Region(region)));
+            }
+            Some((module, key)) => self.errands.push_back(Errand::Release(module, RemoteKey(key))),
+            None => {}
+        }
+    }
+
+    /// The slot of a send whose envelope went to `peer`.
+    fn announced(&self, peer: PeerId, send: RequestId) -> Result<u32, Breach> {
+        let request =
+            self.requests.get(send).filter(|send| send.peer == peer && send.state == State::Announced);
+        request.map(|_| send.slot()).ok_or("it answered a send that is not waiting")
+    }
+
+    pub fn on_clear(
+        &mut self,
+        peer: PeerId,
+        send: RequestId,
+        receive: RequestId,
+        len: usize,
+    ) -> Result<(), Breach> {
+        let slot = self.announced(peer, send)?;
+        let send = &mut self.requests[slot];
+        if len == 0 || len > send.len {
+            return Err("it asked for bytes that a message does not have");
+        }
+        send.state = State::Streaming;
+        send.cancelled = false;
+        send.partner = receive;
+        send.len = len;
+        self.release_registration(slot);
+        self.remote(peer).streams.push_back(slot);
+        self.attend(peer);
+        Ok(())
+    }
+
+    pub fn on_finish(&mut self, peer: PeerId, send: RequestId, cancelled: bool) -> Result<(), Breach> {
+        let slot = self.announced(peer, send)?;
+        self.requests[slot].cancelled &= cancelled;
+        self.complete_transfer(slot);
+        Ok(())
+    }
+
+    /// The slot of the receive that a fragment is for, if the fragment fits it.
+    pub fn check_fragment(
+        &self,
+        peer: PeerId,
+        id: RequestId,
+        offset: usize,
+        len: usize,
+    ) -> Result<u32, Breach> {
+        let expects = |receive: &&crate::request::Request| {
+            receive.peer == peer && receive.state == State::Streaming && !receive.is_send()
+        };
+        let receive = self.requests.get(id).filter(expects).ok_or("it sent data that was not asked for")?;
+        let fits = offset <= receive.len && len <= receive.len - offset && len <= receive.len - receive.moved;
+        fits.then_some(id.slot()).ok_or("it sent data past the end of a message")
+    }
+
+    pub fn on_data(
+        &mut self,
+        peer: PeerId,
+        id: RequestId,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Result<(), Breach> {
+        let slot = self.check_fragment(peer, id, offset, bytes.len())?;
+        let receive = &mut self.requests[slot];
+        // SAFETY: the receive is not done, so its buffer is writable, and the range was checked.
+        unsafe { receive.buffer.write(offset, bytes) };
+        receive.moved += bytes.len();
+        self.settle(slot);
+        Ok(())
+    }
+
+    pub fn on_landed(&mut self, slot: u32, whole: bool) {
+        let receive = &mut self.requests[slot];
+        receive.loans -= 1;
+        if !whole {
+            // It stays short of its length until the link's failure is reported, with the cause.
+            receive.moved = 0;
+        }
+        self.settle(slot);
+    }
+
+    pub fn on_returned(&mut self, slot: u32, result: Result<(), Error>) {
+        let request = &self.requests[slot];
+        match (request.state, result) {
+            (State::Reading, result) => {
+                self.requests[slot].loans -= 1;
+                if result.is_ok() { self.finish(slot) } else { self.clear(slot) }
+            }
+            (_, result) => {
+                if let Err(cause) = result {
+                    self.lose(request.peer, cause);
+                }
+                self.requests[slot].loans -= 1;
+                self.settle(slot);
+            }
+        }
+    }
+
+    /// Ends a transfer that has no bytes to come and no memory on loan.
+    fn settle(&mut self, slot: u32) {
+        let request = &self.requests[slot];
+        if request.loans == 0 && (request.state == State::Failing || request.moved == request.len) {
+            self.complete_transfer(slot);
+        }
+    }
+}
+
+impl Pml {
+    /// Appends a key to the send's buffer, if the module's domain would serve it.
+    pub(crate) fn append_key(&mut self, slot: u32, module: usize, out: &mut Vec<u8>) {
+        let send = &mut self.ledger.requests[slot];
+        let Some(domain) = self.modules[module].domain() else { return };
+        if send.registration.is_none() && send.buffer.layout.is_none() && domain.serves(send.peer, send.len) {
+            // SAFETY: the buffer is readable until the send is done, and the call that ends the send
+            // deregisters it before it returns.
+            let region = unsafe { domain.register(send.buffer.ptr, send.len, Access::Read) };
+            send.registration = region.ok().map(|region| (module, region.0));
+        }
+        if let Some((_, region)) = send.registration.filter(|&(owner, _)| owner == module) {
+            domain.pack_key(Region(region), send.peer, out);
+        }
+    }
+
+    pub(crate) fn run_errand(&mut self, errand: Errand) {
+        let (Errand::Read(_, Offer { module, .. })
+        | Errand::Deregister(module, _)
+        | Errand::Release(module, _)) = errand;
+        let domain = self.modules[module].domain();
+        let ledger = &mut self.ledger;
+        match (errand, domain) {
+            (Errand::Deregister(_, region), Some(domain)) => domain.deregister(region),
+            (Errand::Release(_, key), Some(domain)) => domain.release_key(key),
+            (Errand::Read(id, offer), domain)
+                if ledger.requests.get(id).is_some_and(|r| r.state == State::Reading) =>
+            {
+                let (slot, receive) = (id.slot(), &mut ledger.requests[id.slot()]);
+                let transfer = domain.and_then(|domain| {
+                    let key = domain.unpack_key(receive.peer, &offer.key).ok()?;
+                    receive.registration = Some((module, key.0));
+                    // SAFETY: the buffer is contiguous and holds `len` bytes. The receive is not done
+                    // while it counts the loan.
+                    unsafe { domain.read(key, 0, receive.buffer.ptr, receive.len, Token(slot.into())) }.ok()
+                });
+                match transfer {
+                    Some(Transfer::Done) => ledger.finish(slot),
+                    Some(Transfer::Started) => {
+                        receive.loans += 1;
+                        self.pending = true;
+                    }
+                    None => ledger.clear(slot),
+                }
+                ledger.spares.give(offer.key);
+            }
+            _ => {}
+        }
+    }
+
+    /// Hands the fragments of the peer's cleared sends to its links in turn, until all are full.
+    pub(crate) fn stream(&mut self, peer: PeerId) -> bool {
+        let mut rails = self.ledger.remote(peer).up;
+        let size =
+            members(rails).map(|module| self.modules[module].profile().frag_size.max(1)).min().unwrap_or(0);
+        let mut total = 0;
+        while total < TURN_BYTES
+            && let remote = self.ledger.remote(peer)
+            && let Some(&slot) = remote.streams.front()
+            && let Some(rail) = members(rails).find(|&rail| rail > remote.last_rail).or(members(rails).next())
+        {
+            match self.send_fragment(peer, slot, rail, size) {
+                Some(len) => total += len,
+                None => rails &= !(1 << rail),
+            }
+        }
+        total != 0
+    }
+
+    fn send_fragment(&mut self, peer: PeerId, slot: u32, rail: usize, size: usize) -> Option<usize> {
+        let ledger = &mut self.ledger;
+        let remote = ledger.remotes.get_mut(peer)?;
+        let send = &mut ledger.requests[slot];
+        let len = size.min(send.len - send.moved);
+        let header = frame::about(Kind::Data, send.partner, send.moved);
+        let lent = if send.buffer.layout.is_none() {
+            // SAFETY: the buffer is contiguous, and stays readable while the send counts a loan.
+            unsafe {
+                self.modules[rail].lend(peer, &header, send.buffer.slice(send.moved, len), Token(slot.into()))
+            }
+        } else {
+            if remote.staged.len() != len {
+                remote.staged.clear();
+                // SAFETY: the send is not done, so its buffer is readable.
+                unsafe { send.buffer.append_to(send.moved, len, &mut remote.staged) };
+            }
+            Lent::Copied(self.modules[rail].send(peer, &header, &remote.staged, false))
+        };
+        let sent = match lent {
+            Lent::Copied(Sent::Busy) => return None,
+            Lent::Copied(sent) => sent,
+            Lent::Borrowed => {
+                send.loans += 1;
+                Sent::Queued
+            }
+        };
+        send.moved += len;
+        remote.last_rail = rail;
+        remote.staged.clear();
+        if send.moved == send.len {
+            remote.streams.pop_front();
+            remote.staged = Vec::new();
+            ledger.settle(slot);
+        }
+        self.count_frame(peer, rail, sent);
+        Some(len)
+    }
+}

@@ -1,0 +1,283 @@
+//! Operations in progress, and their table.
+
+use std::ops::{Index, IndexMut};
+use std::task::Waker;
+
+use rankwire_ptl::{Error, PeerId};
+
+use crate::{Buffer, Envelope, MessageId, Rank, Tag};
+
+/// Names a request, here and on the wire: a slot, and the generation of its use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RequestId(u64);
+
+/// Generations run from 1 up to this, and wrap.
+const LAST_GENERATION: u32 = (1 << 15) - 1;
+
+#[inline]
+pub(crate) fn next_generation(generation: u32) -> u32 {
+    if generation == LAST_GENERATION { 1 } else { generation + 1 }
+}
+
+impl RequestId {
+    /// The id as a number: at least 2^32, and below 2^47.
+    #[inline]
+    pub const fn to_bits(self) -> u64 {
+        self.0
+    }
+
+    /// An id from any number. One that names no request is refused where it is used.
+    #[inline]
+    pub const fn from_bits(bits: u64) -> Self {
+        Self(bits)
+    }
+
+    #[inline]
+    pub(crate) fn slot(self) -> u32 {
+        self.0 as u32
+    }
+}
+
+/// What a request does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Sends, and may end before the match.
+    Send,
+    /// Sends, and ends only after the match.
+    SynchronousSend,
+    /// Receives into a buffer.
+    Receive,
+    /// Matches a message, which is received later.
+    Claim,
+    /// Waits until a message could be received.
+    Probe,
+    /// Waits for peers to acknowledge our goodbye.
+    Close,
+    /// Ends when its maker says so.
+    Promise,
+}
+
+/// Why a request failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// The message had `len` bytes. Those that fit in `capacity` were received.
+    #[allow(missing_docs)]
+    Truncated { len: usize, capacity: usize },
+    /// The peer cannot be reached, died, or broke the protocol.
+    #[allow(missing_docs)]
+    Lost { peer: PeerId, cause: Error },
+    /// The peer, or this end, said goodbye.
+    Closed(PeerId),
+}
+
+/// How a request ended.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Outcome {
+    /// The sender of the message.
+    pub source: Rank,
+    /// Its tag.
+    pub tag: Tag,
+    /// The bytes that moved, or for a probe or a claim the message's length.
+    pub len: usize,
+    /// Whether it was cancelled before any match.
+    pub cancelled: bool,
+    /// What a claim matched.
+    pub message: Option<MessageId>,
+    /// Why it failed, if it did.
+    pub failure: Option<Box<Failure>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum State {
+    Vacant,
+    /// A receive, claim or probe with no message yet.
+    Posted,
+    /// A send in its peer's backlog.
+    Queued,
+    /// A send whose envelope has left.
+    Announced,
+    /// A send to ourselves that waits as a message.
+    Local,
+    /// A send whose fragments are leaving, or a receive whose fragments are arriving.
+    Streaming,
+    /// A receive that reads the sender's memory.
+    Reading,
+    /// A transfer that failed, and waits for its loans.
+    Failing,
+    /// Ended by something else: a promise, a close, or a receive whose message another request holds.
+    Dependent,
+    Done,
+}
+
+/// What becomes of a request when it is done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    /// It waits to be taken.
+    Wanted,
+    /// It is freed.
+    Detached,
+    /// It keeps the bytes of a waiting message.
+    Holds,
+    /// It passes its bytes to the receive in this slot, and is freed.
+    Feeds(u32),
+}
+
+/// The peer of a request that has none, or none yet.
+pub(crate) const NOBODY: PeerId = PeerId(u32::MAX);
+
+/// In a vacant slot every option is `None` and every flag and count is clear.
+pub(crate) struct Request {
+    generation: u32,
+    pub state: State,
+    pub role: Role,
+    /// On a send that is not done: a cancel was sent.
+    pub cancelled: bool,
+    pub fate: Fate,
+    pub peer: PeerId,
+    /// The pattern until the match, then the message's.
+    pub envelope: Envelope,
+    pub buffer: Buffer,
+    /// The bytes that are to move.
+    pub len: usize,
+    /// The message's place in the order of arrival.
+    pub arrival: u64,
+    pub message: Option<MessageId>,
+    pub failure: Option<Box<Failure>>,
+    pub waker: Option<Waker>,
+    /// Owns the buffer of a request that nobody waits for.
+    pub keep: Option<Box<dyn Send>>,
+    /// The bytes that were handed to a module, or that have arrived or been placed.
+    pub moved: usize,
+    pub loans: u32,
+    /// The request at the other end.
+    pub partner: RequestId,
+    /// A module, and a send's region or a receive's key in its domain.
+    pub registration: Option<(usize, u64)>,
+}
+
+impl Request {
+    pub fn is_send(&self) -> bool {
+        matches!(self.role, Role::Send | Role::SynchronousSend)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Requests {
+    slots: Vec<Request>,
+    vacant: Vec<u32>,
+    /// How many are neither vacant nor done.
+    pub incomplete: usize,
+}
+
+impl Requests {
+    #[inline]
+    pub fn open(
+        &mut self,
+        role: Role,
+        state: State,
+        peer: PeerId,
+        envelope: Envelope,
+        buffer: Buffer,
+    ) -> u32 {
+        let slot = self.vacant.pop().unwrap_or_else(|| self.grow());
+        self.incomplete += 1;
+        let request = &mut self[slot];
+        request.role = role;
+        request.state = state;
+        request.peer = peer;
+        request.envelope = envelope;
+        // A vacant slot has no layout to drop.
+        std::mem::forget(std::mem::replace(&mut request.buffer, buffer));
+        slot
+    }
+
+    /// Frees a request that is done, and whose waker and keep are gone.
+    #[inline]
+    pub fn take(&mut self, slot: u32) -> Outcome {
+        self.vacant.push(slot);
+        let request = &mut self[slot];
+        request.generation = next_generation(request.generation);
+        request.state = State::Vacant;
+        request.buffer.layout = None;
+        Outcome {
+            source: request.envelope.source,
+            tag: request.envelope.tag,
+            len: std::mem::take(&mut request.len),
+            cancelled: std::mem::take(&mut request.cancelled),
+            message: request.message.take(),
+            failure: request.failure.take(),
+        }
+    }
+
+    /// Frees a request that is done, and that nobody waits for.
+    pub fn discard(&mut self, slot: u32) -> Outcome {
+        self[slot].keep = None;
+        self[slot].fate = Fate::Wanted;
+        self.take(slot)
+    }
+
+    #[inline]
+    pub fn id(&self, slot: u32) -> RequestId {
+        RequestId(u64::from(self[slot].generation) << 32 | u64::from(slot))
+    }
+
+    #[inline]
+    pub fn get(&self, id: RequestId) -> Option<&Request> {
+        let request = self.slots.get(id.slot() as usize)?;
+        (u64::from(request.generation) == id.0 >> 32 && request.state != State::Vacant).then_some(request)
+    }
+
+    /// A request that its maker still holds.
+    #[inline]
+    pub fn wanted(&self, id: RequestId) -> Option<&Request> {
+        self.get(id).filter(|request| request.fate == Fate::Wanted)
+    }
+
+    /// The slots of the requests that `filter` picks.
+    pub fn select(&self, filter: impl Fn(&Request) -> bool) -> Vec<u32> {
+        let picked = |(_, request): &(u32, &Request)| request.state != State::Vacant && filter(request);
+        (0..).zip(&self.slots).filter(picked).map(|(slot, _)| slot).collect()
+    }
+
+    #[cold]
+    fn grow(&mut self) -> u32 {
+        let slot = u32::try_from(self.slots.len()).expect("memory ends before 2^32 requests");
+        self.slots.push(Request {
+            generation: 1,
+            state: State::Vacant,
+            role: Role::Promise,
+            cancelled: false,
+            fate: Fate::Wanted,
+            peer: NOBODY,
+            envelope: Envelope::default(),
+            buffer: Buffer::EMPTY,
+            len: 0,
+            arrival: 0,
+            message: None,
+            failure: None,
+            waker: None,
+            keep: None,
+            moved: 0,
+            loans: 0,
+            partner: RequestId(0),
+            registration: None,
+        });
+        slot
+    }
+}
+
+impl Index<u32> for Requests {
+    type Output = Request;
+
+    #[inline]
+    fn index(&self, slot: u32) -> &Request {
+        &self.slots[slot as usize]
+    }
+}
+
+impl IndexMut<u32> for Requests {
+    #[inline]
+    fn index_mut(&mut self, slot: u32) -> &mut Request {
+        &mut self.slots[slot as usize]
+    }
+}

@@ -1,0 +1,122 @@
+//! Starting a send.
+
+use rankwire_ptl::{PeerId, Sent};
+
+use crate::credit::{self, Charge};
+use crate::frame::{self, Kind};
+use crate::ledger::Ledger;
+use crate::message::{Body, Message};
+use crate::remote::Outgoing;
+use crate::request::State;
+use crate::{Buffer, Envelope, Failure, Pml, RequestId, Role};
+
+/// A peer's first non-blocking sends since a flush leave at once. Later ones may be batched.
+const UNBATCHED: u32 = 2;
+/// The longest message to ourselves that is copied so as to complete its send.
+pub(crate) const SELF_EAGER_LIMIT: usize = 64 << 10;
+
+/// When a send leaves and ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// It leaves at once, and may end before its match.
+    Prompt,
+    /// As `Prompt`, but in a burst it may be held back until [`Pml::flush`] or [`Pml::progress`].
+    Batched,
+    /// It ends only after its match.
+    Synchronous,
+}
+
+impl Pml {
+    /// Starts a send. `None` says that it is complete already.
+    ///
+    /// The envelope's source and tag are not negative.
+    ///
+    /// # Safety
+    /// The buffer stays readable and unchanged until the request is done.
+    #[inline]
+    pub unsafe fn send(
+        &mut self,
+        peer: PeerId,
+        envelope: Envelope,
+        buffer: Buffer,
+        mode: Mode,
+    ) -> Option<RequestId> {
+        if mode != Mode::Synchronous
+            && buffer.layout.is_none()
+            && let Some(remote) = self.ledger.remotes.get_mut(peer)
+            && buffer.len < remote.direct
+            && let cost = credit::cost(buffer.len)
+            && cost <= remote.account.available
+            && remote.backlog.is_empty()
+            && let Some(module) = remote.primary
+        {
+            let hold = mode == Mode::Batched && {
+                let earlier = if remote.burst.0 == self.epoch { remote.burst.1 } else { 0 };
+                remote.burst = (self.epoch, earlier.saturating_add(1));
+                earlier >= UNBATCHED
+            };
+            let header = frame::addressed(Kind::Eager, remote.account.owed, &envelope);
+            // SAFETY: the buffer is contiguous, and the caller vouches for it.
+            let bytes = unsafe { buffer.slice(0, buffer.len) };
+            let sent = self.modules[module].send(peer, &header, bytes, hold);
+            if sent != Sent::Busy {
+                remote.account.sent(cost);
+                remote.frames_sent += 1;
+                if sent == Sent::Queued {
+                    self.held |= hold;
+                    self.pending = true;
+                }
+                return None;
+            }
+        }
+        Some(self.queue_send(peer, envelope, buffer, mode))
+    }
+
+    #[inline(never)]
+    fn queue_send(&mut self, peer: PeerId, envelope: Envelope, buffer: Buffer, mode: Mode) -> RequestId {
+        let ledger = &mut self.ledger;
+        let role = if mode == Mode::Synchronous { Role::SynchronousSend } else { Role::Send };
+        let len = buffer.len;
+        let slot = ledger.requests.open(role, State::Queued, peer, envelope, buffer);
+        let id = ledger.requests.id(slot);
+        ledger.requests[slot].len = len;
+        if peer == ledger.config.me {
+            ledger.send_to_self(slot);
+            return id;
+        }
+        let remote = ledger.remote(peer);
+        remote.sending += 1;
+        if remote.ended.is_some() || remote.parting.begun() {
+            let failure = remote.ended.clone().unwrap_or(Failure::Closed(peer));
+            ledger.abort_transfer(slot, &failure);
+        } else {
+            remote.wanted = true;
+            remote.backlog.push_back(Outgoing::Send(id));
+            ledger.attend(peer);
+        }
+        self.serve();
+        id
+    }
+}
+
+impl Ledger {
+    fn send_to_self(&mut self, slot: u32) {
+        let send = &mut self.requests[slot];
+        send.state = State::Local;
+        let (peer, envelope, len) = (send.peer, send.envelope, send.len);
+        let may_copy =
+            send.role == Role::Send && len <= SELF_EAGER_LIMIT && self.posted.find(&envelope).is_none();
+        let (body, charge) = match may_copy.then(|| self.budget.reserve(len)).flatten() {
+            Some(charge) => {
+                let mut bytes = self.spares.take(len);
+                // SAFETY: the send is not done, so its buffer is readable.
+                unsafe { self.requests[slot].buffer.append_to(0, len, &mut bytes) };
+                self.complete(slot);
+                (Body::Bytes { bytes, ack: None }, charge)
+            }
+            None => (Body::Local(slot), Charge::Nothing),
+        };
+        self.arrivals += 1;
+        self.admit(Message { peer, envelope, len, arrival: self.arrivals, body, charge, claimed: false });
+    }
+}
