@@ -86,6 +86,8 @@ pub struct Lobby {
     /// Where it listens.
     pub address: SocketAddr,
     listener: Socket,
+    /// A descriptor to give up when the process has run out.
+    spare: Option<Socket>,
     directory: Arc<dyn Directory>,
     timeout: Duration,
     /// In the order that they came.
@@ -151,11 +153,13 @@ impl Lobby {
     /// Accepts a caller. When too many wait, the oldest that has proved nothing makes room.
     pub fn accept(&mut self) {
         let accepted = self.listener.accept();
-        let crowded = accepted.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::EMFILE));
-        if (crowded || self.callers.len() >= self.capacity)
-            && let Some((&oldest, _)) = self.callers.iter().find(|(_, caller)| !caller.proved)
-        {
-            self.callers.remove(&oldest);
+        let exhausted = matches!(&accepted, Err(error) if error.raw_os_error() == Some(libc::EMFILE));
+        if exhausted || self.callers.len() >= self.capacity {
+            match self.callers.iter().find(|(_, caller)| !caller.proved) {
+                Some((&oldest, _)) => drop(self.callers.remove(&oldest)),
+                None if exhausted => self.turn_away(),
+                None => {}
+            }
         }
         self.calls = self.calls.wrapping_add(1);
         let watch =
@@ -163,6 +167,13 @@ impl Lobby {
         if let Ok(channel) = accepted.and_then(watch) {
             self.callers.insert(self.calls, Caller { channel, claim: None, proved: false });
         }
+    }
+
+    /// Hangs up on a caller that there is no descriptor for, so that it fails and does not wait.
+    fn turn_away(&mut self) {
+        self.spare = None;
+        drop(self.listener.accept());
+        self.spare = self.listener.try_clone().ok();
     }
 
     /// Listens to a caller, and names it if it has proved itself.
