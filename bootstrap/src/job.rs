@@ -31,7 +31,6 @@ impl Identity {
 
 /// What a rank knows about its job before it talks to any peer.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Facts {
     /// This process's rank in the world.
     pub rank: u32,

@@ -1,4 +1,30 @@
 //! The engine, communicators and collectives behind rankwire's Rust and C interfaces.
+//!
+//! This crate is internal to rankwire, and its items change between releases. It works on raw
+//! buffers and plain numbers: a [`World`] joins a job, a [`Comm`] starts operations on its
+//! [`Channel`], and the [`Engine`] ends their [`Request`]s.
 
+mod channel;
+mod comm;
 pub mod datatype;
+mod engine;
+mod error;
+mod membership;
 pub mod op;
+mod options;
+mod request;
+mod resources;
+mod roster;
+mod world;
+
+pub use channel::{ANY_SOURCE, ANY_TAG, Channel, NULL_RANK, Purpose, Route};
+pub use comm::Comm;
+pub use engine::{Call, Engine};
+pub use error::{Error, ErrorKind};
+pub use membership::Membership;
+pub use options::{Options, PTL_VARIABLE, Setup};
+pub use rankwire_pml::{Buffer, Context, Envelope, Layout};
+pub use rankwire_ptl as ptl;
+pub use request::{Completion, Message, Request};
+pub use resources::Link;
+pub use world::World;

@@ -1,0 +1,280 @@
+//! Sends, receives and probes among the members of one context.
+
+use std::sync::Arc;
+
+use rankwire_pml::{Context, Envelope, Found, Mode, Rank, Tag};
+use rankwire_ptl::PeerId;
+
+use crate::{Buffer, Call, Completion, Engine, Error, ErrorKind, Request};
+
+/// As a source, matches every sender. This and the next two are the standard ABI's values.
+pub const ANY_SOURCE: i32 = Rank::ANY.0;
+/// As a receive's tag, matches every tag.
+pub const ANY_TAG: i32 = Tag::ANY.0;
+/// The rank that takes every message and sends empty ones, at once.
+pub const NULL_RANK: i32 = -3;
+
+/// Where messages for one rank go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Route {
+    /// The process. In a job, this is its rank in the world.
+    pub peer: PeerId,
+    /// The first of the two contexts that it picked for the communicator.
+    pub context: Context,
+}
+
+/// What a channel carries, and so which of a communicator's two contexts it has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// The program's messages. When a member is lost, a receive from any source fails once.
+    Messages = 0,
+    /// The steps of collectives. When a member is lost, every receive fails from then on.
+    Collectives = 1,
+}
+
+/// One context, and the ranks that can be addressed in it.
+pub struct Channel {
+    engine: Arc<Engine>,
+    routes: Arc<[Route]>,
+    rank: Rank,
+    context: Context,
+    purpose: Purpose,
+    /// The modes of a standard blocking and non-blocking send.
+    modes: (Mode, Mode),
+}
+
+impl Channel {
+    /// A channel on which we are `rank`, and the ranks that we address are `routes`: our own group,
+    /// or the other one of an intercommunicator. `context` is from [`Engine::new_context`].
+    pub fn new(
+        engine: Arc<Engine>,
+        context: Context,
+        rank: i32,
+        routes: Arc<[Route]>,
+        purpose: Purpose,
+    ) -> Self {
+        assert!(rank >= 0 && i32::try_from(routes.len()).is_ok(), "ranks are from 0 to i32::MAX");
+        let context = Context(context.0.wrapping_add(purpose as u32));
+        engine.with(|state| state.channels.insert(context, (Arc::clone(&routes), purpose)));
+        let strict = engine.policy.strict && purpose == Purpose::Messages;
+        let modes =
+            if strict { (Mode::Synchronous, Mode::Synchronous) } else { (Mode::Prompt, Mode::Batched) };
+        Self { engine, routes, rank: Rank(rank), context, purpose, modes }
+    }
+
+    /// The engine, which ends the requests that are started here.
+    #[inline]
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.engine
+    }
+
+    /// Our rank in our own group.
+    #[inline]
+    pub fn rank(&self) -> i32 {
+        self.rank.0
+    }
+
+    /// Where each rank that can be addressed is.
+    #[inline]
+    pub fn routes(&self) -> &Arc<[Route]> {
+        &self.routes
+    }
+
+    /// The context that messages to us carry.
+    pub fn context(&self) -> Context {
+        self.context
+    }
+
+    /// Sends, and returns when the buffer is free again.
+    ///
+    /// # Safety
+    /// The buffer is readable.
+    #[inline(always)]
+    pub unsafe fn send(&self, to: i32, tag: i32, buffer: Buffer, call: &Call) -> Result<(), Error> {
+        // SAFETY: the caller's promise, which lasts until the request is finished here.
+        match unsafe { self.start(to, tag, buffer, self.modes.0) }? {
+            Request::DONE => Ok(()),
+            request => self.finish_send(request, call),
+        }
+    }
+
+    #[inline(never)]
+    fn finish_send(&self, request: Request, call: &Call) -> Result<(), Error> {
+        self.engine.finish(request, call).map(drop)
+    }
+
+    /// Starts a send. In a burst it may be held back until the next wait, test or probe, or for
+    /// about a millisecond.
+    ///
+    /// # Safety
+    /// The buffer stays readable and unchanged until the request is done.
+    #[inline(always)]
+    pub unsafe fn isend(&self, to: i32, tag: i32, buffer: Buffer) -> Result<Request, Error> {
+        // SAFETY: the caller's promise.
+        unsafe { self.start(to, tag, buffer, self.modes.1) }
+    }
+
+    /// Starts a send that ends only after its match.
+    ///
+    /// # Safety
+    /// As for [`Channel::isend`].
+    pub unsafe fn issend(&self, to: i32, tag: i32, buffer: Buffer) -> Result<Request, Error> {
+        // SAFETY: the caller's promise.
+        unsafe { self.start(to, tag, buffer, Mode::Synchronous) }
+    }
+
+    #[inline(always)]
+    unsafe fn start(&self, to: i32, tag: i32, buffer: Buffer, mode: Mode) -> Result<Request, Error> {
+        let Some(route) = self.routes.get(to as usize).filter(|_| tag >= 0) else {
+            return self.refuse(to, tag, tag >= 0).map(|()| Request::DONE);
+        };
+        let context = Context(route.context.0.wrapping_add(self.purpose as u32));
+        let envelope = Envelope { context, source: self.rank, tag: Tag(tag) };
+        // SAFETY: the caller vouches for the buffer.
+        let id = self.engine.with(|state| unsafe { state.pml.send(route.peer, envelope, buffer, mode) });
+        Ok(id.map_or(Request::DONE, Request::from_id))
+    }
+
+    /// Receives. A deadline holds until the match.
+    ///
+    /// # Safety
+    /// The buffer is writable, and nothing else touches it.
+    #[inline(always)]
+    pub unsafe fn recv(&self, from: i32, tag: i32, buffer: Buffer, call: &Call) -> Result<Completion, Error> {
+        let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok(Completion::NULL) };
+        let engine = &*self.engine;
+        let (id, found, has_work) = engine.within_wait(|state| {
+            state.pml.flush();
+            // SAFETY: the caller's promise, which lasts until the request is finished here.
+            let id = unsafe { state.pml.receive(peer, pattern, buffer) };
+            (id, state.pml.take(id), state.pml.has_work())
+        });
+        if found.is_some() {
+            engine.leave_work(has_work);
+            return engine.conclude(found);
+        }
+        engine
+            .wait_longer(id, Some(id), call)
+            .or_else(|error| engine.recall(Request::from_id(id), call, error))
+    }
+
+    /// Starts a receive.
+    ///
+    /// # Safety
+    /// The buffer stays writable, and nothing else touches it, until the request is done.
+    #[inline(always)]
+    pub unsafe fn irecv(&self, from: i32, tag: i32, buffer: Buffer) -> Result<Request, Error> {
+        let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok(Request::DONE) };
+        // SAFETY: the caller's promise.
+        Ok(Request::from_id(self.engine.with(|state| unsafe { state.pml.receive(peer, pattern, buffer) })))
+    }
+
+    /// Sends and receives at once, so that neither waits for the other.
+    ///
+    /// # Safety
+    /// `sent` is readable, and `into` is writable and apart from it.
+    pub unsafe fn sendrecv(
+        &self,
+        (to, send_tag, sent): (i32, i32, Buffer),
+        (from, tag, into): (i32, i32, Buffer),
+        call: &Call,
+    ) -> Result<Completion, Error> {
+        self.pattern(from, tag)?;
+        // SAFETY: the caller's promise, which lasts until both requests are finished here.
+        let (send, received) =
+            unsafe { (self.start(to, send_tag, sent, self.modes.0)?, self.recv(from, tag, into, call)) };
+        if send == Request::DONE {
+            return received;
+        }
+        if received.as_ref().is_err_and(|error| error.kind() != ErrorKind::Truncated) {
+            self.engine.cancel(send);
+        }
+        let sent = self.engine.finish(send, call);
+        received.and_then(|completion| sent.map(|_| completion))
+    }
+
+    /// Starts a request that ends when a message could be received, and says what it is.
+    pub fn start_probe(&self, from: i32, tag: i32) -> Result<Request, Error> {
+        let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok(Request::DONE) };
+        Ok(Request::from_id(self.engine.with(|state| state.pml.probe(peer, pattern))))
+    }
+
+    /// Starts a request that matches a message as a receive would, and sets it aside.
+    pub fn start_mprobe(&self, from: i32, tag: i32) -> Result<Request, Error> {
+        let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok(Request::DONE) };
+        Ok(Request::from_id(self.engine.with(|state| state.pml.claim(peer, pattern))))
+    }
+
+    /// Waits until a message could be received.
+    pub fn probe(&self, from: i32, tag: i32, call: &Call) -> Result<Completion, Error> {
+        self.engine.finish(self.start_probe(from, tag)?, call)
+    }
+
+    /// Waits for a message, and sets it aside for [`Engine::irecv_message`].
+    pub fn mprobe(&self, from: i32, tag: i32, call: &Call) -> Result<Completion, Error> {
+        self.engine.finish(self.start_mprobe(from, tag)?, call)
+    }
+
+    /// The message that a receive would match now, if any.
+    pub fn iprobe(&self, from: i32, tag: i32) -> Result<Option<Completion>, Error> {
+        let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok(Some(Completion::NULL)) };
+        match self.engine.attempt(|state| state.pml.peek(peer, pattern).transpose()) {
+            None => Ok(None),
+            Some(Ok(Found { source, tag, len })) => {
+                Ok(Some(Completion { source: source.0, tag: tag.0, len, ..Completion::NULL }))
+            }
+            Some(Err(failure)) => Err(self.engine.explain(failure, None)),
+        }
+    }
+
+    /// Sets aside the message that a receive would match now, if any.
+    pub fn improbe(&self, from: i32, tag: i32) -> Result<Option<Completion>, Error> {
+        let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok(Some(Completion::NULL)) };
+        let found = self.engine.attempt(|state| {
+            let found = state.pml.peek(peer, pattern).transpose()?;
+            Some(found.map(|_| state.pml.claim(peer, pattern)))
+        });
+        match found {
+            None => Ok(None),
+            Some(Ok(id)) => self.engine.test(Request::from_id(id)),
+            Some(Err(failure)) => Err(self.engine.explain(failure, None)),
+        }
+    }
+
+    /// The only peer that can match, if there is one, and the pattern; or `None` for the null rank.
+    #[inline(always)]
+    fn pattern(&self, from: i32, tag: i32) -> Result<Option<(Option<PeerId>, Envelope)>, Error> {
+        let good_tag = tag >= 0 || tag == ANY_TAG;
+        let peer = match self.routes.get(from as usize) {
+            Some(route) if good_tag => Some(route.peer),
+            None if good_tag && from == ANY_SOURCE => (self.routes.len() == 1).then(|| self.routes[0].peer),
+            _ => return self.refuse(from, tag, good_tag).map(|()| None),
+        };
+        Ok(Some((peer, Envelope { context: self.context, source: Rank(from), tag: Tag(tag) })))
+    }
+
+    /// Says what is wrong with a rank or a tag, unless it is only that the rank is the null one.
+    #[cold]
+    fn refuse(&self, rank: i32, tag: i32, good_tag: bool) -> Result<(), Error> {
+        if !good_tag {
+            Err(Error::new(ErrorKind::InvalidTag, format!("tag {tag} is not from 0 to {}", i32::MAX)))
+        } else if rank != NULL_RANK {
+            let size = self.routes.len();
+            Err(Error::new(
+                ErrorKind::InvalidRank,
+                format!("rank {rank} is not in a communicator of size {size}"),
+            ))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        self.engine.with(|state| {
+            state.channels.remove(&self.context);
+            state.pml.retire(self.context);
+        });
+    }
+}

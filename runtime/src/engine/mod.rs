@@ -1,0 +1,220 @@
+//! The engine: the PML under its lock, and who drives it.
+//!
+//! A thread that waits drives the engine itself. When the application stays away, or waits in
+//! futures or on several threads, the watcher goes *on duty* and drives it instead.
+
+mod control;
+mod descriptors;
+mod future;
+mod lock;
+mod pace;
+mod state;
+mod sync;
+mod wait;
+mod watcher;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::task::Waker;
+
+use rankwire_bootstrap::FromRank;
+use rankwire_pml::{Failure, Pml};
+use rankwire_ptl::{Arm, PeerId};
+
+use self::control::Launcher;
+use self::descriptors::Bell;
+use self::lock::{BiasedLock, Guard};
+pub(crate) use self::pace::{PARAMETERS, Policy};
+pub(crate) use self::state::State;
+pub use self::wait::Call;
+use self::watcher::Watcher;
+use crate::Error;
+use crate::roster::Roster;
+
+/// See [`State::lease`].
+const LEASE: u32 = 64;
+/// See [`State::company`].
+const COMPANY: u32 = 1000;
+
+/// One rank's messaging state, shared by its communicators and its watcher.
+pub struct Engine {
+    lock: BiasedLock<State>,
+    watcher: Watcher,
+    /// The application's threads that wait and drive the engine, asleep or not. Written under the lock.
+    waiters: AtomicU32,
+    /// Counts the application's entries by the mutex. Written under the lock.
+    visits: AtomicU64,
+    /// Wakes [`State::sleeper`].
+    bell: Bell,
+    launcher: Launcher,
+    pub(crate) policy: Policy,
+    pub(crate) roster: Arc<Roster>,
+}
+
+/// Ends the process if the engine panics, as modules may then hold loans that nobody would wait for.
+struct NoUnwinding;
+
+impl Drop for NoUnwinding {
+    fn drop(&mut self) {
+        std::process::abort();
+    }
+}
+
+/// The caller may have memory on loan, so a waker's panic must not unwind it.
+fn wake(waker: Waker) {
+    if let Err(payload) = catch_unwind(AssertUnwindSafe(|| waker.wake())) {
+        std::mem::forget(payload);
+    }
+}
+
+impl Engine {
+    pub(crate) fn new(pml: Pml, roster: Arc<Roster>, policy: Policy) -> Result<Self, Error> {
+        Ok(Self {
+            lock: BiasedLock::new(State::new(pml)),
+            watcher: Watcher::new()?,
+            waiters: AtomicU32::new(0),
+            visits: AtomicU64::new(0),
+            bell: Bell::new()?,
+            launcher: Launcher::new(roster.membership.take_control()),
+            policy,
+            roster,
+        })
+    }
+
+    /// Runs `work` inside the engine. It must not block, or call user code.
+    #[inline(always)]
+    pub(crate) fn with<R>(&self, work: impl FnOnce(&mut State) -> R) -> R {
+        self.run(self.enter(), true, work)
+    }
+
+    /// As [`Engine::with`], for a thread that will be back at once, whatever work is left.
+    #[inline(always)]
+    pub(crate) fn within_wait<R>(&self, work: impl FnOnce(&mut State) -> R) -> R {
+        self.run(self.enter(), false, work)
+    }
+
+    /// As [`Engine::with`], and leaves the watcher on duty if the work took out a lease.
+    fn unbiased<R>(&self, work: impl FnOnce(&mut State) -> R) -> R {
+        self.run(self.enter_by_mutex(), false, work)
+    }
+
+    #[inline(always)]
+    fn enter(&self) -> Guard<'_, State> {
+        self.lock.try_biased().unwrap_or_else(|| self.enter_by_mutex())
+    }
+
+    #[inline(always)]
+    fn run<R>(&self, mut guard: Guard<'_, State>, may_leave: bool, work: impl FnOnce(&mut State) -> R) -> R {
+        let no_unwinding = NoUnwinding;
+        let result = guard.with(work);
+        let (has_news, has_work) = guard.with(|state| (state.pml.has_news(), state.pml.has_work()));
+        if guard.is_biased() && !has_news {
+            drop(guard);
+        } else {
+            self.leave(guard);
+        }
+        std::mem::forget(no_unwinding);
+        self.leave_work(may_leave && has_work);
+        result
+    }
+
+    #[cold]
+    fn enter_by_mutex(&self) -> Guard<'_, State> {
+        let mut guard = self.lock.lock();
+        guard.with(|state| {
+            state.disarm();
+            if !self.watcher.is_current_thread() {
+                self.visits.store(self.visits.load(Relaxed) + 1, Relaxed);
+                state.company = if self.lock.is_owner() { state.company.saturating_sub(1) } else { COMPANY };
+            }
+        });
+        guard
+    }
+
+    #[cold]
+    fn leave(&self, mut guard: Guard<'_, State>) {
+        let by_mutex = !guard.is_biased();
+        let (wakers, ring_sleeper, ring_watcher, alone) = guard.with(|state| {
+            let ring_watcher = by_mutex && !self.watcher.is_current_thread() && self.brief_watcher(state);
+            let wakers = self.take_news(state);
+            let displaced = state.sleeper.as_mut().filter(|_| !state.armed);
+            let ring_sleeper = displaced.is_some_and(|sleep| !std::mem::replace(&mut sleep.rung, true));
+            (wakers, ring_sleeper, ring_watcher, state.company == 0 && state.lease == 0)
+        });
+        if alone {
+            guard.restore_bias()
+        } else {
+            drop(guard)
+        }
+        if ring_sleeper {
+            self.bell.ring();
+        }
+        if ring_watcher {
+            self.watcher.bell.ring();
+        }
+        wakers.into_iter().for_each(wake);
+    }
+
+    /// Puts the watcher on or off duty as the application leaves. Returns whether to wake it.
+    fn brief_watcher(&self, state: &mut State) -> bool {
+        if state.lease != 0 {
+            state.lease = if state.pml.is_watched() { LEASE } else { state.lease - 1 };
+        }
+        if state.lease == 0 {
+            self.watcher.set_duty(false);
+            return state.watcher.take().is_some();
+        }
+        if self.waiters.load(Relaxed) != 0 {
+            return false;
+        }
+        if !self.watcher.set_duty(true) {
+            return true;
+        }
+        // Our entry disarmed the modules. Arming them again lets the watcher sleep on.
+        let Some(sleep) = state.watcher else { return false };
+        match state.arm() {
+            Arm::Sleep(until)
+                if until.is_none_or(|until| sleep.until.is_some_and(|planned| planned <= until)) =>
+            {
+                false
+            }
+            _ => state.watcher.take().is_some(),
+        }
+    }
+
+    fn take_news(&self, state: &mut State) -> Vec<Waker> {
+        let mut wakers = Vec::new();
+        while state.pml.has_news() {
+            let news = state.pml.take_news();
+            wakers.extend(news.wakers);
+            for (peer, cause) in news.losses {
+                // The launcher hears first, so that it blames the peer and not us.
+                if peer.0 < self.roster.facts().size {
+                    self.launcher.tell(&FromRank::LostPeer { rank: peer.0, cause: cause.to_string() });
+                }
+                state.raise_alarms(PeerId(self.roster.facts().rank), peer, &Failure::Lost { peer, cause });
+            }
+        }
+        wakers
+    }
+
+    /// Tells the watcher that work is left, after a [`Engine::within_wait`] that was the call's last.
+    #[inline(always)]
+    pub(crate) fn leave_work(&self, has_work: bool) {
+        if has_work {
+            self.watcher.alert();
+        }
+    }
+
+    /// Stops the watcher, and drops the modules with their links.
+    pub(crate) fn shut_down(&self) {
+        self.watcher.stop();
+        self.with(|state| {
+            state.descriptors.set_modules(None);
+            state.lease = 0;
+            state.pml.shut_down();
+        });
+    }
+}

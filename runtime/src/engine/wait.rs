@@ -1,0 +1,208 @@
+//! Waiting for requests.
+
+use std::panic::Location;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use rankwire_pml::RequestId;
+use rankwire_ptl::Arm;
+
+use super::descriptors::Descriptors;
+use super::pace::{Pace, Step};
+use super::state::Sleep;
+use super::{Engine, LEASE, State};
+
+/// With no watcher, a thread that cannot be the sleeper polls this often.
+const UNWATCHED_NAP: Duration = Duration::from_millis(1);
+
+/// The program's call on whose behalf the engine waits.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    /// The function, as the program knows it.
+    pub name: &'static str,
+    /// Where it was called, if known.
+    pub location: Option<&'static Location<'static>>,
+    /// When to stop waiting.
+    pub deadline: Option<Instant>,
+}
+
+impl Call {
+    /// A call from C, with no deadline.
+    #[inline]
+    pub const fn named(name: &'static str) -> Self {
+        Self { name, location: None, deadline: None }
+    }
+
+    /// A call from Rust, at the place that `#[track_caller]` leads to.
+    #[inline]
+    #[track_caller]
+    pub fn here(name: &'static str) -> Self {
+        Self { name, location: Some(Location::caller()), deadline: None }
+    }
+
+    /// The same call with a deadline, or with none.
+    #[inline]
+    pub fn until(self, deadline: Option<Instant>) -> Self {
+        Self { deadline, ..self }
+    }
+}
+
+struct Unparker(Thread);
+
+impl Wake for Unparker {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+impl Engine {
+    /// Drives the engine until `done` gives a value, or the call's deadline passes.
+    ///
+    /// `done` must give one once any of `requests` is done. Modules may cut their turn short when
+    /// `awaited` is.
+    #[inline(always)]
+    pub(crate) fn block<R>(
+        &self,
+        requests: &[RequestId],
+        awaited: Option<RequestId>,
+        call: &Call,
+        mut done: impl FnMut(&mut State) -> Option<R>,
+    ) -> Option<R> {
+        let mut pace = Pace::default();
+        let mut counted = false;
+        loop {
+            let mut hears_launcher = false;
+            let turn = self.within_wait(|state| {
+                let moved = state.turn(awaited);
+                let result = done(state);
+                let step = if result.is_none() { pace.step(state, &self.policy, moved) } else { Step::Spin };
+                let expired = call.deadline.zip(pace.now).is_some_and(|(deadline, now)| now >= deadline);
+                if result.is_some() || expired {
+                    self.count_waiter(-i32::from(counted));
+                    return Err((result, state.pml.has_work()));
+                }
+                self.count_waiter(i32::from(!std::mem::replace(&mut counted, true)));
+                if std::mem::take(&mut pace.check) && step != Step::Sleep {
+                    hears_launcher = self.check_descriptors(state);
+                }
+                Ok(if state.ready == 0 { step } else { Step::Spin })
+            });
+            if hears_launcher {
+                self.hear_launcher();
+            }
+            match turn {
+                Ok(Step::Spin) => {}
+                Ok(Step::Yield) => thread::yield_now(),
+                Ok(Step::Sleep) => pace.now = Some(self.sleep(requests, call)),
+                Err((result, has_work)) => {
+                    self.leave_work(has_work);
+                    return result;
+                }
+            }
+        }
+    }
+
+    /// Gives `done`'s value, after one turn if it needs one.
+    #[inline]
+    pub(crate) fn attempt<R>(&self, mut done: impl FnMut(&mut State) -> Option<R>) -> Option<R> {
+        let (mut moved, mut hears_launcher) = (true, false);
+        let result = self.with(|state| {
+            state.pml.flush();
+            done(state).or_else(|| {
+                hears_launcher = Pace::is_check_due(state) && self.check_descriptors(state);
+                moved = state.turn(None);
+                done(state)
+            })
+        });
+        if hears_launcher {
+            self.hear_launcher();
+        }
+        // The program may be polling in a loop, on the core that its peer needs.
+        if self.policy.crowded && !moved && result.is_none() {
+            thread::yield_now();
+        }
+        result
+    }
+
+    #[inline(always)]
+    fn count_waiter(&self, change: i32) {
+        self.waiters.store(self.waiters.load(Relaxed).wrapping_add_signed(change), Relaxed);
+    }
+
+    /// Notes which modules have work on their descriptors. Returns whether the launcher has spoken.
+    pub(super) fn check_descriptors(&self, state: &mut State) -> bool {
+        let ready = state.descriptors.wait(None, self.unwatched_launcher(), Some(Duration::ZERO));
+        state.ready |= ready.modules;
+        state.checked = Instant::now();
+        ready.control
+    }
+
+    /// Sleeps until something may have changed, and returns the time.
+    #[cold]
+    fn sleep(&self, requests: &[RequestId], call: &Call) -> Instant {
+        let mut descriptors = Descriptors::default();
+        let arm = self.within_wait(|state| {
+            if requests.iter().any(|&id| state.pml.is_done(id) != Some(false)) {
+                return Some(Arm::Busy);
+            }
+            if state.sleeper.is_some() || (self.policy.watcher && (state.company != 0 || state.lease != 0)) {
+                return None;
+            }
+            let arm = state.arm();
+            if let Arm::Sleep(until) = arm {
+                state.sleeper = Some(Sleep { until, rung: false });
+                descriptors.set_modules(Some(&state.descriptors));
+            }
+            Some(arm)
+        });
+        match arm {
+            None => self.park(requests, call),
+            Some(Arm::Busy) => {}
+            Some(Arm::Sleep(until)) => {
+                let end = until.into_iter().chain(call.deadline).min();
+                let timeout = end.map(|end| end.saturating_duration_since(Instant::now()));
+                let control = self.unwatched_launcher();
+                let ready =
+                    self.watcher.during_sleep(|| descriptors.wait(Some(&self.bell), control, timeout));
+                self.within_wait(|state| {
+                    state.sleeper = None;
+                    state.woke(ready.modules, until);
+                });
+                if ready.control {
+                    self.hear_launcher();
+                }
+            }
+        }
+        Instant::now()
+    }
+
+    /// Sleeps until one of `requests` is done, while another thread drives the engine.
+    fn park(&self, requests: &[RequestId], call: &Call) {
+        let waker = Waker::from(Arc::new(Unparker(thread::current())));
+        let mut replaced = Vec::new();
+        let must_wait = self.unbiased(|state| {
+            self.count_waiter(-1);
+            let must_wait = requests.iter().all(|&id| state.pml.is_done(id) == Some(false));
+            if must_wait {
+                replaced.extend(requests.iter().filter_map(|&id| state.pml.watch(id, Some(waker.clone()))));
+                state.lease = if self.policy.watcher { LEASE } else { 0 };
+            }
+            must_wait
+        });
+        let remaining = call.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        match remaining.into_iter().chain((!self.policy.watcher).then_some(UNWATCHED_NAP)).min() {
+            _ if !must_wait => {}
+            Some(timeout) => thread::park_timeout(timeout),
+            None => thread::park(),
+        }
+        self.within_wait(|state| {
+            self.count_waiter(1);
+            requests.iter().for_each(|&id| drop(state.pml.watch(id, None)));
+        });
+        // These are user code, and memory is still on loan: they get the care of any other waker.
+        replaced.into_iter().for_each(super::wake);
+    }
+}

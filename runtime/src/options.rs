@@ -1,0 +1,121 @@
+//! The transports and parameters that a world starts with.
+
+use std::sync::Arc;
+
+use rankwire_ptl::{Component, Kind, Module, Parameter, Registry, Settings, Site};
+
+use crate::{Error, ErrorKind, engine};
+
+/// The variable that lists the transports to use.
+pub const PTL_VARIABLE: &str = "RANKWIRE_PTL";
+
+const PML: &[Parameter] = &[
+    Parameter::new(
+        "budget",
+        Kind::Size(0, 1 << 40),
+        "24MiB",
+        "The memory that a rank gives to messages that arrive before their receives. Past it, senders wait.",
+    ),
+    Parameter::new("strict", Kind::Flag, "false", "Make every standard send synchronous."),
+];
+
+/// What a program asks for, on top of the environment. Mistakes show in [`Options::resolve`].
+#[derive(Clone, Default)]
+pub struct Options {
+    /// Transports beside the built-in ones.
+    pub components: Vec<Arc<dyn Component>>,
+    /// A list such as `shm,tcp`, in place of `RANKWIRE_PTL`.
+    pub transports: Option<String>,
+    /// Values for parameters named `component.name`.
+    pub values: Vec<(String, String)>,
+}
+
+/// Options that were checked.
+#[derive(Clone)]
+pub struct Setup {
+    /// Every transport that is known.
+    pub registry: Registry,
+    /// Every parameter: the runtime's own first, then those of each transport.
+    pub settings: Settings,
+    /// The transports that were asked for by name, if any were.
+    pub named: Option<Vec<&'static str>>,
+}
+
+fn bad_setting(cause: impl ToString) -> Error {
+    Error::new(ErrorKind::Setting, cause.to_string())
+}
+
+impl Options {
+    /// Reads the environment, applies these options over it, and checks all of it.
+    pub fn resolve(&self) -> Result<Setup, Error> {
+        let built_in: [Arc<dyn Component>; 5] = [
+            Arc::new(rankwire_ptl_shm::Shm),
+            Arc::new(rankwire_ptl_tcp::Tcp),
+            Arc::new(rankwire_ptl_ud::Udp),
+            Arc::new(rankwire_ptl_ud::Ud),
+            Arc::new(rankwire_ptl_fabric::Fabric),
+        ];
+        let (mut registry, mut settings) = (Registry::default(), Settings::default());
+        settings.declare("pml", PML);
+        settings.declare("wait", engine::PARAMETERS);
+        for component in built_in.into_iter().chain(self.components.iter().cloned()) {
+            let (name, table) = (component.name(), component.parameters());
+            registry.add(component).map_err(bad_setting)?;
+            if settings.iter().any(|values| values.component() == name) {
+                return Err(bad_setting(format!(
+                    "a transport cannot be named {name}, as rankwire's own parameters are"
+                )));
+            }
+            settings.declare(name, table);
+        }
+        let environment = std::env::vars_os()
+            .filter(|(name, _)| name.as_encoded_bytes().starts_with(b"RANKWIRE_"))
+            .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()));
+        settings.read_environment(environment).map_err(bad_setting)?;
+        for (name, value) in &self.values {
+            settings.set(name, value).map_err(bad_setting)?;
+        }
+        let from_environment = || std::env::var_os(PTL_VARIABLE).filter(|list| !list.is_empty());
+        let list =
+            self.transports.clone().or_else(|| Some(from_environment()?.to_string_lossy().into_owned()));
+        let chosen = list.map(|list| registry.select(&list)).transpose().map_err(bad_setting)?;
+        let named = chosen.map(|chosen| chosen.into_iter().map(Component::name).collect());
+        Ok(Setup { registry, settings, named })
+    }
+}
+
+impl Setup {
+    /// Opens the modules of the transports that were named, or else of all that suit the site.
+    pub(crate) fn open(&self, site: &Site) -> Result<Vec<Box<dyn Module>>, Error> {
+        let mut site = site.clone();
+        site.named = self.named.is_some();
+        let (mut modules, mut causes) = (Vec::new(), Vec::new());
+        for component in self.registry.iter() {
+            let name = component.name();
+            if self.named.as_ref().is_some_and(|named| !named.contains(&name)) {
+                continue;
+            }
+            let values = self.settings.of(name);
+            let insisted = site.named || values.parameters().iter().any(|row| values.is_set(row.name));
+            match component.open(values, &site) {
+                Ok(opened) if opened.is_empty() && site.named => {
+                    return Err(bad_setting(format!(
+                        "transport {name} has no usable resource; see `rankwire info`"
+                    )));
+                }
+                Ok(opened) => modules.extend(opened),
+                Err(cause) if insisted => {
+                    return Err(bad_setting(format!("transport {name} cannot be used: {cause}")));
+                }
+                Err(cause) => causes.push(format!("{name}: {cause}")),
+            }
+        }
+        if modules.is_empty() {
+            return Err(Error::new(
+                ErrorKind::System,
+                format!("no transport can be used: {}", causes.join("; ")),
+            ));
+        }
+        Ok(modules)
+    }
+}

@@ -1,0 +1,105 @@
+//! Who the peers are. A rank's card is fetched when it is first needed.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rankwire_bootstrap::{Facts, host_key};
+use rankwire_ptl::{Directory, Error, Identity, Module, Peer, PeerId, Secret, WIRE_VERSION, handshake};
+use serde::{Deserialize, Serialize};
+
+use crate::Membership;
+
+/// What a process tells its peers, after the wire version.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Card {
+    pub host_key: [u8; 24],
+    pub host: String,
+    pub addresses: Vec<(String, Vec<u8>)>,
+}
+
+impl Card {
+    pub fn new(host: &str, modules: &[Box<dyn Module>]) -> Self {
+        let addresses =
+            modules.iter().map(|module| (module.profile().component.into(), module.address())).collect();
+        Self { host_key: host_key(), host: host.into(), addresses }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        postcard::to_extend(self, WIRE_VERSION.to_le_bytes().to_vec()).expect("a vector takes any card")
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Error> {
+        let damaged = || Error::new("its card of addresses is damaged");
+        let (version, card) = bytes.split_first_chunk().ok_or_else(damaged)?;
+        handshake::check_version(u32::from_le_bytes(*version))?;
+        postcard::from_bytes(card).map_err(|_| damaged())
+    }
+}
+
+pub(crate) struct Roster {
+    pub membership: Box<dyn Membership>,
+    host_key: [u8; 24],
+    /// The peers looked up so far, each with its host's name.
+    known: Mutex<HashMap<PeerId, (Arc<Peer>, String)>>,
+}
+
+impl Roster {
+    pub fn new(membership: Box<dyn Membership>) -> Self {
+        Self { membership, host_key: host_key(), known: Mutex::default() }
+    }
+
+    pub fn facts(&self) -> &Facts {
+        self.membership.facts()
+    }
+
+    pub fn me(&self) -> PeerId {
+        PeerId(self.facts().rank)
+    }
+
+    /// "rank 3 on node2", or as much of it as can be found out.
+    pub fn name(&self, id: PeerId) -> String {
+        match self.peer(id) {
+            _ if id == self.me() => format!("rank {} on {}", id.0, self.facts().host),
+            Ok(peer) => peer.name.clone(),
+            Err(_) if id.0 < self.facts().size => format!("rank {}", id.0),
+            Err(_) => "a program that has disconnected".into(),
+        }
+    }
+
+    pub fn host(&self, id: PeerId) -> Result<String, Error> {
+        self.look_up(id).map(|(_, host)| host)
+    }
+
+    fn known(&self) -> MutexGuard<'_, HashMap<PeerId, (Arc<Peer>, String)>> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn look_up(&self, id: PeerId) -> Result<(Arc<Peer>, String), Error> {
+        if let Some(found) = self.known().get(&id) {
+            return Ok(found.clone());
+        }
+        let facts = self.facts();
+        if id.0 >= facts.size {
+            return Err(Error::new("it has disconnected"));
+        }
+        let card = Card::decode(&self.membership.card(id.0).map_err(|cause| Error::new(cause.to_string()))?)?;
+        let identity = |rank| Identity { job: facts.id, rank };
+        let mut peer = Peer::new(id, identity(id.0), identity(facts.rank), Secret(facts.secret));
+        peer.name = format!("rank {} on {}", id.0, card.host);
+        peer.same_host = card.host_key == self.host_key;
+        peer.addresses = card.addresses;
+        Ok(self.known().entry(id).or_insert((Arc::new(peer), card.host)).clone())
+    }
+}
+
+impl Directory for Roster {
+    fn peer(&self, id: PeerId) -> Result<Arc<Peer>, Error> {
+        self.look_up(id).map(|(peer, _)| peer)
+    }
+
+    fn identify(&self, identity: Identity) -> Option<Arc<Peer>> {
+        let facts = self.facts();
+        let is_fellow = identity.job == facts.id && identity.rank < facts.size && identity.rank != facts.rank;
+        is_fellow.then(|| self.peer(PeerId(identity.rank)).ok())?
+    }
+}
