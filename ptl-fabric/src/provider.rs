@@ -7,8 +7,8 @@ use rankwire_ptl::{Error, Resource, Values, nearest};
 use crate::ofi::{Hints, Info, sys};
 use crate::transport::MAX_MESSAGE;
 
-/// Core providers that drive a network adapter. `verbs` may also run on a software device.
-const HARDWARE: &[&str] = &["verbs", "efa", "psm", "psm2", "psm3", "opx", "cxi", "gni", "usnic", "ucx"];
+/// Core providers that drive a network adapter. `verbs` and `psm3` also run without one.
+const HARDWARE: &[&str] = &["verbs", "efa", "psm", "psm2", "psm3", "opx", "gni", "usnic"];
 
 /// The RDMA devices that are not emulated, found without loading any library.
 pub fn rdma_hardware() -> Vec<String> {
@@ -63,7 +63,7 @@ impl Provider {
         let provider = |info: Info| {
             let (name, domain) = (info.provider_name(), info.domain_name());
             let hardware = match core_of(&name) {
-                "verbs" => devices.iter().any(|device| domain.starts_with(device)),
+                "verbs" | "psm3" => devices.iter().any(|device| domain.starts_with(device)),
                 core => HARDWARE.contains(&core) && !devices.is_empty(),
             };
             Self { info, name, domain, hardware }

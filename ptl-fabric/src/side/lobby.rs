@@ -107,6 +107,7 @@ impl Lobby {
         let address = listener.local_addr()?.as_socket().ok_or(ErrorKind::InvalidData)?;
         let (directory, capacity) = (site.directory.clone(), site.job_size as usize + 64);
         Ok(Self {
+            spare: Some(listener.try_clone()?),
             epoll,
             address,
             listener,

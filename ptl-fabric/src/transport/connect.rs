@@ -84,7 +84,10 @@ impl Transport {
         }
         let place = self.locate(&peer).map_or_else(|_| "the peer".to_owned(), |address| address.to_string());
         Err(Error::new(match (closed, link.is_up()) {
-            (true, _) => "the peer closed the connection".to_owned(),
+            (true, true) => "the peer closed the connection".to_owned(),
+            (true, false) => {
+                format!("{place} hung up: the peer has ended, or is out of descriptors (`ulimit -n`)")
+            }
             (false, true) => format!("lost the side channel to {place}: {cause}"),
             (false, false) => {
                 format!("cannot dial {place}: {cause}; if the peer is alive, check fabric.interface")
