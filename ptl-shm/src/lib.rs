@@ -1,6 +1,36 @@
 //! The shared-memory transport of rankwire.
+//!
+//! Each module owns a *segment*, a `memfd` that its peers map. It holds the module's sleep word, its
+//! *inbox* for all senders, and its table of registered regions. A peer that sends often gets a
+//! *ring* of its own. Segments and rings are passed over a Unix socket, one for each link, whose end
+//! of file also tells that the peer will not touch our memory again.
+//!
+//! Long messages are copied once, from one process to the other, by both ranks at the same time.
+
+mod area;
+mod barrier;
+mod claim;
+mod connection;
+mod domain;
+mod heap;
+mod inbox;
+mod limits;
+mod link;
+mod module;
+mod offer;
+mod partner;
+mod record;
+mod region;
+mod ring;
+mod segment;
+mod sleep;
+mod socket;
+mod transfer;
 
 use rankwire_ptl::{Component, Error, Module, Parameter, Resource, Site, Values};
+
+const NAME: &str = "shm";
+const RESOURCE: &str = "memfd";
 
 /// The `shm` component.
 #[derive(Clone, Copy, Debug, Default)]
@@ -8,7 +38,7 @@ pub struct Shm;
 
 impl Component for Shm {
     fn name(&self) -> &'static str {
-        "shm"
+        NAME
     }
 
     fn about(&self) -> &'static str {
@@ -16,14 +46,17 @@ impl Component for Shm {
     }
 
     fn parameters(&self) -> &'static [Parameter] {
-        &[]
+        limits::PARAMETERS
     }
 
     fn query(&self, _: &Values) -> Result<Vec<Resource>, Error> {
-        Err(Error::new("this build has no shared-memory module"))
+        area::create(0).map_err(|cause| Error::during("cannot create shared memory", cause))?;
+        Ok(vec![Resource::new(RESOURCE, "ranks that share this kernel and network namespace")])
     }
 
-    fn open(&self, _: &Values, _: &Site) -> Result<Vec<Box<dyn Module>>, Error> {
-        Ok(Vec::new())
+    fn open(&self, values: &Values, site: &Site) -> Result<Vec<Box<dyn Module>>, Error> {
+        let module = module::ShmModule::open(limits::Limits::new(values, site), site)
+            .map_err(|cause| Error::during("cannot set up shared memory", cause))?;
+        Ok(vec![Box::new(module)])
     }
 }

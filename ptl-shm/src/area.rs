@@ -1,0 +1,111 @@
+//! Shared memory: its files, and checked access to their mappings.
+
+use std::fs::File;
+use std::io;
+use std::num::NonZeroUsize;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
+use nix::sys::resource::{Resource, getrlimit};
+
+/// A file of `len` zero bytes in memory. It cannot shrink, so no access to a mapping of it faults.
+pub fn create(len: usize) -> io::Result<File> {
+    let file = File::from(memfd_create(c"rankwire", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
+    fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK))?;
+    grow(&file, len as u64)?;
+    Ok(file)
+}
+
+/// Lengthens a file from `create`.
+pub fn grow(file: &File, len: u64) -> io::Result<()> {
+    // Past this limit the kernel would end the process with SIGXFSZ.
+    if len > getrlimit(Resource::RLIMIT_FSIZE)?.0 {
+        return Err(io::Error::other("the limit on file size is too low; raise it with `ulimit -f`"));
+    }
+    file.set_len(len)
+}
+
+struct Mapping {
+    start: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: a mapping belongs to the process, and this type only unmaps it.
+unsafe impl Send for Mapping {}
+// SAFETY: as above.
+unsafe impl Sync for Mapping {}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the last `Area` over this mapping is gone.
+        let _ = unsafe { munmap(self.start.cast(), self.len) };
+    }
+}
+
+/// A part of a mapping. The queues built on it give each plain byte one user at a time.
+#[derive(Clone)]
+pub struct Area {
+    start: NonNull<u8>,
+    len: usize,
+    mapping: Arc<Mapping>,
+}
+
+// SAFETY: the memory is shared by design, and `mapping` keeps it in place.
+unsafe impl Send for Area {}
+
+impl Area {
+    /// Maps part of a file from `create`, which may be a peer's.
+    pub fn map(file: &File, offset: u64, len: usize, populate: bool) -> io::Result<Self> {
+        let sealed = fcntl(file, FcntlArg::F_GET_SEALS)? & libc::F_SEAL_SHRINK != 0;
+        let fits = offset.saturating_add(len as u64) <= file.metadata()?.len();
+        let (true, Some(size), Ok(offset)) = (sealed && fits, NonZeroUsize::new(len), offset.try_into())
+        else {
+            return Err(io::Error::other("the shared memory is not as described"));
+        };
+        let flags = MapFlags::MAP_SHARED | if populate { MapFlags::MAP_POPULATE } else { MapFlags::empty() };
+        let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
+        // SAFETY: the kernel picks the address, so the mapping replaces nothing.
+        let start = unsafe { mmap(None, size, access, flags, file, offset) }?.cast();
+        Ok(Self { start, len, mapping: Arc::new(Mapping { start, len }) })
+    }
+
+    /// The `len` bytes at `offset`, which is a multiple of 8.
+    pub fn part(&self, offset: usize, len: usize) -> Self {
+        assert!(offset.is_multiple_of(8));
+        Self { start: self.at(offset, len), len, mapping: self.mapping.clone() }
+    }
+
+    /// The address of `len` bytes at `offset`.
+    #[inline]
+    pub fn at(&self, offset: usize, len: usize) -> NonNull<u8> {
+        assert!(offset <= self.len && len <= self.len - offset);
+        // SAFETY: the offset is within the mapping.
+        unsafe { self.start.add(offset) }
+    }
+
+    /// The word that holds the byte at `offset`.
+    #[inline]
+    pub fn word(&self, offset: usize) -> &AtomicU64 {
+        // SAFETY: the word is aligned, and mapped for as long as `self` lives.
+        unsafe { self.at(offset & !7, 8).cast().as_ref() }
+    }
+
+    /// Fills bytes that the caller's queue has not yet published.
+    #[inline]
+    pub fn write(&self, offset: usize, bytes: &[u8]) {
+        let to = self.at(offset, bytes.len()).as_ptr();
+        // SAFETY: the range is mapped, and nobody reads it until the caller publishes it.
+        unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+    }
+
+    /// Bytes that the caller's queue has published and not yet released.
+    #[inline]
+    pub fn bytes(&self, offset: usize, len: usize) -> &[u8] {
+        // SAFETY: the range is mapped, and nobody writes it until the caller releases it.
+        unsafe { std::slice::from_raw_parts(self.at(offset, len).as_ptr(), len) }
+    }
+}

@@ -1,0 +1,117 @@
+//! The component's parameters.
+
+use rankwire_ptl::{Kind, Parameter, Site, Values};
+
+use crate::record::{MAX_PAYLOAD, MAX_QUEUE};
+
+/// The smallest inbox. It takes the longest frame of any peer, whatever that peer's parameters.
+pub const MIN_INBOX: usize = 256 << 10;
+
+/// With more ranks than this on a host, memory counts for more than the last bit of speed.
+const MANY_RANKS: u32 = 32;
+
+pub const PARAMETERS: &[Parameter] = &[
+    Parameter::new(
+        "eager_limit",
+        Kind::Size(0, MAX_PAYLOAD as u64),
+        "16KiB",
+        "The longest message that is sent without asking the receiver.",
+    ),
+    Parameter::new(
+        "frag_size",
+        Kind::Size(256, MAX_PAYLOAD as u64),
+        "32KiB",
+        "The fragments that a long message is cut into where there is no single copy.",
+    ),
+    Parameter::new(
+        "inbox_size",
+        Kind::Size(MIN_INBOX as u64, MAX_QUEUE as u64),
+        "256KiB",
+        "The queue that all senders without a ring share, rounded up to a power of two.",
+    ),
+    Parameter::new("rings", Kind::Count(0, 1024), "16", "How many senders get a ring of their own."),
+    Parameter::new(
+        "ring_size",
+        Kind::Size(4096, MAX_QUEUE as u64),
+        "256KiB",
+        "The size of a ring, rounded up to a power of two that holds two frames. \
+         Unless set, it is halved on a host with more than 32 ranks.",
+    ),
+    Parameter::new(
+        "ring_after",
+        Kind::Count(1, 1 << 30),
+        "8",
+        "How many frames a sender passes through the inbox before it gets a ring.",
+    ),
+    Parameter::new(
+        "single_copy",
+        Kind::Flag,
+        "true",
+        "Copy long messages straight from one rank's memory to the other's, where the kernel allows it.",
+    ),
+    Parameter::new(
+        "split_min",
+        Kind::Size(0, 1 << 40),
+        "16KiB",
+        "The shortest single copy that the sender is asked to share.",
+    ),
+    Parameter::new(
+        "split_wake",
+        Kind::Size(0, 1 << 40),
+        "1MiB",
+        "The shortest single copy for which a sleeping sender is woken.",
+    ),
+    Parameter::new(
+        "chunk_size",
+        Kind::Size(4096, 4 << 20),
+        "256KiB",
+        "The most that either rank takes of a shared copy at a time.",
+    ),
+    Parameter::new(
+        "unfence_after",
+        Kind::Count(0, 1 << 30),
+        "256",
+        "After this many frames with no sleep, a rank spares its senders a memory fence, and pays for \
+         its next sleep with a membarrier call. 0 means never.",
+    ),
+];
+
+/// The parameters' values, adjusted to the site.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub eager_limit: usize,
+    pub frag_size: usize,
+    pub inbox_size: usize,
+    pub rings: usize,
+    pub ring_size: usize,
+    pub ring_after: usize,
+    /// Whether a new ring's pages are faulted in at once, rather than by its first lap of frames.
+    pub populate: bool,
+    pub single_copy: bool,
+    pub split_min: usize,
+    pub split_wake: usize,
+    pub chunk_size: usize,
+    pub unfence_after: usize,
+}
+
+impl Limits {
+    pub fn new(values: &Values, site: &Site) -> Self {
+        let many = site.local_size > MANY_RANKS;
+        let halve = many && !values.is_set("ring_size");
+        Self {
+            eager_limit: values.number("eager_limit"),
+            frag_size: values.number("frag_size"),
+            inbox_size: values.number("inbox_size").next_power_of_two(),
+            rings: values.number("rings"),
+            ring_size: values.number("ring_size") >> usize::from(halve),
+            ring_after: values.number("ring_after"),
+            populate: !site.crowded && !many,
+            single_copy: values.flag("single_copy"),
+            split_min: values.number("split_min"),
+            // With no core to spare, a woken sender would only displace a rank that has work.
+            split_wake: if site.crowded { usize::MAX } else { values.number("split_wake") },
+            chunk_size: values.number("chunk_size"),
+            unfence_after: if site.crowded { 0 } else { values.number("unfence_after") },
+        }
+    }
+}

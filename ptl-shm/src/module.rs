@@ -1,0 +1,427 @@
+//! The module: sending, polling and sleeping.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use rankwire_ptl::{
+    Arm, Counter, Error, Header, MemoryDomain, Module, Peer, PeerId, PeerMap, Profile, Sent, Sink, Site, Turn,
+};
+
+use crate::connection::{self, Connections, Event};
+use crate::domain::Domain;
+use crate::inbox::{self, Entry, Room, Ticket};
+use crate::limits::Limits;
+use crate::link::{Inbound, Link};
+use crate::offer::{Local, Notice, Remote};
+use crate::partner::{self, Partner};
+use crate::ring::{self, Consumer, Producer};
+use crate::segment::{Lane, Segment};
+use crate::sleep::Sleeper;
+use crate::socket::Socket;
+use crate::{area, barrier};
+
+const PRIORITY: u32 = 100;
+/// The most frames that one turn takes from one ring.
+const BATCH: usize = 256;
+/// How long to sleep on something that will not wake us.
+const RETRY: Duration = Duration::from_millis(1);
+
+#[derive(Default)]
+struct Traffic {
+    frames: u64,
+    bytes: u64,
+}
+
+impl Traffic {
+    #[inline]
+    fn count(&mut self, len: usize) {
+        self.frames += 1;
+        self.bytes += len as u64;
+    }
+}
+
+pub struct ShmModule {
+    links: PeerMap<Link>,
+    inbox: inbox::Reader,
+    /// The rings that peers have switched to.
+    rings: Vec<(PeerId, Consumer)>,
+    /// The ring that the next turn starts with, so that a turn that stops early starves none.
+    first_ring: usize,
+    rings_granted: usize,
+    sleeper: Sleeper,
+    /// The links whose `blocked` is set.
+    blocked: Vec<PeerId>,
+    sent: Traffic,
+    received: Traffic,
+    /// Whether the last look at the sockets left some for the next.
+    more_events: bool,
+    tickets: Vec<Ticket>,
+    max_payload: usize,
+    limits: Limits,
+    profile: Profile,
+    /// Dropped before `connections`, as it waits for peers that are copying.
+    domain: Domain,
+    connections: Connections,
+}
+
+/// A link takes two descriptors, and two more while both ends dial.
+fn make_room_for_links(count: u32) {
+    let wanted = 4 * libc::rlim_t::from(count) + 512;
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
+        && soft < wanted
+    {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, wanted.min(hard), hard);
+    }
+}
+
+impl ShmModule {
+    pub fn open(limits: Limits, site: &Site) -> io::Result<Self> {
+        let mut profile = Profile::new(crate::NAME, crate::RESOURCE, PRIORITY);
+        (profile.eager_limit, profile.frag_size) = (limits.eager_limit, limits.frag_size);
+        let max_payload = profile.max_payload();
+        make_room_for_links(site.local_size);
+        if let Some(agent) = site.agent_pid.filter(|_| limits.single_copy) {
+            partner::admit_descendants_of(agent);
+        }
+        let registered = limits.unfence_after != 0 && barrier::register();
+        let file = area::create(Segment::file_len(limits.inbox_size))?;
+        let segment = Segment::map(&file, limits.inbox_size)?;
+        let local = Local::new(file, limits.inbox_size, max_payload, limits.single_copy, registered)?;
+        Ok(Self {
+            links: PeerMap::default(),
+            inbox: inbox::Reader::new(segment.inbox, limits.inbox_size),
+            rings: Vec::new(),
+            first_ring: 0,
+            rings_granted: 0,
+            sleeper: Sleeper::new(segment.sleep, if registered { limits.unfence_after } else { 0 }),
+            blocked: Vec::new(),
+            sent: Traffic::default(),
+            received: Traffic::default(),
+            more_events: false,
+            tickets: Vec::new(),
+            max_payload,
+            limits,
+            profile,
+            domain: Domain::new(segment.regions, limits),
+            connections: Connections::new(local, site)?,
+        })
+    }
+
+    #[inline]
+    fn read_rings(&mut self, sink: &mut dyn Sink) {
+        let count = self.rings.len();
+        let mut index = self.first_ring;
+        for _ in 0..count {
+            if index >= count {
+                index = 0;
+            }
+            let (peer, ring) = &mut self.rings[index];
+            index += 1;
+            for _ in 0..BATCH {
+                let Some(len) = ring.peek() else { break };
+                let wants_more = ring.pop(len, |header, payload| sink.frame(*peer, header, payload));
+                self.received.count(len);
+                if ring.release()
+                    && let Some(link) = self.links.get(*peer)
+                {
+                    link.bell.ring();
+                }
+                if !wants_more {
+                    self.first_ring = index;
+                    return;
+                }
+            }
+        }
+    }
+
+    /// Delivers what the inbox's last `refresh` noted: all of it, or until the sink has enough.
+    #[inline(never)]
+    fn read_inbox(&mut self, sink: &mut dyn Sink, all: bool) {
+        while let Some(entry) = self.inbox.peek() {
+            match entry {
+                Entry::Frame(ticket, len) => {
+                    let Some(peer) = self.sender(ticket, sink) else {
+                        self.inbox.pop(len, |_, _| ());
+                        continue;
+                    };
+                    let wants_more = self.inbox.pop(len, |header, payload| sink.frame(peer, header, payload));
+                    self.received.count(len);
+                    if let Some(Link { inbound: Inbound::Inbox(frames), .. }) = self.links.get_mut(peer) {
+                        *frames += 1;
+                        if *frames >= self.limits.ring_after {
+                            self.grant_ring(peer);
+                        }
+                    }
+                    if !wants_more && !all {
+                        break;
+                    }
+                }
+                Entry::Switch(ticket) => {
+                    self.inbox.pop(0, |_, _| ());
+                    self.switch_to_ring(ticket);
+                }
+                Entry::Corrupt => self.fail_all(sink),
+            }
+        }
+        if let Some(waiters) = self.inbox.release() {
+            for (_, link) in self.links.iter().filter(|(_, link)| waiters.contains(link.ticket)) {
+                link.bell.ring();
+            }
+        }
+    }
+
+    /// The peer behind a ticket in the inbox, unless we have hung up on it.
+    fn sender(&mut self, ticket: Ticket, sink: &mut dyn Sink) -> Option<PeerId> {
+        if self.connections.awaits_offer(ticket)
+            && let Some(Event::Up(peer, socket, remote)) = self.connections.advance(ticket)
+        {
+            self.bring_up(peer, ticket, socket, *remote, sink);
+        }
+        self.connections.peer(ticket)
+    }
+
+    /// Gives the peer a ring if one is left. Should that fail, the peer earns another try.
+    #[cold]
+    fn grant_ring(&mut self, peer: PeerId) {
+        let Some(link @ Link { inbound: Inbound::Inbox(_), .. }) = self.links.get_mut(peer) else { return };
+        link.inbound = Inbound::Inbox(0);
+        if self.rings_granted >= self.limits.rings {
+            return;
+        }
+        let size = ring::size_for(self.limits.ring_size, link.max_payload);
+        let granted = area::create(Lane::file_len(size)).and_then(|file| {
+            let lane = Lane::map(&file, size, link.max_payload, self.limits.populate)?;
+            Notice::Lane(file, size).send(&link.socket).map(|()| lane)
+        });
+        if let Ok(lane) = granted {
+            self.rings_granted += 1;
+            link.inbound = Inbound::Granted(Consumer::new(lane.ring, size));
+            self.connections.watch_process(link.ticket);
+            self.domain.ask_through(peer, lane.claims);
+        }
+    }
+
+    fn accept_ring(&mut self, peer: PeerId, file: &File, size: usize) {
+        if let Ok(lane) = Lane::map(file, size, self.max_payload, self.limits.populate)
+            && self.links.get_mut(peer).is_some_and(|link| link.accept_ring(Producer::new(lane.ring, size)))
+        {
+            self.domain.help_through(peer, lane.claims);
+        }
+    }
+
+    fn switch_to_ring(&mut self, ticket: Ticket) {
+        let Some(peer) = self.connections.peer(ticket) else { return };
+        let Some(link) = self.links.get_mut(peer) else { return };
+        match std::mem::replace(&mut link.inbound, Inbound::Ring) {
+            Inbound::Granted(ring) => self.rings.push((peer, ring)),
+            other => link.inbound = other,
+        }
+    }
+
+    /// Returns whether anything happened.
+    #[inline(never)]
+    fn serve_sockets(&mut self, sink: &mut dyn Sink) -> bool {
+        let mut tickets = std::mem::take(&mut self.tickets);
+        self.more_events = self.connections.gather(&mut tickets);
+        let mut moved = self.more_events;
+        for ticket in tickets.drain(..) {
+            while let Some(event) = self.connections.advance(ticket) {
+                moved = true;
+                match event {
+                    Event::Up(peer, socket, remote) => self.bring_up(peer, ticket, socket, *remote, sink),
+                    Event::Notice(peer, Notice::Lane(file, size)) => self.accept_ring(peer, &file, size),
+                    Event::Notice(peer, Notice::Denied) => self.domain.denied_to(peer),
+                    Event::Ended => self.end(ticket, sink),
+                }
+            }
+        }
+        self.tickets = tickets;
+        while let Some((peer, cause)) = self.connections.take_failure() {
+            moved = true;
+            sink.failed(peer, cause);
+        }
+        moved
+    }
+
+    fn bring_up(
+        &mut self,
+        peer: PeerId,
+        ticket: Ticket,
+        socket: Arc<Socket>,
+        remote: Remote,
+        sink: &mut dyn Sink,
+    ) {
+        self.domain.add(ticket, Partner::new(peer, socket.clone(), &remote));
+        self.links.insert(peer, Link::new(ticket, socket, remote.inbox, remote.bell, remote.max_payload));
+        sink.up(peer);
+    }
+
+    /// The peer has hung up or died: delivers all that it published, and frees its ticket.
+    fn end(&mut self, ticket: Ticket, sink: &mut dyn Sink) {
+        self.inbox.evict(ticket);
+        self.inbox.refresh();
+        self.read_inbox(sink, true);
+        if let Some(peer) = self.connections.peer(ticket) {
+            if let Some((_, ring)) = self.rings.iter_mut().find(|(owner, _)| *owner == peer) {
+                for _ in 0..ring.capacity() {
+                    let Some(len) = ring.peek() else { break };
+                    ring.pop(len, |header, payload| sink.frame(peer, header, payload));
+                    self.received.count(len);
+                }
+            }
+            self.forget(peer);
+            sink.failed(peer, Error::new("its process ended, or closed the shared-memory link"));
+        }
+        self.domain.remove(ticket);
+        self.connections.remove(ticket);
+    }
+
+    #[cold]
+    fn fail_all(&mut self, sink: &mut dyn Sink) {
+        for peer in self.links.iter().map(|(peer, _)| peer).collect::<Vec<_>>() {
+            self.disconnect(peer);
+            sink.failed(
+                peer,
+                Error::new("shared memory was overwritten; look for a stray write on this host"),
+            );
+        }
+    }
+
+    fn forget(&mut self, peer: PeerId) {
+        let Some(link) = self.links.remove(peer) else { return };
+        self.rings_granted -= usize::from(!matches!(link.inbound, Inbound::Inbox(_)));
+        self.rings.retain(|(owner, _)| *owner != peer);
+        self.blocked.retain(|&blocked| blocked != peer);
+        self.domain.close(peer);
+    }
+
+    /// Asks for a wake-up on each link that lacked room. Returns the best that any has now.
+    fn await_room(&mut self) -> Room {
+        let mut best = Room::Full;
+        self.blocked.retain(|&peer| {
+            let Some(link) = self.links.get_mut(peer) else { return false };
+            match link.blocked.map_or(Room::Free, |len| link.await_room(len)) {
+                Room::Free => (best, link.blocked) = (Room::Free, None),
+                Room::Locked if best == Room::Full => best = Room::Locked,
+                _ => {}
+            }
+            link.blocked.is_some()
+        });
+        best
+    }
+}
+
+// SAFETY: frames are copied, so the only loans are the domain's, which keeps the same rules.
+unsafe impl Module for ShmModule {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn address(&self) -> Vec<u8> {
+        self.connections.name().into()
+    }
+
+    fn reaches(&self, peer: &Peer) -> Result<(), Error> {
+        connection::name_of(peer).map(drop)
+    }
+
+    fn connect(&mut self, peer: &Arc<Peer>) {
+        self.connections.connect(peer);
+    }
+
+    fn disconnect(&mut self, peer: PeerId) {
+        self.forget(peer);
+        self.connections.disconnect(peer);
+    }
+
+    #[inline]
+    fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8], _hold: bool) -> Sent {
+        assert!(payload.len() <= self.max_payload, "the payload is longer than the profile allows");
+        let Some(link) = self.links.get_mut(peer) else { return Sent::Busy };
+        if link.send(header, payload) {
+            self.sent.count(payload.len());
+            return Sent::Gone;
+        }
+        if link.blocked.replace(payload.len()).is_none() {
+            self.blocked.push(peer);
+        }
+        Sent::Busy
+    }
+
+    #[inline]
+    fn poll(&mut self, sink: &mut dyn Sink, ready: bool) -> Turn {
+        let before = self.received.frames;
+        if self.inbox.refresh() {
+            self.read_inbox(sink, false);
+        }
+        self.read_rings(sink);
+        let frames = (self.received.frames - before) as usize;
+        let mut turn = Turn { moved: frames != 0, pending: false };
+        if turn.moved {
+            self.sleeper.received(frames);
+        }
+        if ready || self.more_events || self.connections.is_pending() {
+            turn.moved |= self.serve_sockets(sink);
+            turn.pending = self.more_events || self.connections.is_pending();
+        }
+        if self.domain.is_active() {
+            if let Some(peer) = self.domain.take_ring_wish() {
+                self.grant_ring(peer);
+            }
+            // A frame may need an answer that the peer waits for, so it goes before helping.
+            turn.moved |= self.domain.poll(sink, frames == 0);
+            turn.pending |= self.domain.has_loans();
+        }
+        turn
+    }
+
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.connections.descriptor()
+    }
+
+    fn arm(&mut self) -> Arm {
+        let sound = self.sleeper.arm();
+        let room = self.await_room();
+        if room == Room::Free
+            || self.inbox.refresh()
+            || self.rings.iter().any(|(_, ring)| ring.peek().is_some())
+            || self.more_events
+            || self.connections.has_failures()
+            || self.domain.has_work()
+        {
+            return Arm::Busy;
+        }
+        let retry = !sound || room == Room::Locked || self.connections.has_stalled();
+        Arm::Sleep(retry.then(|| Instant::now() + RETRY))
+    }
+
+    fn disarm(&mut self) {
+        self.sleeper.disarm();
+    }
+
+    fn domain(&mut self) -> Option<&mut dyn MemoryDomain> {
+        Some(&mut self.domain)
+    }
+
+    fn describe(&self, peer: PeerId) -> Option<String> {
+        self.domain.describe(peer)
+    }
+
+    fn counters(&self) -> Vec<Counter> {
+        let copied = &self.domain.transfers.copied;
+        vec![
+            Counter::new("frames_sent", self.sent.frames),
+            Counter::new("bytes_sent", self.sent.bytes),
+            Counter::new("frames_received", self.received.frames),
+            Counter::new("bytes_received", self.received.bytes),
+            Counter::new("rings", self.rings.len() as u64),
+            Counter::new("bytes_copied", copied.own),
+            Counter::new("bytes_copied_for_peers", copied.for_peers),
+            Counter::new("mappings", self.domain.transfers.mappings.len() as u64),
+        ]
+    }
+}

@@ -1,0 +1,54 @@
+//! How a frame lies in a ring or an inbox.
+//!
+//! A record starts on a cache line, with one word that belongs to the queue, then the header and the
+//! payload. A record never wraps: the last of a lap runs on into slack behind the queue.
+
+use rankwire_ptl::{HEADER_LEN, Header};
+
+use crate::area::Area;
+
+pub const LINE: usize = 64;
+pub const MAX_PAYLOAD: usize = 64 << 10;
+pub const MAX_QUEUE: usize = 64 << 20;
+pub const SLACK: usize = MAX_PAYLOAD + LINE;
+
+const HEADER_AT: usize = 8;
+
+/// A short payload shares the header's line. A long one is aligned, which copies faster.
+#[inline]
+fn payload_at(len: usize) -> usize {
+    if len <= 4 * LINE { HEADER_AT + HEADER_LEN } else { LINE }
+}
+
+/// The bytes that a record with `len` bytes of payload takes.
+#[inline]
+pub fn span(len: usize) -> usize {
+    (payload_at(len) + len).next_multiple_of(LINE)
+}
+
+/// Where `position` lies in a queue of `size` bytes, a power of two.
+#[inline]
+pub fn offset(position: u64, size: usize) -> usize {
+    position as usize & (size - 1)
+}
+
+/// The position of the record that follows one at `position`.
+#[inline]
+pub fn next(position: u64, len: usize, size: usize) -> u64 {
+    position.wrapping_add(span(len).min(size - offset(position, size)) as u64)
+}
+
+/// Writes all but the first word. The first line comes last, as the reader may be spinning on it.
+#[inline]
+pub fn write(area: &Area, at: usize, header: &Header, payload: &[u8]) {
+    area.write(at + payload_at(payload.len()), payload);
+    area.write(at + HEADER_AT, header);
+}
+
+/// Shows a published record to `take`.
+#[inline]
+pub fn read<T>(area: &Area, at: usize, len: usize, take: impl FnOnce(&Header, &[u8]) -> T) -> T {
+    let mut header = [0; HEADER_LEN];
+    header.copy_from_slice(area.bytes(at + HEADER_AT, HEADER_LEN));
+    take(&header, area.bytes(at + payload_at(len), len))
+}
