@@ -9,6 +9,7 @@ mod comm;
 pub mod datatype;
 mod engine;
 mod error;
+pub mod local;
 mod membership;
 pub mod op;
 mod options;
