@@ -35,12 +35,11 @@ pub fn explain(number: c_int) -> String {
 /// # Safety
 /// `pointer` is null or a C string.
 pub unsafe fn text(pointer: Text) -> String {
-    // SAFETY: the caller's promise.
     if pointer.is_null() {
-        String::new()
-    } else {
-        unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into()
+        return String::new();
     }
+    // SAFETY: the caller's promise.
+    unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into()
 }
 
 fn load() -> Result<Library, Error> {

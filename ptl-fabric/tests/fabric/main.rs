@@ -1,6 +1,8 @@
 //! Tests of the component `fabric`. Those with a provider send only on loopback.
 
 #[cfg(feature = "fabric")]
+mod faults;
+#[cfg(feature = "fabric")]
 mod links;
 #[cfg(feature = "fabric")]
 mod probing;
