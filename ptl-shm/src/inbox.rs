@@ -23,7 +23,7 @@ const POSITION_BITS: u32 = 40;
 const POSITION: u64 = (1 << POSITION_BITS) - 1;
 /// In place of a length: the sender's later frames are in its ring.
 const SWITCH: u32 = u32::MAX;
-/// How often a sender looks at a lock before it gives up for now.
+/// How often a sender looks at a lock before it gives up for now. Few keep the loom models small.
 const ATTEMPTS: usize = if cfg!(test) { 2 } else { 64 };
 
 /// The number by which a module knows a connection, and with which the peer signs what it writes.

@@ -255,6 +255,9 @@ impl ShmModule {
         remote: Remote,
         sink: &mut dyn Sink,
     ) {
+        if remote.reach == partner::DENIED {
+            let _ = Notice::Denied.send(&socket);
+        }
         self.domain.add(ticket, Partner::new(peer, socket.clone(), &remote));
         self.links.insert(peer, Link::new(ticket, socket, remote.inbox, remote.bell, remote.max_payload));
         sink.up(peer);

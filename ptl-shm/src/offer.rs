@@ -34,7 +34,7 @@ struct Offer {
 pub enum Notice {
     /// A lane for the frames that we send, and the size of its ring.
     Lane(File, usize),
-    /// The kernel no longer lets the peer read our memory.
+    /// The kernel does not let the peer read our memory.
     Denied,
 }
 

@@ -1,5 +1,9 @@
 //! The shared-memory transport, between threads and between processes.
 
+mod links;
+mod processes;
+mod regions;
+
 use rankwire_ptl::conformance::Setup;
 use rankwire_ptl::conformance_suite;
 use rankwire_ptl_shm::Shm;

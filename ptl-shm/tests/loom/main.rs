@@ -1,0 +1,198 @@
+//! The transport's own queue and wake-up code, on loom's model of memory.
+
+#![allow(dead_code, reason = "the models use only part of each module")]
+
+mod area;
+#[path = "../../src/claim.rs"]
+mod claim;
+#[path = "../../src/inbox.rs"]
+mod inbox;
+#[path = "../../src/record.rs"]
+mod record;
+#[path = "../../src/ring.rs"]
+mod ring;
+#[path = "../../src/sleep.rs"]
+mod sleep;
+
+/// `membarrier` makes a full fence of both sides.
+mod barrier {
+    pub use loom::sync::atomic::fence;
+
+    pub fn light() {
+        if super::REGISTERED.get() {
+            fence(std::sync::atomic::Ordering::SeqCst);
+        }
+    }
+
+    pub fn heavy() -> bool {
+        fence(std::sync::atomic::Ordering::SeqCst);
+        true
+    }
+}
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+
+use loom::thread::{spawn, yield_now};
+
+use area::Area;
+use inbox::{Entry, Room, Ticket};
+use sleep::{Sleeper, Waker};
+
+thread_local! {
+    /// Loom runs all of a model's threads on the test's own.
+    static REGISTERED: Cell<bool> = const { Cell::new(false) };
+}
+
+fn model(body: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(2);
+    builder.max_branches = 10_000;
+    builder.check(body);
+}
+
+fn ring(lines: usize) -> (ring::Producer, ring::Consumer) {
+    let area = Area::new(0..lines + 4, 64);
+    (ring::Producer::new(area.clone(), lines * 64), ring::Consumer::new(area, lines * 64))
+}
+
+#[test]
+fn a_ring_delivers_in_order_and_old_payload_is_no_flag() {
+    model(|| {
+        let (mut producer, mut consumer) = ring(2);
+        // The payload's last word starts the second line, and is the flag that the next lap puts there.
+        let forged = (192u64 << 14 | 1).to_le_bytes().repeat(6);
+        let frames = [([1; 16], forged), ([2; 16], vec![2; 8]), ([3; 16], vec![3; 8])];
+        let sent = frames.clone();
+        let sender = spawn(move || {
+            for (header, payload) in sent {
+                while !producer.push(&header, &payload) {
+                    yield_now();
+                }
+            }
+        });
+        for frame in frames {
+            let len = loop {
+                match consumer.peek() {
+                    Some(len) => break len,
+                    None => yield_now(),
+                }
+            };
+            assert_eq!(consumer.pop(len, |header, payload| (*header, payload.to_vec())), frame);
+            consumer.release();
+        }
+        sender.join().unwrap();
+    });
+}
+
+#[test]
+fn a_frame_is_seen_or_wakes_the_receiver() {
+    for (registered, unfenced) in [(false, false), (false, true), (true, false), (true, true)] {
+        REGISTERED.set(registered);
+        model(move || {
+            let (mut producer, consumer) = ring(2);
+            let word = Area::new([0], 8);
+            let (mut sleeper, waker) = (Sleeper::new(word.clone(), 1), Waker::new(word, registered));
+            sleeper.received(usize::from(unfenced));
+            let sender = spawn(move || producer.push(&[1; 16], &[]) && waker.must_wake());
+            sleeper.arm();
+            let seen = consumer.peek().is_some();
+            assert!(sender.join().unwrap() || seen);
+        });
+    }
+}
+
+#[test]
+fn room_in_a_ring_is_seen_or_wakes_the_sender() {
+    model(|| {
+        let (mut producer, mut consumer) = ring(1);
+        let word = Area::new([0], 8);
+        let (mut sleeper, waker) = (Sleeper::new(word.clone(), 0), Waker::new(word, false));
+        assert!(producer.push(&[1; 16], &[]) && !producer.push(&[2; 16], &[]));
+        let receiver = spawn(move || {
+            consumer.pop(0, |_, _| ());
+            consumer.release() && waker.must_wake()
+        });
+        sleeper.arm();
+        let seen = producer.await_room(0);
+        assert!(receiver.join().unwrap() || seen);
+    });
+}
+
+#[test]
+fn senders_to_an_inbox_do_not_mix() {
+    model(|| {
+        let area = Area::new(0..6, 64);
+        let mut reader = inbox::Reader::new(area.clone(), 128);
+        let senders = [1, 2].map(|number: u8| {
+            let writer = inbox::Writer::new(area.clone(), 128, Ticket(number.into()));
+            spawn(move || writer.push(&[number; 16], &[number; 8]))
+        });
+        let mut received = Vec::new();
+        let mut drain = || {
+            reader.refresh();
+            while let Some(entry) = reader.peek() {
+                let Entry::Frame(Ticket(number), len) = entry else { panic!("{entry:?}") };
+                let expected = ([number as u8; 16], vec![number as u8; 8]);
+                assert_eq!(reader.pop(len, |header, payload| (*header, payload.to_vec())), expected);
+                received.push(number);
+            }
+        };
+        drain();
+        let sent = senders.map(|sender| sender.join().unwrap());
+        drain();
+        assert!(sent.contains(&true));
+        assert_eq!([1, 2].map(|number| received.contains(&number)), sent);
+    });
+}
+
+#[test]
+fn room_in_an_inbox_is_seen_or_wakes_the_sender() {
+    model(|| {
+        let (area, word) = (Area::new(0..5, 64), Area::new([0], 8));
+        let writer = inbox::Writer::new(area.clone(), 64, Ticket(70));
+        let mut reader = inbox::Reader::new(area, 64);
+        let (mut sleeper, waker) = (Sleeper::new(word.clone(), 0), Waker::new(word, false));
+        assert!(writer.push(&[1; 16], &[]) && !writer.push(&[2; 16], &[]));
+        let receiver = spawn(move || {
+            reader.pop(0, |_, _| ());
+            reader.release().is_some_and(|waiters| waiters.contains(Ticket(70))) && waker.must_wake()
+        });
+        sleeper.arm();
+        let seen = writer.await_room(0) == Room::Free;
+        assert!(receiver.join().unwrap() || seen);
+    });
+}
+
+#[test]
+fn each_chunk_is_copied_once_before_a_read_ends() {
+    model(|| {
+        let [slot, _] = claim::Slot::all(&Area::new(0..4, 24));
+        let chunks = Area::new([0], 24);
+        let copy = |slot: &claim::Slot, chunks: &Area, index: u32| {
+            chunks.word(8 * index as usize).fetch_add(slot.0.word(claim::REQUEST).load(Relaxed), Relaxed);
+        };
+        let (their_slot, their_chunks) = (slot.clone(), chunks.clone());
+        let owner = spawn(move || {
+            while let Some(index) = their_slot.claim_back() {
+                copy(&their_slot, &their_chunks, index);
+                their_slot.finish(true);
+            }
+        });
+        slot.0.word(claim::REQUEST).store(7, Relaxed);
+        slot.post(3);
+        let mut index = 0;
+        let first = loop {
+            copy(&slot, &chunks, index);
+            index += 1;
+            if let Err(first) = slot.claim_front() {
+                break first;
+            }
+        };
+        while slot.outcome(3 - first).is_none() {
+            yield_now();
+        }
+        assert_eq!([0, 8, 16].map(|at| chunks.word(at).load(Relaxed)), [7; 3]);
+        owner.join().unwrap();
+    });
+}

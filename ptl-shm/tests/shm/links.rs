@@ -1,0 +1,110 @@
+//! Inboxes, rings and connections, with every module in this process.
+
+use rankwire_ptl::conformance::{Frame, Rig, Setup};
+use rankwire_ptl::{PeerId, Sent};
+use rankwire_ptl_shm::Shm;
+
+#[test]
+fn order_holds_across_the_switch_to_a_ring() {
+    let mut rig = Rig::pair(&Setup::new(Shm));
+    let frames: Vec<_> = (0..60).map(|number| Frame::numbered(number, number * 7)).collect();
+    let send = |rig: &mut Rig, frames: &[Frame]| {
+        frames.iter().for_each(|frame| assert_eq!(rig[0].send(1, frame, false), Sent::Gone));
+    };
+    send(&mut rig, &frames[..20]);
+    rig[1].poll(true);
+    // These wait in the inbox while the later ones are already in the ring.
+    send(&mut rig, &frames[20..40]);
+    rig[0].poll(true);
+    send(&mut rig, &frames[40..]);
+    rig[1].sink.sated = true;
+    rig.expect(0, 1, &frames);
+    assert_eq!(rig[1].counter("rings"), 1);
+}
+
+#[test]
+fn rings_are_bounded_and_given_out_again() {
+    let mut rig = Rig::new(&Setup::new(Shm).set("rings", "2").set("ring_after", "1"), 5);
+    let chat = |rig: &mut Rig, rank| {
+        for _ in 0..2 {
+            rig.exchange(rank, 0);
+            rig.settle();
+        }
+    };
+    for rank in 1..5 {
+        rig.link(rank, 0);
+        chat(&mut rig, rank);
+    }
+    assert_eq!(rig[0].counter("rings"), 2);
+    rig[1].close();
+    rig.settle();
+    assert_eq!(rig[0].counter("rings"), 1);
+    chat(&mut rig, 4);
+    assert_eq!(rig[0].counter("rings"), 2);
+}
+
+#[test]
+fn a_busy_ring_does_not_starve_another() {
+    let mut rig = Rig::new(&Setup::new(Shm).set("ring_after", "1"), 3);
+    for rank in [1, 2, 1, 2] {
+        rig.link(rank, 0);
+        rig.exchange(rank, 0);
+        rig.settle();
+    }
+    assert_eq!(rig[0].counter("rings"), 2);
+    rig[0].sink.sated = true;
+    for rank in [1, 2].repeat(10) {
+        assert_eq!(rig[rank].send(0, &Frame::numbered(0, 8), false), Sent::Gone);
+    }
+    (0..10).for_each(|_| assert!(rig[0].poll(false).moved));
+    assert_eq!([1, 2].map(|rank| rig[0].sink.frames(PeerId(rank)).len()), [5, 5]);
+}
+
+#[test]
+fn ends_may_differ_in_their_sizes() {
+    let mut rig =
+        Rig::pair(&Setup::new(Shm).set("ring_size", "4KiB").set_side(0, "eager_limit", "64KiB").set_side(
+            1,
+            "frag_size",
+            "256",
+        ));
+    for number in 0..40 {
+        let frame = Frame::numbered(number, (64 << 10) - number % 3 * 30_000);
+        rig.send(0, 1, &frame, false);
+        rig.expect(0, 1, &[frame]);
+        rig.settle();
+    }
+    assert_eq!(rig[1].counter("rings"), 1);
+}
+
+#[test]
+fn all_may_dial_all_at_once() {
+    const SIZE: usize = 8;
+    let mut rig = Rig::new(&Setup::new(Shm), SIZE);
+    let pairs =
+        || (0..SIZE).flat_map(|from| (0..SIZE).map(move |to| (from, to))).filter(|(from, to)| from != to);
+    pairs().for_each(|(from, to)| rig[from].connect(to));
+    for (from, to) in pairs() {
+        rig.send(from, to, &Frame::numbered(from * SIZE + to, 100), false);
+    }
+    pairs().for_each(|(from, to)| rig.expect(from, to, &[Frame::numbered(from * SIZE + to, 100)]));
+    rig.settle();
+    assert!(rig.nodes.iter().all(|node| node.sink.ups.len() == SIZE - 1 && node.sink.failures.is_empty()));
+}
+
+#[test]
+fn another_job_gets_frames_and_no_memory() {
+    let mut rig = Rig::new(&Setup::new(Shm), 2);
+    (0..2).for_each(|rank| rig[rank].edit_peer(1 - rank, |peer| peer.same_job = false));
+    rig.link(0, 1);
+    rig.exchange(0, 1);
+    assert!(!rig[0].module().domain().unwrap().serves(PeerId(1), 1 << 20));
+    assert!(rig[0].module().describe(PeerId(1)).unwrap().contains("another job"));
+}
+
+#[test]
+fn another_host_is_out_of_reach() {
+    let mut rig = Rig::new(&Setup::new(Shm).across_hosts(), 2);
+    let peer = rig[0].peer(1);
+    assert!(rig[0].module().reaches(&peer).unwrap_err().to_string().contains("another host"));
+}
