@@ -1,1 +1,67 @@
-//! The MPI 5.0 standard ABI on rankwire.
+//! The MPI 5.0 standard ABI on rankwire: `libmpi_abi.so.1`.
+//!
+//! The build generates `mpi.h` and every exported symbol from the tables in `interface/`, so the compiler
+//! checks each function here against its C prototype. A function checks its arguments, translates handles,
+//! calls the runtime and returns a `Result`; its entry point passes an error to the error handler.
+//!
+//! # Safety
+//! Every `unsafe fn` here has the same contract, that of its C caller: a pointer that is not null is valid
+//! for what the standard says the call does with it, for as long as the standard says, and no thread frees
+//! an object while another's call is using it.
+
+#![allow(unsafe_op_in_unsafe_fn, reason = "all unsafe functions share the one contract above")]
+#![allow(clippy::too_many_arguments, reason = "the standard fixes the signatures")]
+
+mod argument;
+mod attribute;
+mod collective;
+mod comm;
+mod datatype;
+mod environment;
+mod error;
+mod handle;
+mod info;
+mod inquiry;
+mod integer_handle;
+mod op;
+mod p2p;
+mod request;
+mod status;
+
+/// The names of `mpi.h`, and the few types that every module uses.
+mod abi {
+    pub use std::ffi::{c_char, c_int};
+
+    pub use self::constants::*;
+    pub use crate::argument::{Integer, Number, Pointer};
+    pub(crate) use crate::error::{Error, Result, bail};
+    pub use crate::handle::kinds::*;
+    pub use crate::handle::{Handle, Table};
+    pub use crate::status::Status;
+
+    /// How the runtime names a call that blocks, in its reports.
+    macro_rules! call {
+        ($name:literal) => {
+            const { &rankwire_runtime::Call::named($name) }
+        };
+    }
+    pub(crate) use call;
+
+    #[allow(dead_code, reason = "most constants belong to functions that are not supported")]
+    mod constants {
+        use super::*;
+        include!(concat!(env!("OUT_DIR"), "/constants.rs"));
+    }
+}
+
+#[allow(non_snake_case, unused_variables, reason = "generated from the C prototypes")]
+mod entry_points {
+    use crate::abi::*;
+    use crate::error::{enter, unsupported};
+    include!(concat!(env!("OUT_DIR"), "/entry_points.rs"));
+}
+
+/// Locks `mutex`. A panic has already been reported as an error, so poison adds nothing.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

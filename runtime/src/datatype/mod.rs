@@ -117,3 +117,15 @@ impl Datatype {
         unsafe { self.shape.copy_items::<false>(base, stride, offset, packed.cast_mut(), bytes.len()) }
     }
 }
+
+impl crate::Layout for Datatype {
+    unsafe fn pack(&self, base: *const u8, offset: usize, out: &mut [u8]) {
+        // SAFETY: the trait's contract is the method's.
+        unsafe { Self::pack(self, base, offset, out) }
+    }
+
+    unsafe fn unpack(&self, base: *mut u8, offset: usize, bytes: &[u8]) {
+        // SAFETY: as above.
+        unsafe { Self::unpack(self, base, offset, bytes) }
+    }
+}

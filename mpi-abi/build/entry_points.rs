@@ -1,0 +1,99 @@
+//! The Rust text of the exported symbols.
+
+use crate::functions::{Function, Parameter};
+
+pub fn is_handle(c_type: &str) -> bool {
+    let kinds = [
+        "Comm",
+        "Datatype",
+        "Errhandler",
+        "File",
+        "Group",
+        "Info",
+        "Message",
+        "Op",
+        "Request",
+        "Session",
+        "Win",
+    ];
+    c_type.strip_prefix("MPI_").is_some_and(|kind| kinds.contains(&kind))
+}
+
+/// An entry point that calls the implementation, and raises its error on the first communicator argument.
+pub fn supported(function: &Function) -> String {
+    let Function { name, section, stem, .. } = function;
+    let arguments: Vec<String> = function.parameters.iter().map(argument).collect();
+    let call = format!("crate::{section}::{}({})", stem.to_lowercase(), arguments.join(", "));
+    match function.returns {
+        Some(_) => export(function, &call),
+        None => export(function, &format!("enter(\"MPI_{name}\", {}, || {call})", communicator(function))),
+    }
+}
+
+pub fn unsupported(function: &Function) -> String {
+    let name = &function.name;
+    // The standard keeps the tool interface away from error handlers.
+    let comm =
+        if name.starts_with("T_") { "None".into() } else { format!("Some({})", communicator(function)) };
+    export(function, &format!("unsupported(\"MPI_{name}\", {comm})"))
+}
+
+/// Both symbols jump to one private body, so that replacing `MPI_Send` leaves `PMPI_Send` as it is.
+fn export(function: &Function, body: &str) -> String {
+    let Function { name, parameters, .. } = function;
+    let declared: String = parameters.iter().map(|p| format!("{}: {}, ", p.name, rust_type(p))).collect();
+    let passed: String = parameters.iter().map(|p| format!("{}, ", p.name)).collect();
+    let signature = format!("({declared}) -> {}", scalar(function.returns.as_deref().unwrap_or("int")));
+    let mut text = format!("#[inline(never)] unsafe extern \"C-unwind\" fn {name}{signature} {{ {body} }}\n");
+    for prefix in ["MPI", "PMPI"] {
+        text += &format!(
+            "#[unsafe(no_mangle)] unsafe extern \"C-unwind\" fn {prefix}_{name}{signature} {{ {name}({passed}) }}\n"
+        );
+    }
+    text
+}
+
+fn communicator(function: &Function) -> &str {
+    let first = function.parameters.iter().find(|p| p.base == "MPI_Comm" && !p.is_pointer());
+    first.map_or("MPI_COMM_NULL", |parameter| &parameter.name)
+}
+
+fn scalar(c_type: &str) -> &str {
+    match c_type {
+        "int" | "MPI_T_cb_safety" | "MPI_T_source_order" => "c_int",
+        "double" => "f64",
+        "char" => "c_char",
+        "void" => "u8",
+        "MPI_Aint" => "isize",
+        "MPI_Count" | "MPI_Offset" => "i64",
+        "MPI_Status" => "Status",
+        handle if is_handle(handle) => handle,
+        _ => "usize",
+    }
+}
+
+fn is_callback(parameter: &Parameter) -> bool {
+    parameter.base.contains("_function")
+}
+
+fn rust_type(parameter: &Parameter) -> String {
+    let base = scalar(&parameter.base);
+    match parameter.brackets.as_str() {
+        _ if is_callback(parameter) => "*const ()".to_owned(),
+        "[][3]" => format!("*mut [{base}; 3]"),
+        brackets => "*mut ".repeat(parameter.stars + usize::from(!brackets.is_empty())) + base,
+    }
+}
+
+/// Pointers and counts carry their names along, for error messages. Buffers stay raw pointers.
+fn argument(parameter: &Parameter) -> String {
+    let name = &parameter.name;
+    match parameter.base.as_str() {
+        "MPI_User_function" => format!("crate::op::UserFunction::plain({name})"),
+        "MPI_User_function_c" => format!("crate::op::UserFunction::large({name})"),
+        base if base == "void" || is_callback(parameter) => name.clone(),
+        _ if parameter.is_pointer() => format!("Pointer::new({name}, {name:?})"),
+        base if parameter.widens || base == "MPI_Count" => format!("Number::new({name}, {name:?})"),
+        _ => name.clone(),
+    }
+}

@@ -1,0 +1,142 @@
+//! Communicator handles, and questions about them.
+
+use std::ops::Deref;
+use std::sync::Mutex;
+
+use rankwire_runtime::Comm;
+
+use crate::abi::*;
+use crate::attribute::Attributes;
+use crate::error::handler::Handler;
+use crate::p2p::buffered::Pool;
+use crate::{environment, info, lock};
+
+pub static COMMS: Table<Communicator, { MPI_COMM_NULL.0 }> = Table::new();
+
+/// A communicator of the runtime, with what only C programs attach to it.
+pub struct Communicator {
+    comm: Ownership,
+    pub handle: MPI_Comm,
+    /// `None` until the program sets one.
+    pub handler: Mutex<Option<Handler>>,
+    pub attributes: Attributes,
+    pub buffer: Pool,
+    name: Mutex<Vec<u8>>,
+}
+
+/// Both hold a pointer in the same place, so reaching the communicator takes no branch.
+enum Ownership {
+    Predefined(&'static Comm),
+    #[allow(dead_code)]
+    Made(Box<Comm>),
+}
+
+impl Deref for Communicator {
+    type Target = Comm;
+
+    #[inline(always)]
+    fn deref(&self) -> &Comm {
+        match &self.comm {
+            Ownership::Predefined(comm) => comm,
+            Ownership::Made(comm) => comm,
+        }
+    }
+}
+
+impl Communicator {
+    pub fn predefined(handle: MPI_Comm, name: &str, comm: &'static Comm) -> Self {
+        Self { name: Mutex::new(name.into()), ..Self::new(handle, Ownership::Predefined(comm), None) }
+    }
+
+    fn new(handle: MPI_Comm, comm: Ownership, handler: Option<Handler>) -> Self {
+        let (attributes, name) = Default::default();
+        Self { comm, handle, handler: Mutex::new(handler), attributes, buffer: Pool::new(), name }
+    }
+
+    /// Checks the rank and the tag of a send.
+    #[inline(always)]
+    pub fn check_dest(&self, dest: c_int, tag: c_int, tag_name: &'static str) -> Result {
+        if (dest as usize) < self.routes().len() && tag >= 0 {
+            return Ok(());
+        }
+        self.check_unusual("dest", dest, tag_name, tag)
+    }
+
+    /// Checks the rank and the tag of a receive or a probe.
+    #[inline(always)]
+    pub fn check_source(&self, source: c_int, tag: c_int, tag_name: &'static str) -> Result {
+        let known = (source as usize) < self.routes().len() || source == MPI_ANY_SOURCE;
+        if known && (tag >= 0 || tag == MPI_ANY_TAG) {
+            return Ok(());
+        }
+        let source = if known { MPI_PROC_NULL } else { source };
+        self.check_unusual("source", source, tag_name, if tag == MPI_ANY_TAG { 0 } else { tag })
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn check_unusual(&self, rank_name: &str, rank: c_int, tag_name: &str, tag: c_int) -> Result {
+        if tag < 0 {
+            bail!(MPI_ERR_TAG, "{tag_name} is {tag}, but tags are 0 to {}", c_int::MAX);
+        }
+        if rank == MPI_PROC_NULL { Ok(()) } else { self.check_rank(MPI_ERR_RANK, rank_name, rank) }
+    }
+
+    /// Checks a rank that messages can be addressed to.
+    pub fn check_rank(&self, class: c_int, name: &str, rank: c_int) -> Result {
+        let size = self.routes().len();
+        if rank as usize >= size {
+            bail!(class, "{name} is {rank}, but the communicator's ranks are 0 to {}", size - 1);
+        }
+        Ok(())
+    }
+}
+
+pub unsafe fn comm_rank(comm: MPI_Comm, rank: Pointer<c_int>) -> Result {
+    rank.set(COMMS.get(comm)?.rank())
+}
+
+pub unsafe fn comm_size(comm: MPI_Comm, size: Pointer<c_int>) -> Result {
+    size.set(COMMS.get(comm)?.size())
+}
+
+pub unsafe fn comm_set_name(comm: MPI_Comm, name: Pointer<c_char>) -> Result {
+    *lock(&COMMS.get(comm)?.name) = name.text()?.to_vec();
+    Ok(())
+}
+
+pub unsafe fn comm_get_name(comm: MPI_Comm, name: Pointer<c_char>, len: Pointer<c_int>) -> Result {
+    let text =
+        if comm == MPI_COMM_NULL { "MPI_COMM_NULL".into() } else { lock(&COMMS.get(comm)?.name).clone() };
+    len.set(name.set_text(&text, MPI_MAX_OBJECT_NAME)?)
+}
+
+/// No hint has an effect, and the standard lets those without one be dropped.
+pub unsafe fn comm_set_info(comm: MPI_Comm, info: MPI_Info) -> Result {
+    COMMS.get(comm).and(info::hints(info)).map(drop)
+}
+
+pub unsafe fn comm_get_info(comm: MPI_Comm, info: Pointer<MPI_Info>) -> Result {
+    COMMS.get(comm)?;
+    info::info_create(info)
+}
+
+/// No process is ever spawned.
+pub fn comm_get_parent(parent: Pointer<MPI_Comm>) -> Result {
+    environment::world()?;
+    parent.set(MPI_COMM_NULL)
+}
+
+pub unsafe fn comm_free(pointer: Pointer<MPI_Comm>) -> Result {
+    let handle = pointer.get()?;
+    let comm = COMMS.get(handle)?;
+    let cleared = match comm.comm {
+        Ownership::Made(_) => comm.attributes.clear(handle),
+        Ownership::Predefined(_) => {
+            Err(Error::new(MPI_ERR_COMM, format_args!("a predefined communicator cannot be freed")))
+        }
+    };
+    cleared.map_err(|error| error.on(handle))?;
+    COMMS.remove(handle)?;
+    pointer.set(MPI_COMM_NULL)
+}

@@ -1,0 +1,289 @@
+//! The datatype constructors. Each records its arguments for `MPI_Type_get_contents`.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rankwire_runtime::datatype::{Bounds, Datatype, Distribution, Order, Split, Window};
+
+use super::{DERIVED, Type, get};
+use crate::abi::*;
+
+/// How a derived type was made.
+#[derive(Default)]
+pub struct Recipe {
+    pub combiner: c_int,
+    /// Whether a large-count form made it. Then counts and addresses alike go in `large_counts`.
+    large: bool,
+    pub integers: Vec<c_int>,
+    pub addresses: Vec<isize>,
+    pub large_counts: Vec<i64>,
+    pub ingredients: Vec<Ingredient>,
+}
+
+/// A type that another was made from, which the program may have freed since.
+pub enum Ingredient {
+    Predefined(MPI_Datatype),
+    Derived(Arc<Datatype>, Arc<Recipe>),
+}
+
+impl Ingredient {
+    /// A handle that the program frees, unless it is predefined.
+    pub fn handle(&self) -> Result<MPI_Datatype> {
+        match self {
+            Self::Predefined(handle) => Ok(*handle),
+            Self::Derived(layout, recipe) => {
+                DERIVED.insert(Type::new(layout.clone(), Some(recipe.clone()), true))
+            }
+        }
+    }
+}
+
+impl Recipe {
+    fn new(combiner: c_int, large: bool) -> Self {
+        Self { combiner, large, ..Self::default() }
+    }
+
+    fn counts(&mut self, counts: &[Number]) {
+        if self.large {
+            self.large_counts.extend(counts.iter().map(|count| count.value));
+        } else {
+            self.integers.extend(counts.iter().map(|count| count.value as c_int));
+        }
+    }
+
+    fn addresses(&mut self, addresses: &[Number]) {
+        if self.large {
+            self.counts(addresses);
+        } else {
+            self.addresses.extend(addresses.iter().map(|address| address.value as isize));
+        }
+    }
+
+    unsafe fn ingredient(&mut self, handle: MPI_Datatype) -> Result<&'static Datatype> {
+        let old = get(handle)?;
+        self.ingredients.push(match &old.recipe {
+            Some(recipe) => Ingredient::Derived(old.layout.clone(), recipe.clone()),
+            None => Ingredient::Predefined(handle),
+        });
+        Ok(&old.layout)
+    }
+
+    fn finish(self, layout: Datatype, new: Pointer<MPI_Datatype>) -> Result {
+        new.check()?.set(DERIVED.insert(Type::new(Arc::new(layout), Some(Arc::new(self)), false))?)
+    }
+}
+
+pub unsafe fn type_dup(old: MPI_Datatype, new: Pointer<MPI_Datatype>) -> Result {
+    let mut recipe = Recipe::new(MPI_COMBINER_DUP, false);
+    let layout = recipe.ingredient(old)?.duplicate()?;
+    recipe.finish(layout, new)?;
+    let (original, duplicate) = (get(old)?, get(new.get()?)?);
+    duplicate.committed.store(original.committed.load(Relaxed), Relaxed);
+    original.attributes.copy_to(old, &duplicate.attributes).inspect_err(|_| drop(super::type_free(new)))
+}
+
+pub unsafe fn type_contiguous(count: Number, old: MPI_Datatype, new: Pointer<MPI_Datatype>) -> Result {
+    let mut recipe = Recipe::new(MPI_COMBINER_CONTIGUOUS, count.large);
+    recipe.counts(&[count]);
+    let layout = recipe.ingredient(old)?.contiguous(count.count()?)?;
+    recipe.finish(layout, new)
+}
+
+pub unsafe fn type_vector(
+    count: Number,
+    block: Number,
+    stride: Number,
+    old: MPI_Datatype,
+    new: Pointer<MPI_Datatype>,
+) -> Result {
+    let mut recipe = Recipe::new(MPI_COMBINER_VECTOR, count.large);
+    recipe.counts(&[count, block, stride]);
+    let old = recipe.ingredient(old)?;
+    recipe.finish(old.vector(count.count()?, block.size()?, old.distance(stride.value as isize)?)?, new)
+}
+
+pub unsafe fn type_create_hvector(
+    count: Number,
+    block: Number,
+    stride: Number,
+    old: MPI_Datatype,
+    new: Pointer<MPI_Datatype>,
+) -> Result {
+    let mut recipe = Recipe::new(MPI_COMBINER_HVECTOR, count.large);
+    recipe.counts(&[count, block]);
+    recipe.addresses(&[stride]);
+    let layout = recipe.ingredient(old)?.vector(count.count()?, block.size()?, stride.value as isize)?;
+    recipe.finish(layout, new)
+}
+
+/// The four indexed constructors and the struct. One block length or one type stands for all.
+unsafe fn blocks(
+    combiner: c_int,
+    count: Number,
+    lengths: &[Number],
+    displacements: Pointer<impl Integer>,
+    olds: &[MPI_Datatype],
+    new: Pointer<MPI_Datatype>,
+) -> Result {
+    let displacements = displacements.numbers(count.count()?)?;
+    let in_items = matches!(combiner, MPI_COMBINER_INDEXED | MPI_COMBINER_INDEXED_BLOCK);
+    let mut recipe = Recipe::new(combiner, count.large);
+    recipe.counts(&[count]);
+    recipe.counts(lengths);
+    (if in_items { Recipe::counts } else { Recipe::addresses })(&mut recipe, &displacements);
+    let olds = olds.iter().map(|old| recipe.ingredient(*old)).collect::<Result<Vec<_>>>()?;
+
+    let mut blocks = Vec::with_capacity(displacements.len());
+    for ((at, length), old) in displacements.iter().zip(lengths.iter().cycle()).zip(olds.iter().cycle()) {
+        let at = at.value as isize;
+        blocks.push((if in_items { old.distance(at)? } else { at }, length.size()?, *old));
+    }
+    recipe.finish(Datatype::structure(blocks)?, new)
+}
+
+pub unsafe fn type_indexed<N: Integer>(
+    count: Number,
+    lengths: Pointer<N>,
+    at: Pointer<N>,
+    old: MPI_Datatype,
+    new: Pointer<MPI_Datatype>,
+) -> Result {
+    blocks(MPI_COMBINER_INDEXED, count, &lengths.numbers(count.count()?)?, at, &[old], new)
+}
+
+pub unsafe fn type_create_hindexed(
+    count: Number,
+    lengths: Pointer<impl Integer>,
+    at: Pointer<impl Integer>,
+    old: MPI_Datatype,
+    new: Pointer<MPI_Datatype>,
+) -> Result {
+    blocks(MPI_COMBINER_HINDEXED, count, &lengths.numbers(count.count()?)?, at, &[old], new)
+}
+
+pub unsafe fn type_create_indexed_block(
+    count: Number,
+    length: Number,
+    at: Pointer<impl Integer>,
+    old: MPI_Datatype,
+    new: Pointer<MPI_Datatype>,
+) -> Result {
+    blocks(MPI_COMBINER_INDEXED_BLOCK, count, &[length], at, &[old], new)
+}
+
+pub unsafe fn type_create_hindexed_block(
+    count: Number,
+    length: Number,
+    at: Pointer<impl Integer>,
+    old: MPI_Datatype,
+    new: Pointer<MPI_Datatype>,
+) -> Result {
+    blocks(MPI_COMBINER_HINDEXED_BLOCK, count, &[length], at, &[old], new)
+}
+
+pub unsafe fn type_create_struct(
+    count: Number,
+    lengths: Pointer<impl Integer>,
+    at: Pointer<impl Integer>,
+    olds: Pointer<MPI_Datatype>,
+    new: Pointer<MPI_Datatype>,
+) -> Result {
+    let len = count.count()?;
+    blocks(MPI_COMBINER_STRUCT, count, &lengths.numbers(len)?, at, olds.slice(len)?, new)
+}
+
+pub unsafe fn type_create_resized(
+    old: MPI_Datatype,
+    lower: Number,
+    extent: Number,
+    new: Pointer<MPI_Datatype>,
+) -> Result {
+    let mut recipe = Recipe::new(MPI_COMBINER_RESIZED, lower.large);
+    recipe.addresses(&[lower, extent]);
+    let bounds = Bounds { lower: lower.value as isize, extent: extent.value as isize };
+    let layout = recipe.ingredient(old)?.resized(bounds)?;
+    recipe.finish(layout, new)
+}
+
+fn array_order(order: c_int) -> Result<Order> {
+    match order {
+        MPI_ORDER_C => Ok(Order::C),
+        MPI_ORDER_FORTRAN => Ok(Order::Fortran),
+        _ => bail!(MPI_ERR_ARG, "order is {order}, but must be MPI_ORDER_C or MPI_ORDER_FORTRAN"),
+    }
+}
+
+fn dimensions(ndims: c_int) -> Result<usize> {
+    if ndims < 1 {
+        bail!(MPI_ERR_DIMS, "ndims is {ndims}, but must be at least 1");
+    }
+    Ok(ndims as usize)
+}
+
+pub unsafe fn type_create_subarray<N: Integer>(
+    ndims: c_int,
+    sizes: Pointer<N>,
+    lens: Pointer<N>,
+    starts: Pointer<N>,
+    order: c_int,
+    old: MPI_Datatype,
+    new: Pointer<MPI_Datatype>,
+) -> Result {
+    let n = dimensions(ndims)?;
+    let (sizes, lens, starts) = (sizes.numbers(n)?, lens.numbers(n)?, starts.numbers(n)?);
+    let mut recipe = Recipe::new(MPI_COMBINER_SUBARRAY, N::LARGE);
+    recipe.integers.push(ndims);
+    recipe.counts(&[&sizes[..], &lens, &starts].concat());
+    recipe.integers.push(order);
+    let window =
+        |d: usize| Ok(Window { size: sizes[d].size()?, start: starts[d].size()?, len: lens[d].size()? });
+    let windows = (0..n).map(window).collect::<Result<Vec<_>>>()?;
+    let layout = recipe.ingredient(old)?.subarray(&windows, array_order(order)?)?;
+    recipe.finish(layout, new)
+}
+
+fn distribution(kind: c_int, block: c_int) -> Result<Distribution> {
+    let block = (block != MPI_DISTRIBUTE_DFLT_DARG).then(|| Number::new(block, "dargs").size()).transpose();
+    match kind {
+        MPI_DISTRIBUTE_NONE => Ok(Distribution::Whole),
+        MPI_DISTRIBUTE_BLOCK => Ok(Distribution::Block(block?)),
+        MPI_DISTRIBUTE_CYCLIC => Ok(Distribution::Cyclic(block?)),
+        _ => bail!(MPI_ERR_ARG, "distribs holds {kind}, which is no MPI_DISTRIBUTE constant"),
+    }
+}
+
+pub unsafe fn type_create_darray<N: Integer>(
+    size: c_int,
+    rank: c_int,
+    ndims: c_int,
+    sizes: Pointer<N>,
+    kinds: Pointer<c_int>,
+    blocks: Pointer<c_int>,
+    grid: Pointer<c_int>,
+    order: c_int,
+    old: MPI_Datatype,
+    new: Pointer<MPI_Datatype>,
+) -> Result {
+    let n = dimensions(ndims)?;
+    let (sizes, kinds, blocks, grid) = (sizes.numbers(n)?, kinds.slice(n)?, blocks.slice(n)?, grid.slice(n)?);
+    if grid.iter().try_fold(1, |product: c_int, side| product.checked_mul(*side.max(&0))) != Some(size) {
+        bail!(MPI_ERR_ARG, "psizes is {grid:?}, which is no grid of {size} processes");
+    }
+    if !(0..size).contains(&rank) {
+        bail!(MPI_ERR_RANK, "rank is {rank}, but size is {size}");
+    }
+    let mut recipe = Recipe::new(MPI_COMBINER_DARRAY, N::LARGE);
+    recipe.integers.extend([size, rank, ndims]);
+    recipe.counts(&sizes);
+    recipe.integers.extend([kinds, blocks, grid, &[order]].concat());
+    let split = |d: usize| {
+        Ok(Split {
+            size: sizes[d].size()?,
+            distribution: distribution(kinds[d], blocks[d])?,
+            processes: grid[d] as usize,
+        })
+    };
+    let splits = (0..n).map(split).collect::<Result<Vec<_>>>()?;
+    let layout = recipe.ingredient(old)?.distributed(&splits, rank as usize, array_order(order)?)?;
+    recipe.finish(layout, new)
+}

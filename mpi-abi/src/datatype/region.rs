@@ -1,0 +1,97 @@
+//! The memory that a buffer, a count and a datatype describe together.
+
+use std::sync::Arc;
+
+use rankwire_runtime::Buffer;
+use rankwire_runtime::datatype::Datatype;
+
+use super::{committed, predefined};
+use crate::abi::*;
+
+/// Checked arguments that describe a program's memory.
+#[derive(Clone, Copy)]
+pub struct Region {
+    /// The first byte, or with a layout the address that its displacements count from.
+    start: *mut u8,
+    /// The packed length.
+    pub len: usize,
+    /// `None` if the bytes are contiguous.
+    layout: Option<&'static Arc<Datatype>>,
+}
+
+/// No data lies in the first page, where the ABI's buffer constants point.
+const FIRST_PAGE: usize = 4096;
+
+impl Region {
+    pub const EMPTY: Self = Self { start: std::ptr::null_mut(), len: 0, layout: None };
+
+    #[inline(always)]
+    pub unsafe fn new(buf: *mut u8, count: Number, datatype: MPI_Datatype) -> Result<Self> {
+        let size = predefined::scalar_size(datatype);
+        // With such a count the product cannot overflow.
+        if size != 0 && (count.value as u64) < 1 << 56 && (buf.addr() >= FIRST_PAGE || count.value == 0) {
+            return Ok(Self { start: buf, len: size * count.value as usize, layout: None });
+        }
+        Self::general(buf, count.value, count.name, datatype)
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn general(buf: *mut u8, count: i64, name: &'static str, datatype: MPI_Datatype) -> Result<Self> {
+        let (count, layout) = (Number::new(count, name).count()?, committed(datatype)?);
+        let Some(len) = count.checked_mul(layout.size()).filter(|len| *len <= isize::MAX as usize) else {
+            bail!(MPI_ERR_COUNT, "{name} is {count}, more than memory can hold");
+        };
+        if len > 0 && buf == MPI_IN_PLACE {
+            bail!(MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed as the buffer for {name}");
+        }
+        if len > 0 && buf.addr().wrapping_add_signed(layout.true_bounds().lower) < FIRST_PAGE {
+            bail!(MPI_ERR_BUFFER, "the buffer is a null pointer, but {name} is {count}");
+        }
+        Ok(match layout.contiguous_at(count) {
+            // Through an integer, because `buf` may be `MPI_BOTTOM`.
+            Some(offset) => {
+                Self { start: (buf as usize).wrapping_add_signed(offset) as *mut u8, len, layout: None }
+            }
+            None => Self { start: buf, len, layout: Some(layout) },
+        })
+    }
+
+    /// For the runtime, which may use it after the datatype's handle is freed.
+    #[inline(always)]
+    pub fn buffer(self) -> Buffer {
+        Buffer { ptr: self.start, len: self.len, layout: self.layout.map(|layout| layout.clone() as _) }
+    }
+
+    /// The memory itself, if it is contiguous.
+    pub fn contiguous(self) -> Option<*mut [u8]> {
+        let start = if self.len == 0 { std::ptr::dangling_mut() } else { self.start };
+        self.layout.is_none().then(|| std::ptr::slice_from_raw_parts_mut(start, self.len))
+    }
+
+    /// `packed` must have this region's length.
+    pub unsafe fn pack_into(self, packed: &mut [u8]) {
+        match self.layout {
+            Some(layout) => layout.pack(self.start, 0, packed),
+            None => std::ptr::copy(self.start, packed.as_mut_ptr(), self.len),
+        }
+    }
+
+    /// `packed` must have this region's length.
+    pub unsafe fn unpack_from(self, packed: &[u8]) {
+        self.buffer().write(0, packed);
+    }
+
+    pub unsafe fn to_vec(self) -> Result<Vec<u8>> {
+        let mut packed = zeroed(self.len)?;
+        self.pack_into(&mut packed);
+        Ok(packed)
+    }
+}
+
+/// Like `vec![0; len]`, but a length that memory cannot hold is the caller's error and no abort.
+pub fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
+    let failed =
+        |()| Error::new(MPI_ERR_NO_MEM, format_args!("cannot allocate {len} times {} bytes", size_of::<T>()));
+    bytemuck::try_zeroed_vec(len).map_err(failed)
+}

@@ -1,0 +1,185 @@
+//! Handles, and the tables that turn them into objects without a lock.
+//!
+//! A handle is a slot's index with a generation above it, and fits in an `int`. Predefined handles are the
+//! slots below [`PREDEFINED`] in generation zero. A freed or made-up handle is an error, not a wild pointer.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::{Arc, Mutex};
+
+use crate::abi::*;
+use crate::lock;
+
+/// The ABI keeps the values below this for its constants.
+pub const PREDEFINED: usize = 0x1000;
+
+/// A C handle. `KIND` is the value of its null handle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Handle<const KIND: usize>(pub usize);
+
+#[allow(non_camel_case_types, reason = "the names of mpi.h")]
+pub mod kinds {
+    use super::Handle;
+
+    pub type MPI_Op = Handle<0x20>;
+    pub type MPI_Comm = Handle<0x100>;
+    pub type MPI_Group = Handle<0x108>;
+    pub type MPI_Win = Handle<0x110>;
+    pub type MPI_File = Handle<0x118>;
+    pub type MPI_Session = Handle<0x120>;
+    pub type MPI_Message = Handle<0x128>;
+    pub type MPI_Info = Handle<0x130>;
+    pub type MPI_Errhandler = Handle<0x140>;
+    pub type MPI_Request = Handle<0x180>;
+    pub type MPI_Datatype = Handle<0x200>;
+}
+
+impl<const KIND: usize> Handle<KIND> {
+    pub const fn new(value: usize) -> Self {
+        Self(value)
+    }
+
+    /// The error class for this kind of handle, its name, and the name of its null.
+    fn kind() -> (c_int, &'static str, &'static str) {
+        match KIND {
+            0x20 => (MPI_ERR_OP, "operation", "MPI_OP_NULL"),
+            0x100 => (MPI_ERR_COMM, "communicator", "MPI_COMM_NULL"),
+            0x108 => (MPI_ERR_GROUP, "group", "MPI_GROUP_NULL"),
+            0x128 => (MPI_ERR_REQUEST, "message", "MPI_MESSAGE_NULL"),
+            0x130 => (MPI_ERR_INFO, "info", "MPI_INFO_NULL"),
+            0x140 => (MPI_ERR_ERRHANDLER, "error handler", "MPI_ERRHANDLER_NULL"),
+            0x180 => (MPI_ERR_REQUEST, "request", "MPI_REQUEST_NULL"),
+            0x200 => (MPI_ERR_TYPE, "datatype", "MPI_DATATYPE_NULL"),
+            _ => (MPI_ERR_KEYVAL, "keyval", "MPI_KEYVAL_INVALID"),
+        }
+    }
+
+    /// The error for using this handle when it names no object.
+    #[cold]
+    #[inline(never)]
+    pub fn invalid(self) -> Error {
+        let (class, noun, null) = Self::kind();
+        if KIND == MPI_COMM_NULL.0
+            && let Err(not_running) = crate::environment::world()
+        {
+            not_running
+        } else if self.0 == KIND {
+            Error::new(class, format_args!("the {noun} is {null}"))
+        } else {
+            Error::new(
+                class,
+                format_args!("{noun} {:#x} is not valid: it was freed or never created", self.0),
+            )
+        }
+    }
+}
+
+struct Slot<T> {
+    handle: AtomicUsize,
+    /// From `Arc::into_raw`, or null.
+    object: AtomicPtr<T>,
+}
+
+/// The objects of one kind. An empty table is all zeros, so only the pages in use cost memory.
+pub struct Table<T, const KIND: usize, const SLOTS: usize = 0x1_0000> {
+    slots: [Slot<T>; SLOTS],
+    vacancies: Mutex<Option<Box<Vacancies>>>,
+}
+
+#[derive(Default)]
+struct Vacancies {
+    /// How many slots past the predefined ones have ever been used.
+    used: usize,
+    /// The next handles of freed slots.
+    freed: VecDeque<usize>,
+}
+
+impl<T: Send + Sync, const KIND: usize, const SLOTS: usize> Table<T, KIND, SLOTS> {
+    pub const fn new() -> Self {
+        let slots = [const { Slot { handle: AtomicUsize::new(0), object: AtomicPtr::new(std::ptr::null_mut()) } };
+            SLOTS];
+        Self { slots, vacancies: Mutex::new(None) }
+    }
+
+    #[inline(always)]
+    fn pointer(&self, handle: Handle<KIND>) -> Result<*const T> {
+        let slot = &self.slots[handle.0 % SLOTS];
+        let object = slot.object.load(Acquire);
+        if object.is_null() || slot.handle.load(Relaxed) != handle.0 {
+            return Err(handle.invalid());
+        }
+        Ok(object)
+    }
+
+    /// The object, for the length of a call.
+    #[inline(always)]
+    pub unsafe fn get(&self, handle: Handle<KIND>) -> Result<&T> {
+        Ok(&*self.pointer(handle)?)
+    }
+
+    /// The object, kept alive even if the handle is freed.
+    pub unsafe fn share(&self, handle: Handle<KIND>) -> Result<Arc<T>> {
+        let object = self.pointer(handle)?;
+        Arc::increment_strong_count(object);
+        Ok(Arc::from_raw(object))
+    }
+
+    /// The latest handle of a slot.
+    pub fn occupant(&self, slot: usize) -> Handle<KIND> {
+        Handle(self.slots[slot % SLOTS].handle.load(Relaxed))
+    }
+
+    pub fn insert(&self, object: T) -> Result<Handle<KIND>> {
+        self.insert_with(|_| Ok(object))
+    }
+
+    /// Makes the object only once it is certain of a handle.
+    pub fn insert_with(&self, make: impl FnOnce(Handle<KIND>) -> Result<T>) -> Result<Handle<KIND>> {
+        let handle = Handle(self.vacancy()?);
+        self.insert_at(handle, make(handle).inspect_err(|_| self.vacate(handle))?);
+        Ok(handle)
+    }
+
+    fn vacate(&self, handle: Handle<KIND>) {
+        let next = (handle.0 + SLOTS) & c_int::MAX as usize;
+        lock(&self.vacancies).get_or_insert_default().freed.push_back(next);
+    }
+
+    fn vacancy(&self) -> Result<usize> {
+        let mut vacancies = lock(&self.vacancies);
+        let vacancies = vacancies.get_or_insert_default();
+        if let Some(handle) = vacancies.freed.pop_front() {
+            return Ok(handle);
+        }
+        if PREDEFINED + vacancies.used == SLOTS {
+            let (noun, limit) = (Handle::<KIND>::kind().1, vacancies.used);
+            bail!(
+                MPI_ERR_OTHER,
+                "the limit of {limit} {noun} handles is reached; free those no longer needed"
+            );
+        }
+        vacancies.used += 1;
+        Ok(PREDEFINED + vacancies.used - 1)
+    }
+
+    /// Fills a vacant slot, such as that of a predefined handle.
+    pub fn insert_at(&self, handle: Handle<KIND>, object: T) {
+        let slot = &self.slots[handle.0 % SLOTS];
+        slot.handle.store(handle.0, Relaxed);
+        slot.object.store(Arc::into_raw(Arc::new(object)).cast_mut(), Release);
+    }
+
+    /// Frees the handle.
+    pub unsafe fn remove(&self, handle: Handle<KIND>) -> Result<Arc<T>> {
+        let object = self.pointer(handle)?;
+        if self.slots[handle.0 % SLOTS].object.swap(std::ptr::null_mut(), Acquire).is_null() {
+            return Err(handle.invalid());
+        }
+        if handle.0 >= PREDEFINED {
+            self.vacate(handle);
+        }
+        Ok(Arc::from_raw(object))
+    }
+}
