@@ -1,0 +1,62 @@
+//! The engine's lock under loom, with both halves of its asymmetric fence modelled as full fences.
+
+#[allow(dead_code)]
+#[path = "../src/engine/lock.rs"]
+mod lock;
+
+mod sync {
+    pub use loom::cell::UnsafeCell;
+    pub use loom::sync::atomic::{AtomicBool, AtomicU64};
+    pub use loom::sync::{Mutex, MutexGuard};
+    pub use loom::thread::yield_now;
+
+    pub fn thread_id() -> usize {
+        loom::thread_local!(static PLACE: Box<u8> = Box::new(0));
+        PLACE.with(|place| std::ptr::from_ref::<u8>(place).addr())
+    }
+
+    pub fn has_heavy_fence() -> bool {
+        true
+    }
+
+    pub fn light_fence() {
+        loom::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+    }
+
+    pub use light_fence as heavy_fence;
+}
+
+use loom::sync::Arc;
+
+/// Loom fails the test if two threads reach the count without one access ordered before the other.
+fn add_one(lock: &lock::BiasedLock<u32>) {
+    let mut guard = lock.try_biased().unwrap_or_else(|| lock.lock());
+    guard.with(|count| *count += 1);
+    guard.restore_bias();
+}
+
+fn check(owner_entries: u32, guests: u32, guest_entries: u32) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(3);
+    model.check(move || {
+        let lock = Arc::new(lock::BiasedLock::new(0));
+        let guest = |_| {
+            let lock = Arc::clone(&lock);
+            loom::thread::spawn(move || (0..guest_entries).for_each(|_| add_one(&lock)))
+        };
+        let threads: Vec<_> = (0..guests).map(guest).collect();
+        (0..owner_entries).for_each(|_| add_one(&lock));
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+        assert_eq!(lock.lock().with(|count| *count), owner_entries + guests * guest_entries);
+    });
+}
+
+#[test]
+fn the_watcher_takes_over_and_the_owner_takes_back() {
+    check(3, 1, 2);
+}
+
+#[test]
+fn two_guests_exclude_each_other_and_the_owner() {
+    check(1, 2, 1);
+}
