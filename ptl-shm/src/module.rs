@@ -68,9 +68,11 @@ pub struct ShmModule {
     connections: Connections,
 }
 
-/// A link takes two descriptors, and two more while both ends dial.
+/// A link takes two descriptors, and two more while both ends dial. The same limit bounds those that
+/// all ranks together have in flight, and handshakes that meet it have to wait.
 fn make_room_for_links(count: u32) {
-    let wanted = 4 * libc::rlim_t::from(count) + 512;
+    let count = libc::rlim_t::from(count);
+    let wanted = (4 * count + 512).max(count * count);
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
         && soft < wanted
     {

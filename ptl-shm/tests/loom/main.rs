@@ -120,6 +120,23 @@ fn room_in_a_ring_is_seen_or_wakes_the_sender() {
 }
 
 #[test]
+fn an_inbox_shows_only_whole_frames() {
+    model(|| {
+        let area = Area::new(0..5, 32);
+        let (writer, mut reader) =
+            (inbox::Writer::new(area.clone(), 64, Ticket(3)), inbox::Reader::new(area, 64));
+        let receiver = spawn(move || {
+            if reader.refresh() {
+                assert_eq!(reader.peek(), Some(Entry::Frame(Ticket(3), 8)));
+                reader.pop(8, |header, payload| assert_eq!((header, payload), (&[1; 16], &[2; 8][..])));
+            }
+        });
+        assert!(writer.push(&[1; 16], &[2; 8]));
+        receiver.join().unwrap();
+    });
+}
+
+#[test]
 fn senders_to_an_inbox_do_not_mix() {
     model(|| {
         let area = Area::new(0..6, 64);

@@ -1,5 +1,6 @@
 //! The shared-memory transport, between threads and between processes.
 
+mod all_to_all;
 mod links;
 mod processes;
 mod regions;
