@@ -1,1 +1,53 @@
-//! MPI-style messaging for Rust.
+//! MPI-style messaging for Rust, over shared memory, TCP and RDMA.
+//!
+//! A job is one program that runs as several *ranks*, started by `rankwire run -n 4 PROGRAM`.
+//!
+//! ```
+//! use rankwire::Any;
+//!
+//! fn main() -> rankwire::Result<()> {
+//!     let world = rankwire::init()?;
+//!     let right = (world.rank() + 1) % world.size();
+//!     let sending = world.isend(right, 0, vec![world.rank() as f64; 3])?;
+//!     let (values, status) = world.recv_vec::<f64>(Any, 0)?;
+//!     sending.wait()?;
+//!     println!("rank {} got {values:?} from rank {}", world.rank(), status.source());
+//!     world.finalize()
+//! }
+//! ```
+//!
+//! | To | Use |
+//! | --- | --- |
+//! | send or receive, and wait for it | [`Communicator::send`], [`Communicator::recv`], [`Communicator::recv_vec`] |
+//! | compute while borrowed buffers travel | [`Communicator::scope`] |
+//! | keep an operation for later, or `.await` it | [`Communicator::isend`], [`Communicator::irecv`], [`Request`] |
+//! | give up after a time | [`Communicator::with_timeout`] |
+//! | test with no launcher | [`run_local`] |
+//!
+//! The elements of a message are [`Pod`], and travel as their bytes. The features `verbs` and `fabric`
+//! add the RDMA transports, and `serde` adds messages of any serializable type.
+
+mod blocking;
+mod buffer;
+mod communicator;
+mod envelope;
+mod error;
+mod matched;
+mod request;
+mod scope;
+mod status;
+mod wait;
+mod world;
+
+pub use buffer::{OwnedBuffer, RecvBuffer, SendBuffer};
+pub use bytemuck::Pod;
+pub use communicator::Communicator;
+pub use envelope::{Any, Destination, MAX_TAG, Source, Tag, TagPattern};
+pub use error::{Error, ErrorKind, Result};
+/// The contract that a transport implements. [`Builder::component`] adds one to a world.
+pub use rankwire_runtime::ptl;
+pub use request::Request;
+pub use scope::{Scope, ScopedRequest};
+pub use status::Status;
+pub use wait::{Waitable, test_all, test_any, wait_all, wait_any, wait_any_until};
+pub use world::{Builder, World, init, run_local};

@@ -17,7 +17,7 @@ use crate::{Call, Comm, Engine, Error, ErrorKind, Membership, Options, Request, 
 ///
 /// Only [`World::finalize`] ends it well. Dropping it never blocks.
 pub struct World {
-    comm: Comm,
+    comm: Arc<Comm>,
     alone: Comm,
     setup: Setup,
     finalized: AtomicBool,
@@ -68,13 +68,18 @@ impl World {
         if policy.watcher {
             engine.start_watcher()?;
         }
-        Ok(Self { comm, alone, setup, finalized: AtomicBool::new(false) })
+        Ok(Self { comm: Arc::new(comm), alone, setup, finalized: AtomicBool::new(false) })
     }
 
     /// The communicator of all of the job's ranks.
     #[inline]
     pub fn comm(&self) -> &Comm {
         &self.comm
+    }
+
+    /// The communicator of all of the job's ranks, for a holder that may outlive the world.
+    pub fn share_comm(&self) -> Arc<Comm> {
+        Arc::clone(&self.comm)
     }
 
     /// The communicator of this rank alone.

@@ -1,0 +1,98 @@
+//! Receives that match a message first, and then allocate for it.
+
+use std::future::{Future, poll_fn};
+
+use bytemuck::Pod;
+use rankwire_runtime::{self as runtime, Buffer, Call, Completion, Engine};
+
+use crate::buffer::element_size;
+use crate::envelope::envelope;
+use crate::{Communicator, Error, ErrorKind, Request, Result, Source, Status, TagPattern};
+
+impl Communicator {
+    /// Receives a message of any length up to the [limit](Communicator::with_limit).
+    ///
+    /// A message that is past the limit, or that ends inside an element, is dropped with an error.
+    #[track_caller]
+    pub fn recv_vec<T: Pod>(&self, from: impl Source, tag: impl TagPattern) -> Result<(Vec<T>, Status)> {
+        self.recv_matched(envelope(from, tag)?, &self.call("recv_vec"))
+    }
+
+    pub(crate) fn recv_matched<T: Pod>(
+        &self,
+        (from, tag): (i32, i32),
+        call: &Call,
+    ) -> Result<(Vec<T>, Status)> {
+        let (engine, matched) = (self.raw.engine(), self.raw.mprobe(from, tag, call)?);
+        let (values, request) = self.start_matched(matched)?;
+        let completion = engine.wait(request, &call.until(None))?;
+        Ok((values, Status::new(completion)))
+    }
+
+    /// As [`Communicator::recv_vec`], as a future that starts when it is first polled. Dropping it
+    /// loses no message.
+    pub fn recv_vec_async<T: Pod + Send>(
+        &self,
+        from: impl Source,
+        tag: impl TagPattern,
+    ) -> impl Future<Output = Result<(Vec<T>, Status)>> + Send {
+        let envelope = envelope(from, tag);
+        async move {
+            let (from, tag) = envelope?;
+            let mut claim =
+                Claim { engine: self.raw.engine(), request: Some(self.raw.start_mprobe(from, tag)?) };
+            let matched = poll_fn(|context| {
+                let request = claim.request.expect("a claim is polled only until it is done");
+                let matched = std::task::ready!(claim.engine.poll(request, context));
+                claim.request = None;
+                matched.into()
+            });
+            let matched: Result<_, runtime::Error> = matched.await;
+            let (values, request) = self.start_matched(matched?)?;
+            Request::receiving(self, request, values).await
+        }
+    }
+
+    /// Starts to receive what a matched probe has set aside, or else drops it. The caller must keep
+    /// the vector untouched until the request is done.
+    fn start_matched<T: Pod>(&self, matched: Completion) -> Result<(Vec<T>, runtime::Request)> {
+        let Some(message) = matched.message else { return Ok((Vec::new(), runtime::Request::DONE)) };
+        let engine = self.raw.engine();
+        match self.allocate_for(matched) {
+            Ok(mut values) => {
+                let buffer = Buffer::of_mut(bytemuck::cast_slice_mut(&mut values));
+                // SAFETY: the elements stay in place as the vector moves, and both callers keep it.
+                Ok((values, unsafe { engine.irecv_message(message, buffer) }?))
+            }
+            Err(refusal) => {
+                // SAFETY: the buffer is empty.
+                engine.detach(unsafe { engine.irecv_message(message, Buffer::EMPTY) }?, None);
+                Err(refusal)
+            }
+        }
+    }
+
+    fn allocate_for<T: Pod>(&self, matched: Completion) -> Result<Vec<T>> {
+        let (status, limit) = (Status::of_elements(matched, element_size::<T>())?, self.limit);
+        if status.bytes() > limit {
+            let problem = format_args!("is past the limit of {limit}; raise that with `with_limit`");
+            return Err(Error::refusing(ErrorKind::Truncated, status, problem));
+        }
+        bytemuck::try_zeroed_vec(status.count::<T>())
+            .map_err(|()| Error::refusing(ErrorKind::System, status, format_args!("does not fit in memory")))
+    }
+}
+
+/// A matched probe that puts its message back if it is dropped before it is done.
+struct Claim<'a> {
+    engine: &'a Engine,
+    request: Option<runtime::Request>,
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        if let Some(request) = self.request {
+            self.engine.forsake(request, None);
+        }
+    }
+}
