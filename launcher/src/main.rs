@@ -1,3 +1,51 @@
-//! The rankwire command, which starts and watches parallel jobs.
+//! The `rankwire` command.
+//!
+//! `rankwire run` is one launcher ([`run`]) and an [`agent`] on each host, which talk the
+//! [`protocol`] over the agent's standard input and output.
 
-fn main() {}
+mod agent;
+mod cc;
+mod cli;
+mod failure;
+mod placement;
+mod process;
+mod protocol;
+mod run;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use cli::Command;
+use failure::Failure;
+
+fn main() -> ExitCode {
+    let mut words = std::env::args_os();
+    let name = words.next().unwrap_or_default();
+    let mut words: Vec<OsString> = words.collect();
+    if words == [agent::FLAG] {
+        return agent::main();
+    }
+    match Path::new(&name).file_name().and_then(|name| name.to_str()) {
+        Some("mpiexec" | "mpirun") => words.insert(0, "run".into()),
+        Some("mpicc") => words.insert(0, "cc".into()),
+        Some("mpicxx" | "mpic++") => words.insert(0, "c++".into()),
+        _ => {}
+    }
+    // The compiler gets its arguments untouched, `--help` and `--` included.
+    if let Some(compiler @ ("cc" | "c++")) = words.first().and_then(|word| word.to_str()) {
+        return cc::run(compiler == "c++", words.split_off(1));
+    }
+    execute(cli::parse(words)).unwrap_or_else(|failure| {
+        let _ = writeln!(std::io::stderr(), "rankwire: {}", failure.message);
+        ExitCode::from(failure.code)
+    })
+}
+
+fn execute(command: Command) -> Result<ExitCode, Failure> {
+    match command {
+        Command::Run(run) => run::launch(&run.job, run.programs()?),
+        Command::Cc | Command::Cxx => unreachable!("the compilers come before the parser"),
+    }
+}

@@ -1,0 +1,181 @@
+//! Turns an assignment into processes.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use nix::fcntl::{F_SETFD, FdFlag, fcntl};
+use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::{SigSet, Signal};
+use nix::unistd::{AccessFlags, Pid, access, getpid, getppid};
+
+use super::{binding, library};
+use crate::failure::Failure;
+use crate::process::{allow_descriptors, set_ignored};
+use crate::protocol::{Assignment, Binding, Executable, Program};
+
+/// Output, errors, PMI and control.
+const DESCRIPTORS_PER_RANK: usize = 4;
+
+/// A rank that has just started, with the agent's ends of its sockets.
+pub struct Spawned {
+    pub child: Child,
+    pub pmi: UnixStream,
+    pub control: UnixStream,
+}
+
+/// A program, found on this host.
+struct Located {
+    path: PathBuf,
+    name: OsString,
+    program: Program,
+    environment: BTreeMap<OsString, OsString>,
+}
+
+pub struct Spawner {
+    host: String,
+    size: u32,
+    local_size: usize,
+    programs: BTreeMap<usize, Located>,
+    binding: Option<(Binding, Vec<usize>)>,
+    descriptor_limits: (libc::rlim_t, libc::rlim_t),
+}
+
+impl Spawner {
+    /// Checks all that can be checked before any rank starts.
+    pub fn new(assignment: &Assignment) -> Result<Self, Failure> {
+        let (host, local_size) = (assignment.host.clone(), assignment.ranks.len());
+        let descriptor_limits = allow_descriptors(
+            DESCRIPTORS_PER_RANK * local_size + 32,
+            &format!("{local_size} ranks on {host}"),
+        )
+        .map_err(Failure::new)?;
+        let binding = assignment.binding.map(|binding| (binding, binding::cpu_order()));
+        if let Some((binding, order)) =
+            binding.as_ref().filter(|(binding, order)| binding.cpus_per_rank > order.len())
+        {
+            let (asked, cpus) = (binding.cpus_per_rank, order.len());
+            return Err(Failure::usage(format!(
+                "--cpus-per-rank is {asked}, and the job has {cpus} CPUs on {host}"
+            )));
+        }
+        let mut programs = BTreeMap::new();
+        for &(_, index) in &assignment.ranks {
+            if let std::collections::btree_map::Entry::Vacant(entry) = programs.entry(index) {
+                entry.insert(locate(assignment, &assignment.programs[index])?);
+            }
+        }
+        Ok(Self { host, size: assignment.size, local_size, programs, binding, descriptor_limits })
+    }
+
+    pub fn spawn(&self, rank: u32, local_rank: usize, program: usize) -> Result<Spawned, Failure> {
+        let located = &self.programs[&program];
+        self.try_spawn(rank, local_rank, located).map_err(|error| {
+            let (code, advice) = match error.kind() {
+                ErrorKind::NotFound => {
+                    (127, "; its interpreter is missing, or its #! line ends in a carriage return")
+                }
+                ErrorKind::WouldBlock => (1, "; raise the limit on processes (`ulimit -u`)"),
+                _ => (126, ""),
+            };
+            Failure::with_code(
+                code,
+                format!("cannot start {:?} on {}: {error}{advice}", located.name, self.host),
+            )
+        })
+    }
+
+    fn try_spawn(&self, rank: u32, local_rank: usize, located: &Located) -> io::Result<Spawned> {
+        let ((pmi, ranks_pmi), (control, ranks_control)) = (UnixStream::pair()?, UnixStream::pair()?);
+        let mask =
+            self.binding.as_ref().map(|(how, order)| binding::mask(order, *how, local_rank)).transpose()?;
+        let numbers = [
+            ("RANKWIRE_RANK", rank as usize),
+            ("RANKWIRE_SIZE", self.size as usize),
+            ("RANKWIRE_LOCAL_RANK", local_rank),
+            ("RANKWIRE_LOCAL_SIZE", self.local_size),
+            ("PMI_RANK", rank as usize),
+            ("PMI_SIZE", self.size as usize),
+            ("PMI_FD", ranks_pmi.as_raw_fd() as usize),
+            (rankwire_bootstrap::control::FD_VARIABLE, ranks_control.as_raw_fd() as usize),
+        ];
+        let mut command = Command::new(&located.path);
+        command.arg0(&located.name).args(&located.program.arguments).current_dir(&located.program.directory);
+        command
+            .env_clear()
+            .envs(&located.environment)
+            .envs(numbers.map(|(name, number)| (name, number.to_string())));
+        command.stdin(if rank == 0 { Stdio::piped() } else { Stdio::null() });
+        command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+        let (agent, (soft, hard)) = (getpid(), self.descriptor_limits);
+        let prepare = move || {
+            nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+            if getppid() != agent {
+                return Err(ErrorKind::BrokenPipe.into());
+            }
+            fcntl(&ranks_pmi, F_SETFD(FdFlag::empty()))?;
+            fcntl(&ranks_control, F_SETFD(FdFlag::empty()))?;
+            setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
+            if let Some(mask) = &mask {
+                nix::sched::sched_setaffinity(Pid::from_raw(0), mask)?;
+            }
+            Signal::iterator().for_each(|signal| set_ignored(signal, false));
+            Ok(SigSet::empty().thread_set_mask()?)
+        };
+        // SAFETY: the closure only makes system calls; it neither allocates nor locks.
+        let child = unsafe { command.pre_exec(prepare) }.spawn()?;
+        Ok(Spawned { child, pmi, control })
+    }
+}
+
+fn locate(assignment: &Assignment, program: &Program) -> Result<Located, Failure> {
+    let (host, directory) = (&assignment.host, Path::new(&program.directory));
+    if let Err(errno) = access(&directory.join("."), AccessFlags::X_OK) {
+        let cause = errno.desc();
+        return Err(Failure::new(format!(
+            "cannot enter {directory:?} on {host}: {cause}; choose another with --wdir"
+        )));
+    }
+    // An outer launcher's PMI variables would lead the rank to the wrong server.
+    let inherited = std::env::vars_os().filter(|(name, _)| !name.as_bytes().starts_with(b"PMI_"));
+    let mut environment: BTreeMap<_, _> =
+        inherited.chain(assignment.environment.iter().chain(&program.environment).cloned()).collect();
+    environment.insert("PWD".into(), directory.into());
+
+    let own_path =
+        std::env::current_exe().map_err(|e| Failure::new(format!("the agent on {host} has no path: {e}")))?;
+    let name = match &program.executable {
+        Executable::Named(name) => name.clone(),
+        Executable::Rankwire => own_path.clone().into(),
+    };
+    let search_path =
+        environment.get(OsStr::new("PATH")).map_or("/usr/bin:/bin".as_ref(), OsString::as_os_str);
+    let path = search(&name, search_path, directory).map_err(|(code, cause)| {
+        Failure::with_code(code, format!("cannot start {name:?} on {host}: {cause}"))
+    })?;
+    if let Some(library) = library::find(&own_path) {
+        library::offer(&library, &mut environment);
+    }
+    Ok(Located { path, name, program: program.clone(), environment })
+}
+
+/// Looks where a shell would, and then in the working directory, as other launchers do.
+fn search(name: &OsStr, search_path: &OsStr, directory: &Path) -> Result<PathBuf, (u8, &'static str)> {
+    let bare = !name.as_bytes().contains(&b'/');
+    let folders = std::env::split_paths(search_path).filter(|_| bare).chain([PathBuf::new()]);
+    let files: Vec<_> =
+        folders.map(|folder| directory.join(folder).join(name)).filter(|path| path.is_file()).collect();
+    match files.iter().find(|path| access(*path, AccessFlags::X_OK).is_ok()) {
+        Some(path) => Ok(path.clone()),
+        None if !files.is_empty() => Err((126, "permission denied; make it executable with `chmod +x`")),
+        None if bare => Err((127, "not found in PATH or in the working directory")),
+        None if directory.join(name).is_dir() => Err((126, "it is a directory")),
+        None => Err((127, "no such file")),
+    }
+}

@@ -1,0 +1,151 @@
+//! What the launcher and an agent say to each other.
+//!
+//! The agent starts with its [`greeting`] on a line of its own, so that a login banner before it can be
+//! skipped. Frames follow in both directions. Credit bounds input and output, so each end always reads,
+//! and a blocked terminal never holds back the news of a failure.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use rankwire_bootstrap::Identity;
+use serde::{Deserialize, Serialize};
+
+use crate::failure::Failure;
+
+pub const GREETING_PREFIX: &str = "rankwire-agent ";
+
+/// How long ranks have between the signal that ends a job and SIGKILL.
+pub const GRACE: Duration = Duration::from_secs(3);
+
+/// How often each end says that it lives. Silence is counted in beats, not by the clock, so that a
+/// job survives being suspended as a whole.
+pub const BEAT: Duration = Duration::from_secs(1);
+
+/// How many bytes of one rank's stream may be on their way to the launcher's own.
+pub const OUTPUT_WINDOW: usize = 256 << 10;
+
+pub fn greeting() -> String {
+    format!("{GREETING_PREFIX}{}", env!("CARGO_PKG_VERSION"))
+}
+
+/// Entries of PMI's key-value store.
+pub type Pairs = Vec<(String, String)>;
+
+#[derive(Serialize, Deserialize)]
+pub enum ToAgent {
+    Start(Box<Assignment>),
+    /// Bytes for rank 0. None at all mean the end of the input.
+    Input(Vec<u8>),
+    /// This many bytes of a stream have been written.
+    OutputCredit {
+        rank: u32,
+        stream: Stream,
+        bytes: usize,
+    },
+    Pairs(Pairs),
+    /// Every rank is in the barrier, and all their pairs have been sent.
+    BarrierOut,
+    /// A frame for the control channel of one rank, or of all.
+    Control {
+        rank: Option<u32>,
+        frame: Vec<u8>,
+    },
+    Signal(i32),
+    /// Pass this signal on, and kill what is left after the grace period.
+    End(i32),
+    Beat,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum FromAgent {
+    /// The first message. Agents with equal values share their cores.
+    Hello {
+        cores: ([u8; 16], Vec<usize>),
+    },
+    Output {
+        rank: u32,
+        stream: Stream,
+        bytes: Vec<u8>,
+    },
+    /// Rank 0 has taken one [`ToAgent::Input`].
+    InputCredit,
+    Pairs(Pairs),
+    /// The first rank on this host has entered the barrier.
+    BarrierBegun,
+    /// The last one has, and their pairs have been sent.
+    BarrierIn,
+    /// Bytes from a rank's control channel.
+    Control {
+        rank: u32,
+        bytes: Vec<u8>,
+    },
+    /// Sent once for each rank, after all that the rank wrote.
+    Ended {
+        rank: u32,
+        ending: Ending,
+    },
+    /// The agent cannot go on, and ends its ranks.
+    Failed(Failure),
+    Beat,
+}
+
+/// A message from an agent as it travels. The newline after it flushes `srun`, which forwards whole lines.
+pub type Terminated = (FromAgent, u8);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    Exited(u8),
+    /// It exited with code 0 between init and finalize.
+    Unfinalized,
+    Killed(i32),
+    Aborted(i32),
+}
+
+/// One host's share of a job.
+#[derive(Serialize, Deserialize)]
+pub struct Assignment {
+    pub identity: Identity,
+    pub size: u32,
+    pub host: String,
+    /// Whether the line to the launcher can fail without closing.
+    pub remote: bool,
+    /// Each rank in order, with the index of its program.
+    pub ranks: Vec<(u32, usize)>,
+    pub programs: Vec<Program>,
+    /// Variables to set over the agent's own.
+    pub environment: Vec<(OsString, OsString)>,
+    pub binding: Option<Binding>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Program {
+    pub executable: Executable,
+    pub arguments: Vec<OsString>,
+    pub directory: OsString,
+    pub environment: Vec<(OsString, OsString)>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Executable {
+    Named(OsString),
+    /// The `rankwire` command, wherever it is on that host.
+    Rankwire,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Binding {
+    pub cpus_per_rank: usize,
+    /// How many ranks of other agents come before this one's on the same cores.
+    pub ranks_before: usize,
+}
+
+/// Splits pairs into messages that stay far below the limit on a frame.
+pub fn batches(pairs: &Pairs) -> impl Iterator<Item = Pairs> {
+    pairs.chunks(1024).map(<[_]>::to_vec)
+}

@@ -1,0 +1,61 @@
+//! The variables that ranks get.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use crate::cli::JobArgs;
+use crate::failure::Failure;
+
+pub type Variables = Vec<(OsString, OsString)>;
+
+/// What belongs to one host or one login. A `*` stands for any ending.
+const STAYS_BEHIND: &str = "_ DBUS_SESSION_BUS_ADDRESS DISPLAY HOME HOST HOSTNAME KRB5CCNAME LOGNAME MAIL OLDPWD PMI_* \
+    PMIX_* PWD SHELL SHLVL SLURMD_NODENAME SLURM_LOCALID SLURM_NODEID SLURM_PROCID SSH_* STY TMPDIR TMUX TMUX_PANE USER \
+    WAYLAND_DISPLAY XAUTHORITY XDG_RUNTIME_DIR XDG_SEAT XDG_SESSION_* XDG_VTNR";
+
+/// The launcher's variables that make sense on another host.
+pub fn portable() -> Variables {
+    let stays_behind = |name: &OsStr| {
+        STAYS_BEHIND.split(' ').any(|pattern| match pattern.strip_suffix('*') {
+            Some(prefix) => name.as_bytes().starts_with(prefix.as_bytes()),
+            None => name == pattern,
+        })
+    };
+    env::vars_os().filter(|(name, _)| !stays_behind(name)).collect()
+}
+
+/// The variables that the options set for the whole job.
+pub fn requested(job: &JobArgs) -> Result<Variables, Failure> {
+    let mut variables = from_pairs(&job.borrowed.genv)?;
+    for export in &job.export {
+        let mut parts = export.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+        let name = checked(parts.next().unwrap_or_default())?;
+        let value = parts.next().map(OsStr::to_owned).or_else(|| env::var_os(&name));
+        let unset = || Failure::usage(format!("-x {0}: it is not set; write -x {0}=VALUE", name.display()));
+        variables.push((name.clone(), value.ok_or_else(unset)?));
+    }
+    for setting in &job.set {
+        let malformed = || Failure::usage(format!("--set {setting:?}: write it as in --set tcp.sndbuf=4MiB"));
+        let (name, value) =
+            setting.split_once('=').filter(|(name, _)| name.contains('.')).ok_or_else(malformed)?;
+        variables.push((
+            format!("RANKWIRE_{}", name.trim().replace('.', "_").to_uppercase()).into(),
+            value.into(),
+        ));
+    }
+    variables.extend(job.ptl.iter().map(|names| ("RANKWIRE_PTL".into(), names.into())));
+    Ok(variables)
+}
+
+/// Reads the names and values that `-genv` and `-env` collect.
+pub fn from_pairs(words: &[OsString]) -> Result<Variables, Failure> {
+    words.chunks_exact(2).map(|pair| Ok((checked(&pair[0])?, pair[1].clone()))).collect()
+}
+
+fn checked(name: &OsStr) -> Result<OsString, Failure> {
+    if name.is_empty() || name.as_bytes().contains(&b'=') {
+        return Err(Failure::usage(format!("{name:?} is not the name of a variable")));
+    }
+    Ok(name.into())
+}

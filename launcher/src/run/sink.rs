@@ -1,0 +1,98 @@
+//! The launcher's standard output and error, which may block for any length of time.
+
+use std::io::{self, IsTerminal};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::mpsc::{Sender, channel};
+use std::time::Instant;
+
+use nix::poll::PollFlags;
+use nix::sys::stat::fstat;
+
+use super::output::{Credits, Merger, Piece, Writer};
+use super::{Event, blocking, spawn_thread};
+use crate::protocol::Stream;
+
+struct Sink {
+    merger: Merger,
+    pieces: Sender<Piece>,
+    /// Whether the thread is writing a piece. Meanwhile the next one gathers in the merger.
+    busy: bool,
+}
+
+pub struct Sinks {
+    /// One for each stream, or one for both when they are the same file.
+    sinks: Vec<Sink>,
+}
+
+impl Sinks {
+    pub fn open(tagged: bool, events: &Sender<Event>) -> io::Result<Self> {
+        let (stdout, stderr) =
+            (io::stdout().as_fd().try_clone_to_owned()?, io::stderr().as_fd().try_clone_to_owned()?);
+        let file_of = |fd| fstat(fd).map(|stat| (stat.st_dev, stat.st_ino));
+        let count = if file_of(&stdout)? == file_of(&stderr)? { 1 } else { 2 };
+        let open = |(stream, fd): (Stream, OwnedFd)| {
+            let merger = Merger::new(tagged, fd.is_terminal());
+            Ok(Sink { merger, pieces: start_writing(stream, fd, events.clone())?, busy: false })
+        };
+        let sinks = [(Stream::Stdout, stdout), (Stream::Stderr, stderr)].into_iter().take(count).map(open);
+        Ok(Self { sinks: sinks.collect::<io::Result<_>>()? })
+    }
+
+    pub fn push(&mut self, writer: Writer, stream: Stream, bytes: &[u8]) {
+        let index = (stream as usize).min(self.sinks.len() - 1);
+        self.sinks[index].merger.push(writer, stream, bytes, Instant::now());
+    }
+
+    /// Prints a message of the launcher's own.
+    pub fn say(&mut self, message: &str) {
+        self.push(Writer::Launcher, Stream::Stderr, format!("rankwire: {message}\n").as_bytes());
+    }
+
+    pub fn end(&mut self, rank: u32) {
+        self.sinks.iter_mut().for_each(|sink| sink.merger.end(rank));
+    }
+
+    /// Hands what is ready to the writing threads. With `last`, that is everything.
+    pub fn flush(&mut self, now: Instant, last: bool) {
+        for sink in self.sinks.iter_mut().filter(|sink| !sink.busy) {
+            let piece = sink.merger.take(now, last);
+            sink.busy = !piece.bytes.is_empty() && sink.pieces.send(piece).is_ok();
+        }
+    }
+
+    /// Takes note of an [`Event::Written`].
+    pub fn written(&mut self, stream: Stream, credits: &Credits) {
+        let sink = &mut self.sinks[stream as usize];
+        sink.busy = false;
+        sink.merger.written(credits, Instant::now());
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.sinks.iter().all(|sink| !sink.busy)
+    }
+
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        self.sinks.iter().filter(|sink| !sink.busy).filter_map(|sink| sink.merger.deadline(now)).min()
+    }
+}
+
+fn start_writing(stream: Stream, fd: OwnedFd, events: Sender<Event>) -> io::Result<Sender<Piece>> {
+    let (pieces, queue) = channel::<Piece>();
+    spawn_thread("output", move || {
+        let mut broken = false;
+        for piece in queue {
+            let mut rest = &piece.bytes[..];
+            while !broken && !rest.is_empty() {
+                match blocking(fd.as_fd(), PollFlags::POLLOUT, || nix::unistd::write(&fd, rest)) {
+                    Ok(len) => rest = &rest[len..],
+                    Err(errno) => {
+                        broken = true;
+                        let _ = events.send(Event::WriteFailed(stream, errno.into()));
+                    }
+                }
+            }
+            let _ = events.send(Event::Written(stream, piece.credits));
+        }
+    })?;
+    Ok(pieces)
+}

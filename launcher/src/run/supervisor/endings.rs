@@ -1,0 +1,169 @@
+//! Failures, signals and time-outs.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, raise};
+use rankwire_bootstrap::{ToRank, abort_status};
+
+use super::Supervisor;
+use crate::failure::Failure;
+use crate::process::signal_name;
+use crate::protocol::{Ending, GRACE, Stream, ToAgent};
+use crate::run::verdict::Finding;
+
+/// What `timeout` returns.
+const TIMED_OUT: u8 = 124;
+
+impl Supervisor<'_> {
+    pub(super) fn end_rank(&mut self, rank: u32, ending: Ending) {
+        if self.retire(rank, Some(ending)) {
+            self.verdict.ended(rank, ending);
+        }
+    }
+
+    /// Notes that a rank is gone, and returns whether that is news.
+    fn retire(&mut self, rank: u32, ending: Option<Ending>) -> bool {
+        self.sinks.end(rank);
+        self.first_ended.get_or_insert((rank, ending));
+        !std::mem::replace(&mut self.ranks[rank as usize].ended, true)
+    }
+
+    /// Acts on the failures that are certain by now. With `last`, no more news will come.
+    pub(super) fn judge(&mut self, now: Instant, last: bool) {
+        for finding in self.verdict.take(now, last) {
+            match finding {
+                Finding::Failed { rank, ending } => {
+                    let (code, cause) = describe(ending);
+                    let failure = Failure::with_code(code, format!("{} {cause}", self.name(rank)));
+                    if matches!(ending, Ending::Aborted(_)) {
+                        self.fail(failure);
+                    } else if self.survive(failure) {
+                        self.tell_all(&ToRank::PeerLost { rank, cause: format!("it {cause}") });
+                    }
+                }
+                Finding::Cut { witness, peer, cause } => {
+                    let message =
+                        format!("{} lost its link to {}: {cause}", self.name(witness), self.name(peer));
+                    if self.survive(Failure::new(message)) {
+                        let cause = format!("it lost its link to this rank: {cause}");
+                        self.tell(peer, &ToRank::PeerLost { rank: witness, cause });
+                    }
+                }
+            }
+        }
+        if let Some((rank, ending)) = self.first_ended.filter(|_| self.barrier.begun && !self.ending) {
+            let what =
+                if ending == Some(Ending::Exited(0)) { "exited without calling init" } else { "is gone" };
+            self.fail(Failure::new(format!(
+                "{} {what}, and the other ranks wait for it there",
+                self.name(rank)
+            )));
+        }
+    }
+
+    /// Takes all remaining ranks of a host out of the job.
+    pub(super) fn fail_host(&mut self, site: usize, failure: Failure) {
+        // What the agent said before comes first.
+        self.judge(Instant::now(), false);
+        // A job that could not start has nothing to keep going.
+        if !self.started || matches!(failure.code, 2 | 126 | 127) {
+            return self.fail(failure);
+        }
+        let cause = failure.message.lines().next().unwrap_or_default().to_owned();
+        let goes_on = self.survive(failure);
+        for &(rank, _) in &self.plan.sites[site].ranks {
+            if self.retire(rank, None) && goes_on {
+                self.verdict.settle(rank);
+                self.tell_all(&ToRank::PeerLost { rank, cause: cause.clone() });
+            }
+        }
+    }
+
+    /// Reports a failure that `--keep-going` survives, and returns whether the job goes on.
+    fn survive(&mut self, failure: Failure) -> bool {
+        if self.job.keep_going {
+            self.report(failure);
+        } else {
+            self.fail(failure);
+        }
+        !self.ending
+    }
+
+    /// Reports a failure and ends the job.
+    pub(super) fn fail(&mut self, failure: Failure) {
+        self.report(failure);
+        self.end(Signal::SIGTERM);
+    }
+
+    fn report(&mut self, failure: Failure) {
+        if !self.ending {
+            self.code.get_or_insert(failure.code);
+            self.sinks.say(&failure.message);
+        }
+    }
+
+    fn end(&mut self, signal: Signal) {
+        self.ending = true;
+        self.broadcast(&ToAgent::End(signal as i32));
+        // A host that has not answered has no ranks, and may never answer.
+        self.agents.iter_mut().filter(|agent| agent.cores.is_none()).for_each(|agent| agent.line = None);
+    }
+
+    pub(super) fn time_out(&mut self) {
+        let limit = self.job.timeout.unwrap_or_default();
+        self.leave_at.get_or_insert(Instant::now() + GRACE);
+        self.fail(Failure::with_code(TIMED_OUT, format!("the job timed out after {limit:?} (--timeout)")));
+    }
+
+    pub(super) fn lose_output(&mut self, stream: Stream, error: &io::Error) {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            // As for any program before a `head`.
+            self.code.get_or_insert(128 + libc::SIGPIPE as u8);
+            self.end(Signal::SIGTERM);
+        } else if stream == Stream::Stdout {
+            self.fail(Failure::new(format!("cannot write the job's output: {error}")));
+        }
+    }
+
+    pub(super) fn pass_on(&mut self, signal: Signal) {
+        match signal {
+            Signal::SIGUSR1 | Signal::SIGUSR2 => self.broadcast(&ToAgent::Signal(signal as i32)),
+            Signal::SIGTSTP => self.suspend(),
+            // Tools such as `timeout` send their signal twice, so only a second Ctrl-C is impatience.
+            Signal::SIGINT if self.signalled => {
+                self.leave_at = Some(Instant::now());
+                self.end(Signal::SIGKILL);
+            }
+            _ => {
+                self.signalled = true;
+                self.leave_at.get_or_insert(Instant::now() + GRACE);
+                let number = signal as i32;
+                self.report(Failure::with_code(
+                    128 + number as u8,
+                    format!("ending the job on {}", signal_name(number)),
+                ));
+                self.end(signal);
+            }
+        }
+    }
+
+    /// Stops the ranks and the launcher, as Ctrl-Z does to an ordinary program.
+    fn suspend(&mut self) {
+        self.broadcast(&ToAgent::Signal(libc::SIGSTOP));
+        // The writing threads stop with this one. If the message is late, the ranks merely run on.
+        std::thread::sleep(Duration::from_millis(100));
+        let _ = raise(Signal::SIGSTOP);
+        self.broadcast(&ToAgent::Signal(libc::SIGCONT));
+    }
+}
+
+/// The job's exit code for a rank's ending, and words that follow the rank's name.
+fn describe(ending: Ending) -> (u8, String) {
+    match ending {
+        Ending::Exited(code) => (code, format!("exited with code {code}")),
+        Ending::Unfinalized => (1, "exited without calling finalize".into()),
+        Ending::Killed(signal) => (128 | signal as u8, format!("was killed by {}", signal_name(signal))),
+        Ending::Aborted(code) => (abort_status(code), format!("aborted the job with code {code}")),
+    }
+}

@@ -1,0 +1,54 @@
+//! The launcher's end of the ranks' control channels.
+
+use std::time::Instant;
+
+use rankwire_bootstrap::{FromRank, ToRank, frame};
+
+use super::Supervisor;
+use crate::failure::{Failure, printable};
+use crate::protocol::ToAgent;
+
+impl Supervisor<'_> {
+    pub(super) fn hear_rank(&mut self, rank: u32, bytes: &[u8]) {
+        if self.ending {
+            return;
+        }
+        self.ranks[rank as usize].control.feed(bytes);
+        loop {
+            match self.ranks[rank as usize].control.take() {
+                Ok(Some(message)) => self.act_on(rank, message),
+                Ok(None) => return,
+                Err(_) => {
+                    let who = self.name(rank);
+                    let message =
+                        format!("cannot understand {who}; is its library newer than this launcher?");
+                    return self.fail(Failure::new(message));
+                }
+            }
+        }
+    }
+
+    fn act_on(&mut self, sender: u32, message: FromRank) {
+        match message {
+            FromRank::LostPeer { rank, cause } => {
+                self.verdict.lost_peer(sender, rank, printable(&cause), Instant::now())
+            }
+        }
+    }
+
+    pub(super) fn tell(&self, rank: u32, message: &ToRank) {
+        self.send(
+            self.plan.site_of(rank),
+            &ToAgent::Control { rank: Some(rank), frame: frame::encode(message) },
+        );
+    }
+
+    pub(super) fn tell_all(&self, message: &ToRank) {
+        self.broadcast(&ToAgent::Control { rank: None, frame: frame::encode(message) });
+    }
+
+    /// A rank as messages name it.
+    pub(super) fn name(&self, rank: u32) -> String {
+        format!("rank {rank} on {}", self.plan.host_of(rank).name)
+    }
+}

@@ -1,0 +1,155 @@
+//! Decides which failure is the real one.
+//!
+//! When a rank dies, its peers see their links fail and often fail in turn, and their news may arrive
+//! first. So the failure of a rank that has reported a lost peer waits until that peer's fate is known.
+
+use std::time::{Duration, Instant};
+
+use crate::protocol::Ending;
+
+/// How long a lost peer has to turn up dead, before the link gets the blame.
+const SUSPICION: Duration = Duration::from_secs(2);
+
+/// Something that went wrong, in the order of cause and effect.
+#[derive(Debug, PartialEq)]
+pub enum Finding {
+    Failed {
+        rank: u32,
+        ending: Ending,
+    },
+    /// The link between two ranks failed while both lived.
+    Cut {
+        witness: u32,
+        peer: u32,
+        cause: String,
+    },
+}
+
+struct Loss {
+    witness: u32,
+    peer: u32,
+    cause: String,
+    due: Instant,
+}
+
+pub struct Verdict {
+    /// For each rank, whether its fate is known and passed on.
+    settled: Vec<bool>,
+    /// Oldest first.
+    losses: Vec<Loss>,
+    deferred: Vec<(u32, Ending)>,
+    findings: Vec<Finding>,
+}
+
+impl Verdict {
+    pub fn new(size: u32) -> Self {
+        Self {
+            settled: vec![false; size as usize],
+            losses: Vec::new(),
+            deferred: Vec::new(),
+            findings: Vec::new(),
+        }
+    }
+
+    pub fn ended(&mut self, rank: u32, ending: Ending) {
+        if ending == Ending::Exited(0) {
+            self.settle(rank);
+        } else {
+            self.deferred.push((rank, ending));
+        }
+    }
+
+    /// Notes a rank's fate, such as the loss of its host, that needs no finding.
+    pub fn settle(&mut self, rank: u32) {
+        self.settled[rank as usize] = true;
+        self.losses.retain(|loss| loss.peer != rank);
+    }
+
+    pub fn lost_peer(&mut self, witness: u32, peer: u32, cause: String, now: Instant) {
+        if self.settled.get(peer as usize) != Some(&false) {
+            return;
+        }
+        match self.losses.iter().position(|loss| (loss.witness, loss.peer) == (peer, witness)) {
+            // Each end has outlived the link.
+            Some(index) => self.blame_link(index),
+            None => self.losses.push(Loss { witness, peer, cause, due: now + SUSPICION }),
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.losses.first().map(|loss| loss.due)
+    }
+
+    /// Takes the findings that are certain by now. With `last`, no more news will come.
+    pub fn take(&mut self, now: Instant, last: bool) -> Vec<Finding> {
+        loop {
+            // A fatal error is an exit or an abort. SIGKILL comes from outside, whatever the rank had seen.
+            let is_own = |&(rank, ending): &(u32, Ending)| {
+                ending == Ending::Killed(libc::SIGKILL) || self.losses.iter().all(|loss| loss.witness != rank)
+            };
+            if let Some(index) = self.deferred.iter().position(is_own) {
+                let (rank, ending) = self.deferred.remove(index);
+                self.findings.push(Finding::Failed { rank, ending });
+                self.settle(rank);
+            } else if self.deadline().is_some_and(|due| last || now >= due) {
+                // A peer that has failed is explained by its own loss, further up the chain.
+                let is_alive = |loss: &Loss| self.deferred.iter().all(|&(rank, _)| rank != loss.peer);
+                self.blame_link(self.losses.iter().position(is_alive).unwrap_or(0));
+            } else {
+                return std::mem::take(&mut self.findings);
+            }
+        }
+    }
+
+    fn blame_link(&mut self, index: usize) {
+        let Loss { witness, peer, cause, .. } = self.losses.remove(index);
+        self.findings.push(Finding::Cut { witness, peer, cause });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn failed(rank: u32, code: u8) -> Finding {
+        Finding::Failed { rank, ending: Ending::Exited(code) }
+    }
+
+    #[test]
+    fn the_root_of_a_chain_comes_first_although_its_news_is_last() {
+        let (mut verdict, now) = (Verdict::new(3), Instant::now());
+        for witness in [0, 1] {
+            verdict.lost_peer(witness, witness + 1, "reset".into(), now);
+            verdict.ended(witness, Ending::Exited(1));
+        }
+        assert_eq!(verdict.take(now, false), []);
+        verdict.ended(2, Ending::Exited(7));
+        assert_eq!(verdict.take(now, false), [failed(2, 7), failed(1, 1), failed(0, 1)]);
+    }
+
+    #[test]
+    fn the_link_is_blamed_when_the_peer_lives_on() {
+        let (mut verdict, now) = (Verdict::new(2), Instant::now());
+        verdict.lost_peer(0, 1, "timed out".into(), now);
+        verdict.ended(0, Ending::Exited(1));
+        let cut = Finding::Cut { witness: 0, peer: 1, cause: "timed out".into() };
+        assert_eq!(verdict.take(now + SUSPICION, false), [cut, failed(0, 1)]);
+    }
+
+    #[test]
+    fn the_link_is_blamed_at_once_when_both_ends_report_it() {
+        let (mut verdict, now) = (Verdict::new(2), Instant::now());
+        verdict.lost_peer(0, 1, "first".into(), now);
+        verdict.lost_peer(1, 0, "second".into(), now);
+        assert_eq!(verdict.take(now, false), [Finding::Cut { witness: 0, peer: 1, cause: "first".into() }]);
+    }
+
+    #[test]
+    fn losing_a_peer_that_ended_well_excuses_nothing() {
+        let (mut verdict, now) = (Verdict::new(2), Instant::now());
+        verdict.lost_peer(0, 1, "refused".into(), now);
+        verdict.ended(0, Ending::Exited(3));
+        verdict.ended(1, Ending::Exited(0));
+        assert_eq!(verdict.take(now, false), [failed(0, 3)]);
+    }
+}
