@@ -49,7 +49,8 @@ pub fn expand_counts(list: &str) -> Result<Vec<u32>, String> {
     for item in list.split(',').map(str::trim) {
         let (count, repeats) =
             item.strip_suffix(')').and_then(|item| item.split_once("(x")).unwrap_or((item, "1"));
-        let (Some(count), Some(repeats)) = (number(count).and_then(|n| u32::try_from(n).ok()), number(repeats))
+        let (Some(count), Some(repeats)) =
+            (number(count).and_then(|n| u32::try_from(n).ok()), number(repeats))
         else {
             return Err(format!("{item:?} is not a count such as 4 or 4(x2)"));
         };
