@@ -24,6 +24,8 @@ pub struct Sleep {
 pub struct State {
     pub pml: Pml,
     pub descriptors: Descriptors,
+    /// The copy that the sleeper takes out of the engine with it, kept so that a sleep does not allocate.
+    pub spare_descriptors: Option<Descriptors>,
     /// When the descriptors were last looked at.
     pub checked: Instant,
     /// The modules that have work on their descriptors, for the next turn.
@@ -58,6 +60,7 @@ impl State {
         Self {
             pml,
             descriptors: Descriptors::default(),
+            spare_descriptors: None,
             checked: now,
             ready: 0,
             turns: 0,

@@ -143,7 +143,7 @@ impl Engine {
     /// Sleeps until something may have changed, and returns the time.
     #[cold]
     fn sleep(&self, requests: &[RequestId], call: &Call) -> Instant {
-        let mut descriptors = Descriptors::default();
+        let mut descriptors = None::<Descriptors>;
         let arm = self.within_wait(|state| {
             if requests.iter().any(|&id| state.pml.is_done(id) != Some(false)) {
                 return Some(Arm::Busy);
@@ -154,14 +154,16 @@ impl Engine {
             let arm = state.arm();
             if let Arm::Sleep(until) = arm {
                 state.sleeper = Some(Sleep { until, rung: false });
-                descriptors.set_modules(Some(&state.descriptors));
+                descriptors
+                    .insert(state.spare_descriptors.take().unwrap_or_default())
+                    .set_modules(Some(&state.descriptors));
             }
             Some(arm)
         });
-        match arm {
-            None => self.park(requests, call),
-            Some(Arm::Busy) => {}
-            Some(Arm::Sleep(until)) => {
+        match (arm, descriptors) {
+            (None, _) => self.park(requests, call),
+            (Some(Arm::Busy), _) | (_, None) => {}
+            (Some(Arm::Sleep(until)), Some(mut descriptors)) => {
                 let end = until.into_iter().chain(call.deadline).min();
                 let timeout = end.map(|end| end.saturating_duration_since(Instant::now()));
                 let control = self.unwatched_launcher();
@@ -169,6 +171,7 @@ impl Engine {
                     self.watcher.during_sleep(|| descriptors.wait(Some(&self.bell), control, timeout));
                 self.within_wait(|state| {
                     state.sleeper = None;
+                    state.spare_descriptors = Some(descriptors);
                     state.woke(ready.modules, until);
                 });
                 if ready.control {

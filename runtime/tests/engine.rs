@@ -1,0 +1,136 @@
+//! Who drives the engine: waiting threads, the watcher, or both in turn.
+
+use std::future::{Future, poll_fn};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rankwire_runtime::{Buffer, Call, Error, ErrorKind, Options, World, local};
+
+/// Far longer than any step takes, so that a lost wake-up fails a test instead of hanging it.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+fn call() -> Call {
+    Call::named("test").until(Some(Instant::now() + PATIENCE))
+}
+
+fn on_each_transport(values: &[(&str, &str)], program: impl Fn(&World) -> Result<(), Error> + Sync) {
+    for transports in ["shm", "tcp", "udp"] {
+        let values = values.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        let options = Options { transports: Some(transports.into()), values, ..Options::default() };
+        local::run(2, &options, &program).unwrap_or_else(|error| panic!("on {transports}: {error}"));
+    }
+}
+
+fn send(world: &World, tag: i32, bytes: &[u8]) -> Result<(), Error> {
+    // SAFETY: the slice outlives the call.
+    unsafe { world.comm().send(1 - world.comm().rank(), tag, Buffer::of(bytes), &call()) }
+}
+
+fn recv(world: &World, tag: i32, bytes: &mut [u8]) -> Result<(), Error> {
+    // SAFETY: the slice outlives the call.
+    unsafe { world.comm().recv(1 - world.comm().rank(), tag, Buffer::of_mut(bytes), &call()) }.map(drop)
+}
+
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    struct Signal(mpsc::Sender<()>);
+    impl Wake for Signal {
+        fn wake(self: Arc<Self>) {
+            let _ = self.0.send(());
+        }
+    }
+    let (sender, woken) = mpsc::channel();
+    let waker = Waker::from(Arc::new(Signal(sender)));
+    let mut future = std::pin::pin!(future);
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(value) => return value,
+            Poll::Pending => woken.recv_timeout(PATIENCE).expect("a future was never woken"),
+        }
+    }
+}
+
+/// Round trips with pauses around each of the engine's thresholds, by blocking calls and by futures.
+fn converse(world: &World, tag: i32, trips: u32) -> Result<(), Error> {
+    let (comm, engine) = (world.comm(), world.engine());
+    let mut rng = fastrand::Rng::with_seed(tag as u64 * 2 + comm.rank() as u64);
+    for trip in 0..trips {
+        let (out, mut back) = (trip.to_le_bytes(), [0; 4]);
+        if rng.u8(..4) == 0 {
+            thread::sleep(Duration::from_micros(rng.u64(..3000) >> rng.u32(..6)));
+        }
+        if comm.rank() == 0 {
+            send(world, tag, &out)?;
+        }
+        if rng.u8(..4) == 0 {
+            // SAFETY: the array outlives the request, which is awaited here.
+            let request = unsafe { comm.irecv(1 - comm.rank(), tag, Buffer::of_mut(&mut back)) }?;
+            block_on(poll_fn(|context| engine.poll(request, context)))?;
+        } else {
+            recv(world, tag, &mut back)?;
+        }
+        assert_eq!(back, out);
+        if comm.rank() == 1 {
+            send(world, tag, &out)?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn no_wake_up_is_lost_between_threads_futures_and_the_watcher() {
+    for values in [&[][..], &[("wait.mode", "sleep")], &[("wait.watcher", "false")]] {
+        on_each_transport(values, |world| {
+            converse(world, 0, 100)?;
+            thread::scope(|scope| {
+                let threads: Vec<_> =
+                    (1..4).map(|tag| scope.spawn(move || converse(world, tag, 100))).collect();
+                converse(world, 0, 30).and(threads.into_iter().try_for_each(|thread| thread.join().unwrap()))
+            })?;
+            converse(world, 0, 100)
+        });
+    }
+}
+
+#[test]
+fn a_burst_and_a_long_message_arrive_while_their_sender_makes_no_call() {
+    let arrived = AtomicBool::new(false);
+    on_each_transport(&[], |world| {
+        let (comm, long) = (world.comm(), vec![7; 8 << 20]);
+        let lengths = [long.len(), 8, 8, 8, 8, 8, 8];
+        comm.barrier(&call())?;
+        if comm.rank() == 1 {
+            let mut into = vec![0; long.len()];
+            lengths.iter().try_for_each(|&len| recv(world, 0, &mut into[..len]))?;
+            assert!(into == long);
+            arrived.store(true, Ordering::Release);
+            return Ok(());
+        }
+        // SAFETY: the vector outlives the requests, which are waited for below.
+        let sends = lengths.map(|len| unsafe { comm.isend(1, 0, Buffer::of(&long[..len])) });
+        let began = Instant::now();
+        while !arrived.swap(false, Ordering::Acquire) {
+            assert!(began.elapsed() < PATIENCE, "nothing moved without a call");
+            thread::sleep(Duration::from_millis(1));
+        }
+        sends.into_iter().try_for_each(|request| world.engine().wait(request?, &call()).map(drop))
+    });
+}
+
+#[test]
+fn a_receive_that_passes_its_deadline_takes_no_message() {
+    on_each_transport(&[], |world| {
+        let (comm, mut byte) = (world.comm(), [0]);
+        let soon = Call::named("test").until(Some(Instant::now() + Duration::from_millis(20)));
+        // SAFETY: the array outlives the call.
+        let late = unsafe { comm.recv(1 - comm.rank(), 0, Buffer::of_mut(&mut byte), &soon) };
+        assert_eq!(late.unwrap_err().kind(), ErrorKind::TimedOut);
+        comm.barrier(&call())?;
+        send(world, 0, &[5])?;
+        recv(world, 0, &mut byte)?;
+        assert_eq!(byte, [5]);
+        Ok(())
+    });
+}
