@@ -4,11 +4,14 @@
 //! buffers and plain numbers: a [`World`] joins a job, a [`Comm`] starts operations on its
 //! [`Channel`], and the [`Engine`] ends their [`Request`]s.
 
+mod cart;
 mod channel;
+mod collective;
 mod comm;
 pub mod datatype;
 mod engine;
 mod error;
+mod group;
 pub mod local;
 mod membership;
 pub mod op;
@@ -18,10 +21,13 @@ mod resources;
 mod roster;
 mod world;
 
+pub use cart::{Cart, dims_create};
 pub use channel::{ANY_SOURCE, ANY_TAG, Channel, NULL_RANK, Purpose, Route};
+pub use collective::{AnyReduction, Input, Output, ROOT, Reduction};
 pub use comm::Comm;
 pub use engine::{Call, Engine};
 pub use error::{Error, ErrorKind};
+pub use group::{Group, Similarity};
 pub use membership::Membership;
 pub use options::{Options, PTL_VARIABLE, Setup};
 pub use rankwire_pml::{Buffer, Context, Envelope, Layout};

@@ -1,0 +1,220 @@
+//! Non-blocking collectives: plans that a future takes, on memory of its own.
+//!
+//! Their closures run on whichever thread drives the engine, and must not block. `deliver` runs
+//! just before a request ends well. A panic in a closure fails the request.
+
+use std::future::poll_fn;
+use std::mem::ManuallyDrop;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::task::Poll;
+
+use super::memory::Owned;
+use super::plan::{Merge, Step};
+use super::reduce::require_elements;
+use super::run::Fault;
+use super::{Kind, Reduction, Role, UNUSED_TAG};
+use crate::{Buffer, Channel, Comm, Completion, Error, ErrorKind, Request};
+
+impl Comm {
+    /// Starts a [`Comm::barrier`].
+    pub fn ibarrier(&self) -> Result<Request, Error> {
+        let mut task = self.task(Kind::Barrier, "a non-blocking barrier");
+        self.seat_among_all().barrier(&mut task.steps)?;
+        task.start(Owned::zeroed(0)?, moving(), |_| {})
+    }
+
+    /// Starts a [`Comm::broadcast`] of `len` bytes. At the root, `fill` stores them before this
+    /// returns. On the ranks that receive, `deliver` gets them.
+    pub fn ibroadcast(
+        &self,
+        len: usize,
+        root: i32,
+        fill: impl FnOnce(&mut [u8]),
+        deliver: impl FnOnce(&[u8]) + Send + 'static,
+    ) -> Result<Request, Error> {
+        let (mut task, seat) = (self.task(Kind::Broadcast, "a non-blocking broadcast"), self.seat());
+        let is_root = match self.role(root)? {
+            Role::Within(root) => {
+                seat.broadcast(root, len, &mut task.steps)?;
+                root == seat.rank
+            }
+            Role::Root(remote) => {
+                task.steps.push(Step::send(remote.first, 0..len));
+                true
+            }
+            Role::Across(root) => {
+                task.steps.extend((seat.rank == 0).then(|| Step::receive(root, 0..len, Merge::Land)));
+                seat.broadcast(0, len, &mut task.steps)?;
+                false
+            }
+            Role::Idle => return Ok(Request::DONE),
+        };
+        let mut data = Owned::zeroed(len)?;
+        if is_root {
+            fill(data.bytes());
+        }
+        task.start(data, moving(), move |bytes| {
+            if !is_root {
+                deliver(bytes);
+            }
+        })
+    }
+
+    /// Starts a [`Comm::allreduce`] on a copy of `send`. `deliver` gets the result.
+    pub fn iallreduce(
+        &self,
+        send: &[u8],
+        reduction: Reduction<impl Fn(&[u8], &mut [u8]) + Send + 'static>,
+        deliver: impl FnOnce(&[u8]) + Send + 'static,
+    ) -> Result<Request, Error> {
+        let (mut task, seat) = (self.task(Kind::Allreduce, "a non-blocking all-reduce"), self.seat());
+        let (len, steps) = (send.len(), &mut task.steps);
+        require_elements(task.name, len, reduction.element)?;
+        match self.remote {
+            Some(remote) => seat.allreduce_across(remote, len, reduction.commutative, steps),
+            None if seat.is_large_allreduce(len, reduction.element) => {
+                seat.large_allreduce(len, &reduction, steps)
+            }
+            None => seat.allreduce(len, steps),
+        }?;
+        let mut data = Owned::zeroed(len)?;
+        data.bytes().copy_from_slice(send);
+        task.start(data, reduction, deliver)
+    }
+
+    /// Starts a [`Comm::swap`].
+    pub(crate) fn start_swap(
+        &self,
+        ours: &[u8],
+        deliver: impl FnOnce(&[u8]) + Send + 'static,
+    ) -> Result<Request, Error> {
+        let (mut task, seat) = (self.task(Kind::Construct, "a non-blocking dup"), self.seat_among_all());
+        seat.allgather(|rank| rank * ours.len(), &mut task.steps)?;
+        let mut data = Owned::zeroed(seat.team.size * ours.len())?;
+        data.bytes()[seat.rank * ours.len()..][..ours.len()].copy_from_slice(ours);
+        task.start(data, moving(), deliver)
+    }
+
+    fn task(&self, kind: Kind, name: &'static str) -> Task {
+        let (channel, tag) = (Arc::clone(&self.collectives), self.next_tag(kind));
+        Task { channel, tag, name, steps: Vec::new(), fault: Fault::default() }
+    }
+}
+
+fn moving() -> Reduction<impl Fn(&[u8], &mut [u8]) + Send> {
+    Reduction { element: 1, commutative: true, combine: |_: &[u8], _: &mut [u8]| {} }
+}
+
+/// One collective. It keeps its channel, as the communicator may be freed first.
+struct Task {
+    channel: Arc<Channel>,
+    tag: i32,
+    name: &'static str,
+    steps: Vec<Step>,
+    fault: Fault,
+}
+
+impl Task {
+    fn start(
+        mut self,
+        data: Owned,
+        reduction: Reduction<impl Fn(&[u8], &mut [u8]) + Send + 'static>,
+        deliver: impl FnOnce(&[u8]) + Send + 'static,
+    ) -> Result<Request, Error> {
+        let aside_len = |step: &Step| {
+            step.from.as_ref().filter(|_| step.merge != Merge::Land).map_or(0, |leg| leg.1.len())
+        };
+        let mut memory = (data, Owned::zeroed(self.steps.iter().map(aside_len).max().unwrap_or(0))?);
+        let engine = Arc::clone(self.channel.engine());
+        Ok(engine.spawn(async move {
+            for step in std::mem::take(&mut self.steps) {
+                // If the future is dropped in mid-step, memory that may be on loan is not freed.
+                let mut lent = ManuallyDrop::new(memory);
+                let (data, aside) = &mut *lent;
+                let (to, from) = step.lend(data.bytes(), &mut aside.bytes()[..aside_len(&step)]);
+                let to = to.map(|(place, data)| (place, data.into_buffer()));
+                let from = from.map(|(place, data)| (place, data.into_buffer()));
+                // SAFETY: the buffers are apart, and `lent` is not used or freed until this has ended.
+                let outcome = unsafe { self.exchange(to, from) }.await;
+                memory = ManuallyDrop::into_inner(lent);
+                outcome?;
+                if !self.fault.is_set() {
+                    let aside = &mut memory.1.bytes()[..aside_len(&step)];
+                    contain(self.name, || step.conclude(memory.0.bytes(), aside, &reduction))?;
+                }
+            }
+            self.fault.into_result()?;
+            contain(self.name, || deliver(memory.0.bytes()))
+        }))
+    }
+
+    /// # Safety
+    /// The first buffer is readable and the second writable until the future ends, and for ever if
+    /// it is dropped before that.
+    async unsafe fn exchange(
+        &mut self,
+        to: Option<(usize, Buffer)>,
+        from: Option<(usize, Buffer)>,
+    ) -> Result<(), Error> {
+        let mut send = None;
+        if let Some((to, buffer)) = to {
+            let buffer = if self.fault.is_set() { Buffer::EMPTY } else { buffer };
+            // SAFETY: the caller's promise; the send is ended below.
+            send = Some((to, unsafe { self.channel.isend(to as i32, self.tag, buffer) }?));
+        }
+        let mut outcome = Ok(());
+        if let Some((from, buffer)) = from {
+            let len = buffer.len;
+            // SAFETY: the caller's promise; the receive is ended here.
+            let received = match unsafe { self.channel.irecv(from as i32, self.tag, buffer) } {
+                Ok(request) => self.end(request).await,
+                Err(error) => Err(error),
+            };
+            outcome = self.fault.check(received, len, (&self.channel, from), self.name);
+        }
+        match send {
+            None | Some((_, Request::DONE)) => outcome,
+            Some((to, send)) => self.end_send(to, send, outcome).await,
+        }
+    }
+
+    /// Waits for a send, or calls it off once the collective has failed or a member is lost.
+    async fn end_send(&self, to: usize, send: Request, outcome: Result<(), Error>) -> Result<(), Error> {
+        let engine = self.channel.engine();
+        let alarm = outcome.clone().and_then(|()| self.channel.start_probe(to as i32, UNUSED_TAG));
+        let trouble = match alarm {
+            Err(error) => Some(error),
+            Ok(alarm) => {
+                let first = poll_fn(|context| match engine.poll_step(send, context) {
+                    Poll::Ready(sent) => Poll::Ready(Ok(sent)),
+                    Poll::Pending => engine.poll_step(alarm, context).map(|alarm| Err(alarm.err())),
+                });
+                match first.await {
+                    Ok(sent) => {
+                        engine.detach(alarm, None);
+                        return sent.map(drop);
+                    }
+                    Err(trouble) => trouble,
+                }
+            }
+        };
+        if trouble.is_some() {
+            engine.cancel(send);
+        }
+        let sent = self.end(send).await;
+        outcome?;
+        let cancelled = sent?.cancelled;
+        trouble.filter(|_| cancelled).map_or(Ok(()), Err)
+    }
+
+    async fn end(&self, request: Request) -> Result<Completion, Error> {
+        poll_fn(|context| self.channel.engine().poll_step(request, context)).await
+    }
+}
+
+/// Keeps a closure's panic from the thread that happens to drive the engine.
+fn contain(name: &str, work: impl FnOnce()) -> Result<(), Error> {
+    catch_unwind(AssertUnwindSafe(work))
+        .map_err(|_| Error::new(ErrorKind::System, format!("a function given to {name} panicked")))
+}

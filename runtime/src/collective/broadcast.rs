@@ -1,0 +1,49 @@
+//! Barrier and broadcast.
+
+use super::plan::Seat;
+use super::run::{Run, heading};
+use super::{Kind, Role};
+use crate::{Call, Comm, Error};
+
+impl Comm {
+    /// Returns when every rank has called it.
+    pub fn barrier(&self, call: &Call) -> Result<(), Error> {
+        let mut run = self.run(Kind::Barrier, call);
+        self.seat_among_all().barrier(&mut run.moving(&mut []))?;
+        run.finish()
+    }
+
+    /// Gives every rank the root's `data`.
+    pub fn broadcast(&self, data: &mut [u8], root: i32, call: &Call) -> Result<(), Error> {
+        let mut run = self.run(Kind::Broadcast, call);
+        match self.role(root)? {
+            Role::Within(root) => run.broadcast(self.seat(), root, data)?,
+            Role::Root(remote) => run.send(remote.first, (&*data).into())?,
+            Role::Across(root) => {
+                if self.rank() == 0 {
+                    run.receive(root, (&mut *data).into())?;
+                }
+                run.broadcast(self.seat(), 0, data)?;
+            }
+            Role::Idle => {}
+        }
+        run.finish()
+    }
+}
+
+impl Run<'_> {
+    pub(super) fn broadcast(&mut self, seat: Seat, root: usize, data: &mut [u8]) -> Result<(), Error> {
+        let len = data.len();
+        if seat.is_large_broadcast(len) {
+            let (ours, mut roots) = (heading(len), heading(len));
+            seat.tree(root).descend(|_| 0..ours.len(), &mut self.moving(&mut roots))?;
+            if self.fault.is_set() {
+                return Ok(());
+            }
+            if roots != ours {
+                self.fault.set(self.name(), format_args!("this rank has {len} bytes, and the root has not"));
+            }
+        }
+        seat.broadcast(root, len, &mut self.moving(data))
+    }
+}

@@ -1,0 +1,198 @@
+//! Reductions and scans. Without `send`, a rank works in place: its operand is in `recv`.
+
+use super::memory::Scratch;
+use super::plan::{Merge, Seat, Taker};
+use super::run::{Run, heading};
+use super::{AnyReduction, Kind, Reduction, Role, invalid, not_in_place, require_blocks};
+use crate::{Call, Comm, Error};
+
+impl Comm {
+    /// Gives the root the reduction of all ranks' data. Other ranks' `recv` is not touched.
+    pub fn reduce(
+        &self,
+        send: Option<&[u8]>,
+        recv: &mut [u8],
+        reduction: &AnyReduction<'_>,
+        root: i32,
+        call: &Call,
+    ) -> Result<(), Error> {
+        let (mut run, seat) = (self.run(Kind::Reduce, call), self.seat());
+        // A tree keeps the order of the ranks only if rank 0 is at its top.
+        let (top, root) = match self.role(root)? {
+            Role::Within(root) => (if reduction.commutative { root } else { 0 }, root),
+            Role::Across(root) => (0, root),
+            Role::Root(remote) => return run.receive(remote.first, recv.into()).and(run.finish()),
+            Role::Idle => return Ok(()),
+        };
+        let is_root = root == seat.place(seat.rank);
+        let operand = send.or(is_root.then_some(&*recv)).ok_or_else(|| not_in_place(call.name))?;
+        let (tree, len) = (seat.tree(top), operand.len());
+        require_elements(call.name, len, reduction.element)?;
+        let (mut partial, mut scratch) = (Scratch::new(), Scratch::new());
+        if is_root && tree.node == 0 {
+            run.load(send, recv);
+            tree.reduce(
+                recv.len(),
+                reduction.commutative,
+                &mut run.reducing(recv, Some(&mut scratch), reduction),
+            )?;
+            return run.finish();
+        }
+        if tree.span == 1 {
+            run.send(tree.parent().unwrap_or(root), operand.into())?;
+        } else {
+            let partial = partial.bytes(len)?;
+            partial.copy_from_slice(operand);
+            tree.reduce(
+                len,
+                reduction.commutative,
+                &mut run.reducing(partial, Some(&mut scratch), reduction),
+            )?;
+            if tree.node == 0 {
+                run.send(root, (&*partial).into())?;
+            }
+        }
+        if is_root {
+            run.receive(seat.place(top), recv.into())?;
+        }
+        run.finish()
+    }
+
+    /// Gives every rank the same bits: the reduction of all ranks' data, or of the other group's.
+    pub fn allreduce(
+        &self,
+        send: Option<&[u8]>,
+        recv: &mut [u8],
+        reduction: &AnyReduction<'_>,
+        call: &Call,
+    ) -> Result<(), Error> {
+        let (mut run, seat, len) = (self.run(Kind::Allreduce, call), self.seat(), recv.len());
+        require_elements(call.name, len, reduction.element)?;
+        run.load(send, recv);
+        if self.is_inter() || seat.is_large_allreduce(len, reduction.element) {
+            self.longer_allreduce(&mut run, recv, reduction)?;
+        } else {
+            seat.allreduce(len, &mut run.reducing(recv, Some(&mut Scratch::new()), reduction))?;
+        }
+        run.finish()
+    }
+
+    #[inline(never)]
+    fn longer_allreduce(
+        &self,
+        run: &mut Run<'_>,
+        data: &mut [u8],
+        reduction: &AnyReduction<'_>,
+    ) -> Result<(), Error> {
+        let (seat, len, mut scratch) = (self.seat(), data.len(), Scratch::new());
+        if self.remote.is_none() && !run.agree(seat, len)? {
+            return Ok(());
+        }
+        let mut stepper = run.reducing(data, Some(&mut scratch), reduction);
+        match self.remote {
+            Some(remote) => seat.allreduce_across(remote, len, reduction.commutative, &mut stepper),
+            None => seat.large_allreduce(len, reduction, &mut stepper),
+        }
+    }
+
+    /// Reduces all ranks' data, and gives rank `i` of our group the next `lens[i]` bytes of the
+    /// result, at the start of `recv`.
+    pub fn reduce_scatter(
+        &self,
+        send: Option<&[u8]>,
+        recv: &mut [u8],
+        lens: &[usize],
+        reduction: &AnyReduction<'_>,
+        call: &Call,
+    ) -> Result<(), Error> {
+        require_blocks(call.name, lens.len(), self.local)?;
+        lens.iter().try_for_each(|&len| require_elements(call.name, len, reduction.element))?;
+        let (operand, rank) = (send.unwrap_or(recv), self.rank() as usize);
+        let total = lens.iter().fold(0, |total: usize, &len| total.saturating_add(len));
+        let (given, own, room) = (operand.len(), lens[rank], recv.len());
+        if given != total || room < own {
+            let what = format_args!("it needs {total} bytes and room for {own}, and has {given} and {room}");
+            return Err(invalid(call.name, what));
+        }
+        let mut scratch = Scratch::new();
+        let result = scratch.bytes(total)?;
+        self.allreduce(Some(operand), result, reduction, call)?;
+        recv[..own].copy_from_slice(&result[lens[..rank].iter().sum()..][..own]);
+        Ok(())
+    }
+
+    /// Gives each rank the reduction of the ranks up to it, with its own.
+    pub fn scan(
+        &self,
+        send: Option<&[u8]>,
+        recv: &mut [u8],
+        reduction: &AnyReduction<'_>,
+        call: &Call,
+    ) -> Result<(), Error> {
+        let mut run = self.run(Kind::Scan, call);
+        self.require_intra(call.name)?;
+        require_elements(call.name, recv.len(), reduction.element)?;
+        run.load(send, recv);
+        self.seat().scan(recv.len(), &mut run.reducing(recv, Some(&mut Scratch::new()), reduction))?;
+        run.finish()
+    }
+
+    /// Gives each rank the reduction of the ranks below it. Rank 0's `recv` is not touched.
+    pub fn exscan(
+        &self,
+        send: Option<&[u8]>,
+        recv: &mut [u8],
+        reduction: &AnyReduction<'_>,
+        call: &Call,
+    ) -> Result<(), Error> {
+        let (mut run, seat) = (self.run(Kind::Scan, call), self.seat());
+        self.require_intra(call.name)?;
+        let operand = send.unwrap_or(recv);
+        let (len, mut partial, mut scratch) = (operand.len(), Scratch::new(), Scratch::new());
+        require_elements(call.name, len, reduction.element)?;
+        let partial = partial.bytes(len)?;
+        partial.copy_from_slice(operand);
+        let mut stepper = run.reducing(partial, Some(&mut scratch), reduction);
+        seat.scan(len, &mut stepper)?;
+        stepper.take(seat.pass_up(1, len, Merge::Replace))?;
+        if seat.rank != 0 {
+            run.load(Some(partial), recv);
+        }
+        run.finish()
+    }
+}
+
+impl Run<'_> {
+    /// Puts our operand into `recv`, unless it is there.
+    #[inline(always)]
+    fn load(&mut self, send: Option<&[u8]>, recv: &mut [u8]) {
+        if let Some(send) = send.filter(|send| self.require_len(send.len(), recv.len())) {
+            recv.copy_from_slice(send);
+        }
+    }
+
+    /// Whether all ranks have `len` bytes. All get the same answer.
+    fn agree(&mut self, seat: Seat, len: usize) -> Result<bool, Error> {
+        let (ours, mut common) = (heading(len), heading(len));
+        let combine = |left: &[u8], right: &mut [u8]| {
+            if left != right {
+                right.fill(0);
+            }
+        };
+        let same = Reduction { element: ours.len(), commutative: true, combine };
+        seat.allreduce(ours.len(), &mut self.reducing(&mut common, Some(&mut Scratch::new()), &same))?;
+        if common != ours {
+            self.fault.set(self.name(), format_args!("this rank has {len} bytes, and another has not"));
+        }
+        Ok(!self.fault.is_set())
+    }
+}
+
+#[inline(always)]
+pub(super) fn require_elements(name: &str, len: usize, element: usize) -> Result<(), Error> {
+    // The first test spares a single element the division.
+    if len == element || len.is_multiple_of(element) {
+        return Ok(());
+    }
+    Err(invalid(name, format_args!("{len} bytes are not a whole number of elements of {element}")))
+}
