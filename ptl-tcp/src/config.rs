@@ -25,7 +25,7 @@ pub(crate) const PARAMETERS: &[Parameter] = &[
         "port_range",
         Kind::Checked(|text| port_range(text).map(drop)),
         "",
-        "The ports to listen on, such as 50000-50255: one for each rank on a host. Empty is any.",
+        "The ports to listen on, such as 20000-20255: one for each rank on a host. Empty is any.",
     ),
     Parameter::new(
         "eager_limit",
@@ -121,7 +121,7 @@ fn port_range(text: &str) -> Result<Option<RangeInclusive<u16>>, String> {
     let (first, last) = text.split_once(['-', ':']).unwrap_or((text, text));
     match (first.trim().parse(), last.trim().parse()) {
         (Ok(first @ 1..), Ok(last)) if first <= last => Ok(Some(first..=last)),
-        _ => Err("expected ports from 1 to 65535, the lower first, such as 50000-50255".to_owned()),
+        _ => Err("expected ports from 1 to 65535, the lower first, such as 20000-20255".to_owned()),
     }
 }
 

@@ -10,7 +10,8 @@ fn shares(rates: [Option<&str>; 2], options: &str, words: &str) -> [f64; 2] {
     for (rail, rate) in rates.iter().enumerate() {
         cluster.add_network(&format!("eth{rail}"), |host| format!("10.{rail}.0.{}/24", host + 1));
         if let Some(rate) = rate {
-            cluster.sh(0, &format!("tc qdisc add dev eth{rail} root tbf rate {rate} burst 32k latency 100ms"));
+            cluster
+                .sh(0, &format!("tc qdisc add dev eth{rail} root tbf rate {rate} burst 32k latency 100ms"));
         }
     }
     traffic(&cluster, &format!("--host h0,h1 {options}"), words).succeeds();

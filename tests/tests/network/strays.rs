@@ -37,5 +37,9 @@ fn a_job_on_one_host_listens_on_loopback_only() {
     let job = traffic(&cluster, "--host h0:2 --ptl tcp", "endless 1").start();
     job.wait_for_lines(1);
     let listeners = cluster.sh(0, "ss -Hltn").stdout;
-    assert_eq!(listeners.lines().map(|line| line.contains(" 127.0.0.1:")).collect::<Vec<_>>(), [true; 2], "{listeners}");
+    assert_eq!(
+        listeners.lines().map(|line| line.contains(" 127.0.0.1:")).collect::<Vec<_>>(),
+        [true; 2],
+        "{listeners}"
+    );
 }
