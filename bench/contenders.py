@@ -1,0 +1,79 @@
+"""The MPI implementations that are compared: how each is installed, builds a program and runs it."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+RANKWIRE = HERE.parent / "target/release/rankwire"
+PROGRAMS = HERE.parent / "target/bench"
+PEERS = Path(os.environ.get("BENCH_PEERS", Path.home() / ".cache/rankwire-bench"))
+PACKAGES = {"openmpi": ["openmpi=5", "ucx"], "mpich": ["mpich=5"]}
+PEER_NAMES = ["openmpi", "ucx", "mpich"]
+JOB_LIMIT_S = 180
+
+
+def build(program: str, with_peers: bool) -> None:
+    """Compiles a program for each implementation, and installs the peers from conda-forge first."""
+    if not RANKWIRE.exists():
+        sys.exit("build rankwire first: cargo build --release")
+    PROGRAMS.mkdir(exist_ok=True)
+    source = ["-O2", str(HERE / f"{program}.c"), "-o"]
+    subprocess.run([RANKWIRE, "cc", *source, PROGRAMS / f"{program}-rankwire"], check=True)
+    for name, packages in PACKAGES.items() if with_peers else ():
+        prefix = PEERS / name
+        if not (prefix / "lib/libmpi.so").exists():
+            subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *packages], check=True)
+        flags = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lmpi"]
+        subprocess.run(["cc", "-w", *source, PROGRAMS / f"{program}-{name}", *flags], check=True)
+
+
+def commands(who: str, program: str, path: str, ranks: int) -> list[list[str]]:
+    """The set-ups to try, the default first. A peer is credited with its best; rankwire has only its defaults."""
+    pinned = ranks <= len(os.sched_getaffinity(0))
+    placement = ["--bind-to", "core" if pinned else "none", "-n", str(ranks)]
+    binary = str(PROGRAMS / f"{program}-{'openmpi' if who == 'ucx' else who}")
+    if who == "rankwire":
+        return [[str(RANKWIRE), "run", "--ptl", path, *placement, binary]]
+    if who == "mpich":
+        settings = {"shm": "UCX_TLS=self,sm", "tcp": "MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=tcp MPIR_CVAR_NOLOCAL=1"}
+        hydra = [str(PEERS / "mpich/bin/mpiexec"), "-localhost", "127.0.0.1"]
+        return [["env", *settings[path].split(), *hydra, *placement, binary]]
+    ob1 = "--mca pml ob1 --mca btl"
+    ucx = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any -x UCX_TLS="
+    setups = {
+        ("openmpi", "shm"): [f"{ob1} self,sm", f"{ob1} self,sm --mca smsc ^cma"],
+        ("openmpi", "tcp"): [f"{ob1} self,tcp --mca btl_tcp_if_include lo"],
+        ("ucx", "shm"): [f"{ucx}self,sm", f"{ucx}self,posix"],
+        ("ucx", "tcp"): [f"{ucx}self,tcp"],
+    }[who, path]
+    mpirun = [str(PEERS / "openmpi/bin/mpirun"), "--allow-run-as-root", "--oversubscribe"]
+    return [[*mpirun, *setup.split(), *placement, binary] for setup in setups]
+
+
+def run(command: list[str]) -> dict[str, float] | None:
+    """One job's figures, or None after saying why it has none. The figure "start" is the whole job's time."""
+    began = time.monotonic()
+    job = subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
+        start_new_session=True,
+    )
+    try:
+        output, errors = job.communicate(timeout=JOB_LIMIT_S)
+    except subprocess.TimeoutExpired:
+        os.killpg(job.pid, signal.SIGTERM)
+        output, errors = job.communicate()[0], f"no answer in {JOB_LIMIT_S} s"
+    if job.returncode != 0:
+        print(f"\nfailed: {' '.join(command)}: {errors.strip()[-300:]}", file=sys.stderr)
+        return None
+    figures = {words[0]: float(words[1]) for words in map(str.split, output.splitlines()) if is_figure(words)}
+    if "start" in figures:
+        figures["start"] = (time.monotonic() - began) * 1e3
+    return figures
+
+
+def is_figure(words: list[str]) -> bool:
+    return len(words) == 2 and words[1][0].isdigit()
