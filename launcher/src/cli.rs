@@ -27,6 +27,13 @@ pub enum Command {
         after_help = "Several programs in one job: rankwire run -n 1 ./leader : -n 3 ./worker"
     )]
     Run(Box<RunArgs>),
+    /// Pass checked messages around all ranks, and print paths, latency and bandwidth
+    #[command(display_name = "rankwire", args_override_self = true)]
+    Ring(Box<RingArgs>),
+    #[command(hide = true)]
+    RingRank(RingOptions),
+    /// List this host's transports, and every parameter
+    Info(InfoArgs),
     /// Run the C compiler with the flags for mpi.h and its library
     Cc,
     /// The same for C++
@@ -41,6 +48,32 @@ pub struct RunArgs {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct RingArgs {
+    #[command(flatten)]
+    pub options: RingOptions,
+    #[command(flatten)]
+    pub job: JobArgs,
+}
+
+/// What the ranks of a ring need to know.
+#[derive(Args)]
+pub struct RingOptions {
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct InfoArgs {
+    /// Print it as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Show the effect of a parameter
+    #[arg(long, value_name = "COMPONENT.NAME=VALUE")]
+    pub set: Vec<String>,
 }
 
 /// The options of every command that starts a job.

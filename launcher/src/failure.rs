@@ -24,6 +24,12 @@ impl Failure {
     }
 }
 
+impl From<rankwire_runtime::Error> for Failure {
+    fn from(error: rankwire_runtime::Error) -> Self {
+        Self::new(error.to_string())
+    }
+}
+
 /// Escapes the control characters in foreign text, so that it cannot drive a terminal.
 pub fn printable(text: &str) -> String {
     text.chars()

@@ -7,10 +7,14 @@ mod agent;
 mod cc;
 mod cli;
 mod failure;
+mod info;
 mod placement;
 mod process;
 mod protocol;
+mod report;
+mod ring;
 mod run;
+mod settings;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -38,7 +42,7 @@ fn main() -> ExitCode {
         return cc::run(compiler == "c++", words.split_off(1));
     }
     execute(cli::parse(words)).unwrap_or_else(|failure| {
-        let _ = writeln!(std::io::stderr(), "rankwire: {}", failure.message);
+        let _ = std::io::stderr().write_all(format!("rankwire: {}\n", failure.message).as_bytes());
         ExitCode::from(failure.code)
     })
 }
@@ -46,6 +50,9 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> Result<ExitCode, Failure> {
     match command {
         Command::Run(run) => run::launch(&run.job, run.programs()?),
+        Command::Ring(ring) => ring::launch(&ring),
+        Command::RingRank(options) => ring::take_part(&options),
+        Command::Info(info) => info::show(&info),
         Command::Cc | Command::Cxx => unreachable!("the compilers come before the parser"),
     }
 }

@@ -35,16 +35,8 @@ pub fn requested(job: &JobArgs) -> Result<Variables, Failure> {
         let unset = || Failure::usage(format!("-x {0}: it is not set; write -x {0}=VALUE", name.display()));
         variables.push((name.clone(), value.ok_or_else(unset)?));
     }
-    for setting in &job.set {
-        let malformed = || Failure::usage(format!("--set {setting:?}: write it as in --set tcp.sndbuf=4MiB"));
-        let (name, value) =
-            setting.split_once('=').filter(|(name, _)| name.contains('.')).ok_or_else(malformed)?;
-        variables.push((
-            format!("RANKWIRE_{}", name.trim().replace('.', "_").to_uppercase()).into(),
-            value.into(),
-        ));
-    }
-    variables.extend(job.ptl.iter().map(|names| ("RANKWIRE_PTL".into(), names.into())));
+    let settings = crate::settings::variables(job.ptl.as_deref(), &job.set)?;
+    variables.extend(settings.into_iter().map(|(name, value)| (name.into(), value.into())));
     Ok(variables)
 }
 

@@ -45,15 +45,8 @@ pub fn launch(job: &JobArgs, programs: Vec<ProgramRequest>) -> Result<ExitCode, 
         let _ = writeln!(io::stderr(), "rankwire: ignoring --mca, which is Open MPI's; see --ptl and --set");
     }
     if job.dry_run {
-        let mut out = io::BufWriter::new(io::stdout().lock());
-        let listed =
-            (0..plan.size()).try_for_each(|rank| writeln!(out, "{rank} {}", plan.host_of(rank).name));
-        return match listed.and_then(|()| out.flush()) {
-            Err(e) if e.kind() != io::ErrorKind::BrokenPipe => {
-                Err(Failure::new(format!("cannot write the list: {e}")))
-            }
-            _ => Ok(ExitCode::SUCCESS),
-        };
+        let lines = (0..plan.size()).map(|rank| format!("{rank} {}\n", plan.host_of(rank).name));
+        return crate::report::write(lines.collect::<String>());
     }
     supervisor::supervise(job, &plan).map(ExitCode::from)
 }
