@@ -1,5 +1,6 @@
 //! Sends, receives and probes that return when they are done.
 
+use crate::buffer::element_size;
 use crate::envelope::envelope;
 use crate::{Communicator, Destination, RecvBuffer, Result, SendBuffer, Source, Status, Tag, TagPattern};
 
@@ -40,7 +41,7 @@ impl Communicator {
         let (from, tag) = envelope(from, tag)?;
         // SAFETY: `buffer` is borrowed until the receive has ended.
         let completion = unsafe { self.raw.recv(from, tag, B::writable(buffer), &self.call("recv")) }?;
-        Status::of_elements(completion, B::ELEMENT_SIZE)
+        Status::of_elements(completion, element_size::<B::Element>())
     }
 
     /// Sends and receives at once, so that neither waits for the other. When a deadline passes, one
@@ -60,7 +61,7 @@ impl Communicator {
         let (send, receive) = ((to, send_tag, S::readable(data)), (from, recv_tag, R::writable(buffer)));
         // SAFETY: both are borrowed until both have ended, and an exclusive borrow overlaps no other.
         let completion = unsafe { self.raw.sendrecv(send, receive, &self.call("send_recv")) }?;
-        Status::of_elements(completion, R::ELEMENT_SIZE)
+        Status::of_elements(completion, element_size::<R::Element>())
     }
 
     /// Waits until a message could be received, and describes it.

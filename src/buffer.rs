@@ -12,7 +12,10 @@ use rankwire_runtime::Buffer;
 #[diagnostic::on_unimplemented(
     note = "send a slice, array or `Vec` of `Pod` elements, a number or a view; `send_value` takes other types"
 )]
-pub trait SendBuffer: sealed::Readable {}
+pub trait SendBuffer: sealed::Readable {
+    /// The type of its elements.
+    type Element: Pod;
+}
 
 /// Memory that can be received into: what can be sent and is not shared.
 #[diagnostic::on_unimplemented(
@@ -31,8 +34,6 @@ pub(crate) mod sealed {
     use rankwire_runtime::Buffer;
 
     pub trait Readable {
-        const ELEMENT_SIZE: usize;
-
         /// Memory that is readable and unchanged while `this` is borrowed.
         fn readable(this: &Self) -> Buffer;
     }
@@ -45,6 +46,7 @@ pub(crate) mod sealed {
 
 use sealed::{Readable, Writable};
 
+#[inline(always)]
 pub(crate) const fn element_size<T: Pod>() -> usize {
     const { assert!(size_of::<T>() != 0, "the elements of a message must have a size") };
     size_of::<T>()
@@ -53,10 +55,10 @@ pub(crate) const fn element_size<T: Pod>() -> usize {
 /// Implements the traits for types that `$view` shows as a slice.
 macro_rules! contiguous {
     ([$($generics:tt)*] $type:ty, $element:ty, $view:expr $(, $view_mut:expr)?) => {
-        impl<$($generics)*> SendBuffer for $type {}
+        impl<$($generics)*> SendBuffer for $type {
+            type Element = $element;
+        }
         impl<$($generics)*> Readable for $type {
-            const ELEMENT_SIZE: usize = element_size::<$element>();
-
             #[inline(always)]
             fn readable(this: &Self) -> Buffer {
                 Buffer::of(bytemuck::cast_slice::<$element, u8>($view(this)))

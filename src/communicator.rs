@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use rankwire_runtime::{Call, Comm};
 
+use crate::{Error, Result};
+
 const DEFAULT_LIMIT: usize = 1 << 30;
 
 /// A group of ranks whose messages are apart from those of every other communicator.
@@ -13,6 +15,9 @@ const DEFAULT_LIMIT: usize = 1 << 30;
 /// Messages from one rank to another are received in the order they were sent, where a receive
 /// matches both. Any number of threads may send and receive at once. A clone is another handle on
 /// the same communicator, for a thread or a task to own.
+///
+/// Every rank must call a communicator's *collectives* in the same order, and so from one thread at
+/// a time. Where the ranks disagree on a length, those whose result it would spoil get an error.
 #[derive(Clone)]
 pub struct Communicator {
     pub(crate) raw: Arc<Comm>,
@@ -65,6 +70,31 @@ impl Communicator {
     #[must_use]
     pub fn with_limit(&self, bytes: usize) -> Self {
         Self { limit: bytes, ..self.clone() }
+    }
+
+    /// A new communicator of the same ranks, whose messages never meet this one's. It is a collective.
+    #[track_caller]
+    pub fn dup(&self) -> Result<Self> {
+        Ok(Self::new(self.raw.dup(&Call::here("dup"))?))
+    }
+
+    /// A new communicator of the ranks that give the same `color`, numbered in the order of their
+    /// `key`s and then of their ranks. It is a collective.
+    #[track_caller]
+    pub fn split(&self, color: usize, key: usize) -> Result<Self> {
+        // A rank with a bad argument still takes part, so that the others do not wait for it.
+        let (raw_color, raw_key) = i32::try_from(color).ok().zip(i32::try_from(key).ok()).unzip();
+        let made = self.raw.split(raw_color, raw_key.unwrap_or(0), &Call::here("split"))?;
+        made.map(Self::new).ok_or_else(|| {
+            Error::invalid_argument(format!("color {color} and key {key} must be from 0 to {}", i32::MAX))
+        })
+    }
+
+    /// A new communicator of the ranks on this host, in their present order. It is a collective.
+    #[track_caller]
+    pub fn split_by_host(&self) -> Result<Self> {
+        let made = self.raw.split_shared(Some(0), &Call::here("split_by_host"))?;
+        Ok(Self::new(made.expect("a rank that gives a key gets a communicator")))
     }
 }
 

@@ -64,7 +64,7 @@ impl Error {
 
     /// An error about the message that `status` describes. `problem` ends a sentence about it.
     #[cold]
-    pub(crate) fn refusing(kind: ErrorKind, status: Status, problem: fmt::Arguments<'_>) -> Self {
+    pub(crate) fn refusing(kind: ErrorKind, status: Status, problem: &str) -> Self {
         let (bytes, source, tag) = (status.bytes(), status.source(), status.tag());
         let message = format!("the message of {bytes} bytes from rank {source} with tag {tag} {problem}");
         Self(Box::new(Details { kind, message, peer: None, status: Some(status) }))

@@ -21,6 +21,8 @@
 //! | send or receive, and wait for it | [`Communicator::send`], [`Communicator::recv`], [`Communicator::recv_vec`] |
 //! | compute while borrowed buffers travel | [`Communicator::scope`] |
 //! | keep an operation for later, or `.await` it | [`Communicator::isend`], [`Communicator::irecv`], [`Request`] |
+//! | combine or spread data | [`Communicator::all_reduce`], [`Communicator::broadcast`], [`Communicator::gather`] |
+//! | exchange halos | [`Grid`], [`View`], [`ViewMut::split`] |
 //! | give up after a time | [`Communicator::with_timeout`] |
 //! | test with no launcher | [`run_local`] |
 //!
@@ -29,13 +31,18 @@
 
 mod blocking;
 mod buffer;
+mod collective;
 mod communicator;
 mod envelope;
 mod error;
+mod grid;
 mod matched;
 mod request;
 mod scope;
 mod status;
+#[cfg(feature = "serde")]
+mod value;
+mod view;
 mod wait;
 mod world;
 
@@ -44,10 +51,12 @@ pub use bytemuck::Pod;
 pub use communicator::Communicator;
 pub use envelope::{Any, Destination, MAX_TAG, Source, Tag, TagPattern};
 pub use error::{Error, ErrorKind, Result};
+pub use grid::Grid;
 /// The contract that a transport implements. [`Builder::component`] adds one to a world.
 pub use rankwire_runtime::ptl;
 pub use request::Request;
 pub use scope::{Scope, ScopedRequest};
 pub use status::Status;
+pub use view::{View, ViewMut};
 pub use wait::{Waitable, test_all, test_any, wait_all, wait_any, wait_any_until};
 pub use world::{Builder, World, init, run_local};

@@ -7,6 +7,7 @@ use rankwire_runtime::{self as runtime, Buffer, Call, Completion, Engine};
 
 use crate::buffer::element_size;
 use crate::envelope::envelope;
+use crate::status::partial_element;
 use crate::{Communicator, Error, ErrorKind, Request, Result, Source, Status, TagPattern};
 
 impl Communicator {
@@ -58,28 +59,34 @@ impl Communicator {
     fn start_matched<T: Pod>(&self, matched: Completion) -> Result<(Vec<T>, runtime::Request)> {
         let Some(message) = matched.message else { return Ok((Vec::new(), runtime::Request::DONE)) };
         let engine = self.raw.engine();
-        match self.allocate_for(matched) {
+        match self.allocate(matched.len) {
             Ok(mut values) => {
                 let buffer = Buffer::of_mut(bytemuck::cast_slice_mut(&mut values));
                 // SAFETY: the elements stay in place as the vector moves, and both callers keep it.
                 Ok((values, unsafe { engine.irecv_message(message, buffer) }?))
             }
-            Err(refusal) => {
+            Err((kind, problem)) => {
                 // SAFETY: the buffer is empty.
                 engine.detach(unsafe { engine.irecv_message(message, Buffer::EMPTY) }?, None);
-                Err(refusal)
+                Err(Error::refusing(kind, Status::new(matched), &problem))
             }
         }
     }
 
-    fn allocate_for<T: Pod>(&self, matched: Completion) -> Result<Vec<T>> {
-        let (status, limit) = (Status::of_elements(matched, element_size::<T>())?, self.limit);
-        if status.bytes() > limit {
-            let problem = format_args!("is past the limit of {limit}; raise that with `with_limit`");
-            return Err(Error::refusing(ErrorKind::Truncated, status, problem));
+    /// Room for as many bytes as a peer has announced. The error ends a sentence about them.
+    pub(crate) fn allocate<T: Pod>(&self, bytes: usize) -> Result<Vec<T>, (ErrorKind, String)> {
+        let (size, limit) = (element_size::<T>(), self.limit);
+        if !bytes.is_multiple_of(size) {
+            return Err((ErrorKind::InvalidData, partial_element(size)));
         }
-        bytemuck::try_zeroed_vec(status.count::<T>())
-            .map_err(|()| Error::refusing(ErrorKind::System, status, format_args!("does not fit in memory")))
+        if bytes > limit {
+            return Err((
+                ErrorKind::Truncated,
+                format!("is past the limit of {limit}; raise that with `with_limit`"),
+            ));
+        }
+        bytemuck::try_zeroed_vec(bytes / size)
+            .map_err(|()| (ErrorKind::System, "does not fit in memory".into()))
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use rankwire_runtime::{self as runtime, Call, Comm, Completion, Engine};
 
+use crate::buffer::element_size;
 use crate::envelope::envelope;
 use crate::wait::{self, Effect, Seal, Waitable};
 use crate::{Communicator, Destination, OwnedBuffer, RecvBuffer, Result, Source, Status, Tag, TagPattern};
@@ -73,7 +74,7 @@ impl<B: OwnedBuffer> Request<B> {
 
     #[inline]
     pub(crate) fn receiving(communicator: &Communicator, raw: runtime::Request, buffer: B) -> Self {
-        Self::new(communicator, raw, Effect::receive(B::ELEMENT_SIZE), buffer)
+        Self::new(communicator, raw, Effect::receive(element_size::<B::Element>()), buffer)
     }
 
     /// Waits until the request is done, and gives the buffer back.

@@ -9,6 +9,7 @@ use std::time::Instant;
 use rankwire_runtime::{self as runtime, Call, Comm, Completion, Engine};
 use smallvec::SmallVec;
 
+use crate::buffer::element_size;
 use crate::envelope::envelope;
 use crate::wait::{self, Effect, Seal, Waitable};
 use crate::{Communicator, Destination, RecvBuffer, Result, SendBuffer, Source, Status, Tag, TagPattern};
@@ -101,7 +102,7 @@ impl<'scope> Scope<'scope, '_> {
         // SAFETY: the reference was stored just above. It is borrowed for the scope, and is used again
         // only after the request has ended, which the scope sees to before it returns or unwinds.
         let raw = unsafe { self.loans.comm.irecv(from, tag, B::writable(buffer.assume_init_mut())) }?;
-        Ok(self.admit(raw, Effect::receive(B::ELEMENT_SIZE), buffer))
+        Ok(self.admit(raw, Effect::receive(element_size::<B::Element>()), buffer))
     }
 
     #[inline(always)]

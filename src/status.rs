@@ -32,9 +32,7 @@ impl Status {
         if (size.is_power_of_two() && status.bytes & (size - 1) == 0) || status.bytes.is_multiple_of(size) {
             return Ok(status);
         }
-        let problem =
-            format_args!("is not a whole number of elements of {size} bytes; check the types at both ends");
-        Err(Error::refusing(ErrorKind::InvalidData, status, problem))
+        Err(Error::refusing(ErrorKind::InvalidData, status, &partial_element(size)))
     }
 
     /// Whether no message came in: the operation was a send, or named the null peer.
@@ -66,6 +64,11 @@ impl Status {
     pub fn count<T: Pod>(&self) -> usize {
         self.bytes / element_size::<T>()
     }
+}
+
+#[cold]
+pub(crate) fn partial_element(size: usize) -> String {
+    format!("is not a whole number of elements of {size} bytes; check the types at both ends")
 }
 
 impl fmt::Debug for Status {

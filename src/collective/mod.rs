@@ -1,0 +1,141 @@
+//! Operations in which every rank of a communicator takes part.
+
+mod packed;
+mod uneven;
+
+use bytemuck::{Pod, bytes_of, pod_read_unaligned};
+use rankwire_runtime::{Call, Reduction};
+
+use self::packed::{read, update};
+use crate::buffer::element_size;
+use crate::envelope::sealed::Rank;
+use crate::{Communicator, Error, RecvBuffer, Result, SendBuffer};
+
+impl Communicator {
+    /// Returns when every rank has called it.
+    #[track_caller]
+    pub fn barrier(&self) -> Result<()> {
+        Ok(self.raw.barrier(&Call::here("barrier"))?)
+    }
+
+    /// Gives every rank the `data` of `root`.
+    #[track_caller]
+    pub fn broadcast<B: RecvBuffer + ?Sized>(&self, root: usize, data: &mut B) -> Result<()> {
+        let (root, call) = (root.raw_rank()?, Call::here("broadcast"));
+        update(data, |bytes| self.raw.broadcast(bytes, root, &call))
+    }
+
+    /// Replaces each element of `data` with its combination over all ranks.
+    ///
+    /// `combine` must be associative. Its operands keep the order of their ranks, so it need not be
+    /// commutative. Every rank gets the same bits.
+    ///
+    /// ```
+    /// # rankwire::run_local(3, |world| {
+    /// let (mut total, mut peaks) = (world.rank(), [1.5, world.rank() as f64]);
+    /// world.all_reduce(&mut total, |a, b| a + b)?;
+    /// world.all_reduce(&mut peaks, f64::max)?;
+    /// assert_eq!((total, peaks), (3, [1.5, 2.0]));
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn all_reduce<T: Pod, B: RecvBuffer<Element = T> + ?Sized>(
+        &self,
+        data: &mut B,
+        combine: impl Fn(T, T) -> T,
+    ) -> Result<()> {
+        let call = Call::here("all_reduce");
+        update(data, |bytes| self.raw.allreduce(None, bytes, &reduction(combine), &call))
+    }
+
+    /// As [`Communicator::all_reduce`], but only the `data` of `root` changes.
+    #[track_caller]
+    pub fn reduce<T: Pod, B: RecvBuffer<Element = T> + ?Sized>(
+        &self,
+        root: usize,
+        data: &mut B,
+        combine: impl Fn(T, T) -> T,
+    ) -> Result<()> {
+        let (is_root, root, call) = (root == self.rank(), root.raw_rank()?, Call::here("reduce"));
+        if is_root {
+            update(data, |bytes| self.raw.reduce(None, bytes, &reduction(combine), root, &call))
+        } else {
+            Ok(self.raw.reduce(Some(&read(data)), &mut [], &reduction(combine), root, &call)?)
+        }
+    }
+
+    /// As [`Communicator::all_reduce`], over the ranks up to and including this one.
+    #[track_caller]
+    pub fn scan<T: Pod, B: RecvBuffer<Element = T> + ?Sized>(
+        &self,
+        data: &mut B,
+        combine: impl Fn(T, T) -> T,
+    ) -> Result<()> {
+        let call = Call::here("scan");
+        update(data, |bytes| self.raw.scan(None, bytes, &reduction(combine), &call))
+    }
+
+    /// Fills `all` at `root` with every rank's `data`, as equal blocks in rank order. On the other
+    /// ranks `all` is not used, and may be empty.
+    #[track_caller]
+    pub fn gather<S: SendBuffer + ?Sized, R: RecvBuffer<Element = S::Element> + ?Sized>(
+        &self,
+        root: usize,
+        data: &S,
+        all: &mut R,
+    ) -> Result<()> {
+        let (root, call) = (root.raw_rank()?, Call::here("gather"));
+        update(all, |all| self.raw.gather(Some(&read(data)), all, root, &call))
+    }
+
+    /// As [`Communicator::gather`], to every rank.
+    #[track_caller]
+    pub fn all_gather<S: SendBuffer + ?Sized, R: RecvBuffer<Element = S::Element> + ?Sized>(
+        &self,
+        data: &S,
+        all: &mut R,
+    ) -> Result<()> {
+        let call = Call::here("all_gather");
+        update(all, |all| self.raw.allgather(Some(&read(data)), all, &call))
+    }
+
+    /// Fills each rank's `buffer` with its equal block of `all` at `root`. On the other ranks `all`
+    /// is not used, and may be empty.
+    #[track_caller]
+    pub fn scatter<S: SendBuffer + ?Sized, R: RecvBuffer<Element = S::Element> + ?Sized>(
+        &self,
+        root: usize,
+        all: &S,
+        buffer: &mut R,
+    ) -> Result<()> {
+        let (root, call) = (root.raw_rank()?, Call::here("scatter"));
+        update(buffer, |buffer| self.raw.scatter(&read(all), Some(buffer), root, &call))
+    }
+
+    /// Sends block `i` of `data` to rank `i`, and fills block `i` of `buffer` from rank `i`. All
+    /// blocks have one length.
+    #[track_caller]
+    pub fn all_to_all<S: SendBuffer + ?Sized, R: RecvBuffer<Element = S::Element> + ?Sized>(
+        &self,
+        data: &S,
+        buffer: &mut R,
+    ) -> Result<()> {
+        let (call, data) = (Call::here("all_to_all"), read(data));
+        let (count, size) = (data.len() / element_size::<S::Element>(), self.size());
+        if !count.is_multiple_of(size) {
+            let message = format!("all_to_all: {count} elements do not divide evenly among {size} ranks");
+            return Err(Error::invalid_argument(message));
+        }
+        update(buffer, |buffer| self.raw.alltoall(Some(&data), buffer, &call))
+    }
+}
+
+fn reduction<T: Pod>(combine: impl Fn(T, T) -> T) -> Reduction<impl Fn(&[u8], &mut [u8])> {
+    let combine = move |left: &[u8], right: &mut [u8]| {
+        for (left, right) in left.chunks_exact(size_of::<T>()).zip(right.chunks_exact_mut(size_of::<T>())) {
+            let combined = combine(pod_read_unaligned(left), pod_read_unaligned(right));
+            right.copy_from_slice(bytes_of(&combined));
+        }
+    };
+    Reduction { element: element_size::<T>(), commutative: false, combine }
+}
