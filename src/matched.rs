@@ -1,6 +1,6 @@
 //! Receives that match a message first, and then allocate for it.
 
-use std::future::{Future, poll_fn};
+use std::future::poll_fn;
 
 use bytemuck::Pod;
 use rankwire_runtime::{self as runtime, Buffer, Call, Completion, Engine};
@@ -32,26 +32,17 @@ impl Communicator {
 
     /// As [`Communicator::recv_vec`], as a future that starts when it is first polled. Dropping it
     /// loses no message.
-    pub fn recv_vec_async<T: Pod + Send>(
+    pub async fn recv_vec_async<T: Pod + Send>(
         &self,
         from: impl Source,
         tag: impl TagPattern,
-    ) -> impl Future<Output = Result<(Vec<T>, Status)>> + Send {
-        let envelope = envelope(from, tag);
-        async move {
-            let (from, tag) = envelope?;
-            let mut claim =
-                Claim { engine: self.raw.engine(), request: Some(self.raw.start_mprobe(from, tag)?) };
-            let matched = poll_fn(|context| {
-                let request = claim.request.expect("a claim is polled only until it is done");
-                let matched = std::task::ready!(claim.engine.poll(request, context));
-                claim.request = None;
-                matched.into()
-            });
-            let matched: Result<_, runtime::Error> = matched.await;
-            let (values, request) = self.start_matched(matched?)?;
-            Request::receiving(self, request, values).await
-        }
+    ) -> Result<(Vec<T>, Status)> {
+        let ((from, tag), engine) = (envelope(from, tag)?, self.raw.engine());
+        let mut claim = Claim { engine, request: self.raw.start_mprobe(from, tag)? };
+        let matched = poll_fn(|context| engine.poll(claim.request, context)).await;
+        claim.request = runtime::Request::DONE;
+        let (values, request) = self.start_matched(matched?)?;
+        Request::receiving(self, request, values).await
     }
 
     /// Starts to receive what a matched probe has set aside, or else drops it. The caller must keep
@@ -93,13 +84,13 @@ impl Communicator {
 /// A matched probe that puts its message back if it is dropped before it is done.
 struct Claim<'a> {
     engine: &'a Engine,
-    request: Option<runtime::Request>,
+    request: runtime::Request,
 }
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        if let Some(request) = self.request {
-            self.engine.forsake(request, None);
+        if self.request != runtime::Request::DONE {
+            self.engine.forsake(self.request, None);
         }
     }
 }

@@ -4,7 +4,6 @@
 //! another shape gets an error, where a positional format would give it a wrong value.
 
 use std::any::type_name;
-use std::future::Future;
 
 use ciborium::de::Error as Undecodable;
 use serde::Serialize;
@@ -50,12 +49,12 @@ impl Communicator {
 
     /// As [`Communicator::recv_value`], as a future that starts when it is first polled. Dropping it
     /// loses no message.
-    pub fn recv_value_async<T: DeserializeOwned>(
+    pub async fn recv_value_async<T: DeserializeOwned>(
         &self,
         from: impl Source,
         tag: impl TagPattern,
-    ) -> impl Future<Output = Result<(T, Status)>> + Send {
-        async move { unpack(self.recv_vec_async(from, tag).await?) }
+    ) -> Result<(T, Status)> {
+        unpack(self.recv_vec_async(from, tag).await?)
     }
 }
 

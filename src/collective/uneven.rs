@@ -1,8 +1,7 @@
 //! Collectives whose blocks differ in length. The lengths go first, and the receivers allocate.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use rankwire_runtime::collective::{Input, Output};
-use rankwire_runtime::{self as runtime, Call};
+use rankwire_runtime::{self as runtime, Call, Input, Output};
 
 use super::packed::read;
 use crate::envelope::sealed::Rank;
