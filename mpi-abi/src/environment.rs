@@ -75,6 +75,9 @@ fn start(thread_level: c_int) -> Result {
         bail!(MPI_ERR_OTHER, "MPI can be initialized only once");
     }
     let world = World::init(&Options::default())?;
+    if world.facts().agent_pid.is_some() {
+        buffer_stdout_by_line();
+    }
     let (appnum, universe_size) = ((world.facts().appnum as c_int).into(), world.comm().size().into());
     let main_thread = current_thread();
     let world =
@@ -85,6 +88,22 @@ fn start(thread_level: c_int) -> Result {
         Communicator::predefined(MPI_COMM_SELF, "MPI_COMM_SELF", world.comm_self()),
     );
     Ok(())
+}
+
+/// A rank prints into a pipe, for which C would hold lines back until the rank ends, or lose them if it dies.
+fn buffer_stdout_by_line() {
+    unsafe extern "C" {
+        static mut stdout: *mut libc::FILE;
+        fn __fbufsize(stream: *mut libc::FILE) -> usize;
+    }
+    // SAFETY: the C library keeps `stdout` valid, and locks the stream itself.
+    unsafe {
+        // A stream that the program made unbuffered has room for one byte.
+        if __fbufsize(stdout) != 1 {
+            libc::fflush(stdout);
+            libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0);
+        }
+    }
 }
 
 fn current_thread() -> libc::pthread_t {

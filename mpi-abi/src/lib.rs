@@ -19,6 +19,7 @@ mod comm;
 mod datatype;
 mod environment;
 mod error;
+mod group;
 mod handle;
 mod info;
 mod inquiry;

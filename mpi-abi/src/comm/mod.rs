@@ -1,5 +1,8 @@
 //! Communicator handles, and questions about them.
 
+pub mod cartesian;
+pub mod construct;
+
 use std::ops::Deref;
 use std::sync::Mutex;
 
@@ -9,7 +12,7 @@ use crate::abi::*;
 use crate::attribute::Attributes;
 use crate::error::handler::Handler;
 use crate::p2p::buffered::Pool;
-use crate::{environment, info, lock};
+use crate::{environment, group, info, lock};
 
 pub static COMMS: Table<Communicator, { MPI_COMM_NULL.0 }> = Table::new();
 
@@ -27,7 +30,6 @@ pub struct Communicator {
 /// Both hold a pointer in the same place, so reaching the communicator takes no branch.
 enum Ownership {
     Predefined(&'static Comm),
-    #[allow(dead_code)]
     Made(Box<Comm>),
 }
 
@@ -51,6 +53,30 @@ impl Communicator {
     fn new(handle: MPI_Comm, comm: Ownership, handler: Option<Handler>) -> Self {
         let (attributes, name) = Default::default();
         Self { comm, handle, handler: Mutex::new(handler), attributes, buffer: Pool::new(), name }
+    }
+
+    /// Gives the program a communicator made from this one, whose error handler it inherits.
+    pub fn adopt(&self, made: Option<Comm>, new: Pointer<MPI_Comm>) -> Result {
+        let Some(made) = made else { return new.set(MPI_COMM_NULL) };
+        let (made, handler) = (Ownership::Made(Box::new(made)), lock(&self.handler).clone());
+        new.check()?.set(COMMS.insert_with(|handle| Ok(Self::new(handle, made, handler)))?)
+    }
+
+    pub fn intra(&self) -> Result<&Self> {
+        if self.is_inter() {
+            bail!(
+                MPI_ERR_COMM,
+                "the communicator is an intercommunicator; MPI_Intercomm_merge joins its groups"
+            );
+        }
+        Ok(self)
+    }
+
+    pub fn inter(&self) -> Result<&Self> {
+        if !self.is_inter() {
+            bail!(MPI_ERR_COMM, "the communicator is not an intercommunicator");
+        }
+        Ok(self)
     }
 
     /// Checks the rank and the tag of a send.
@@ -98,6 +124,18 @@ pub unsafe fn comm_rank(comm: MPI_Comm, rank: Pointer<c_int>) -> Result {
 
 pub unsafe fn comm_size(comm: MPI_Comm, size: Pointer<c_int>) -> Result {
     size.set(COMMS.get(comm)?.size())
+}
+
+pub unsafe fn comm_remote_size(comm: MPI_Comm, size: Pointer<c_int>) -> Result {
+    size.set_exactly(COMMS.get(comm)?.inter()?.routes().len())
+}
+
+pub unsafe fn comm_test_inter(comm: MPI_Comm, flag: Pointer<c_int>) -> Result {
+    flag.set(COMMS.get(comm)?.is_inter().into())
+}
+
+pub unsafe fn comm_compare(a: MPI_Comm, b: MPI_Comm, result: Pointer<c_int>) -> Result {
+    result.set(group::similarity(COMMS.get(a)?.compare(COMMS.get(b)?)))
 }
 
 pub unsafe fn comm_set_name(comm: MPI_Comm, name: Pointer<c_char>) -> Result {

@@ -48,6 +48,20 @@ impl Error {
         self
     }
 
+    /// Names the parameter at fault.
+    pub fn about(mut self, parameter: &str) -> Self {
+        self.0.message = format!("{parameter}: {}", self.0.message);
+        self
+    }
+
+    /// Gives a bad argument the class that the standard has for it.
+    pub fn refined(mut self, class: c_int) -> Self {
+        if self.0.code == MPI_ERR_ARG {
+            self.0.code = class;
+        }
+        self
+    }
+
     /// The error of a call on many requests, of which the one at `index` failed with this error.
     pub fn in_status(mut self, index: usize) -> Self {
         self.0.message = format!("request {index}: {} ({})", self.0.message, code::name(self.0.code));
@@ -101,7 +115,8 @@ fn panicked(panic: Box<dyn std::any::Any + Send>) -> Error {
 #[inline(never)]
 unsafe fn raise(call: &str, comm: MPI_Comm, error: Error) -> c_int {
     let Failure { code, message, comm: chosen } = *error.0;
-    let message = format!("{call}: {message}");
+    // The runtime's collectives name the call themselves.
+    let message = if message.starts_with(call) { message } else { format!("{call}: {message}") };
     code::remember(code, &message);
     handler::invoke(chosen.unwrap_or(comm), code, &message);
     code

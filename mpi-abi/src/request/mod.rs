@@ -152,12 +152,10 @@ unsafe fn conclude_plain(
     #[cold]
     #[inline(never)]
     unsafe fn failed(handle: MPI_Request, error: rankwire_runtime::Error, status: *mut Status) -> Error {
-        let error = if error.kind() == ErrorKind::InvalidHandle {
-            handle.invalid()
-        } else {
-            Status::failed(error, status)
-        };
-        error.on(COMMS.occupant(handle.0 >> COMM_SHIFT))
+        match error.kind() {
+            ErrorKind::InvalidHandle => handle.invalid(),
+            _ => Status::failed(error, status).on(COMMS.occupant(handle.0 >> COMM_SHIFT)),
+        }
     }
     ended.map(|completion| Status::report(completion, status)).map_err(|error| failed(handle, error, status))
 }

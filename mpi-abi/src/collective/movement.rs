@@ -1,0 +1,277 @@
+//! The collectives that move data without combining it.
+
+use rankwire_runtime::{Input, Output};
+
+use super::{Packed, Role, between, check_apart, times, unless_in_place};
+use crate::abi::*;
+use crate::comm::{COMMS, Communicator};
+use crate::datatype::{self, Region};
+use crate::request;
+
+pub unsafe fn barrier(comm: MPI_Comm) -> Result {
+    Ok(COMMS.get(comm)?.barrier(call!("MPI_Barrier"))?)
+}
+
+pub unsafe fn ibarrier(comm: MPI_Comm, request: Pointer<MPI_Request>) -> Result {
+    request.check()?.set(request::plain(COMMS.get(comm)?.ibarrier()?, comm))
+}
+
+unsafe fn broadcast_region(
+    role: &Role,
+    buf: *mut u8,
+    count: Number,
+    datatype: MPI_Datatype,
+) -> Result<Region> {
+    if role.root || role.member { Region::new(buf, count, datatype) } else { Ok(Region::EMPTY) }
+}
+
+pub unsafe fn bcast(
+    buf: *mut u8,
+    count: Number,
+    datatype: MPI_Datatype,
+    root: c_int,
+    comm: MPI_Comm,
+) -> Result {
+    let comm = COMMS.get(comm)?;
+    let role = Role::of(comm, root)?;
+    let mut data = Packed::new(broadcast_region(&role, buf, count, datatype)?, role.root)?;
+    comm.broadcast(data.bytes_mut(), root, call!("MPI_Bcast"))?;
+    if role.root { Ok(()) } else { data.store() }
+}
+
+pub unsafe fn ibcast(
+    buf: *mut u8,
+    count: Number,
+    datatype: MPI_Datatype,
+    root: c_int,
+    comm: MPI_Comm,
+    request: Pointer<MPI_Request>,
+) -> Result {
+    let (comm, request) = (COMMS.get(comm)?, request.check()?);
+    let region = broadcast_region(&Role::of(comm, root)?, buf, count, datatype)?;
+    let buffer = region.buffer();
+    let started = comm.ibroadcast(
+        region.len,
+        root,
+        |packed| region.pack_into(packed),
+        move |packed| buffer.write(0, packed),
+    )?;
+    request.set(request::plain(started, comm.handle))
+}
+
+/// A block of `count` items for each rank that we can address.
+unsafe fn all_blocks(
+    comm: &Communicator,
+    buf: *mut u8,
+    count: Number,
+    datatype: MPI_Datatype,
+) -> Result<Region> {
+    Region::new(buf, times(count, comm.routes().len())?, datatype)
+}
+
+pub unsafe fn gather(
+    sendbuf: *mut u8,
+    sendcount: Number,
+    sendtype: MPI_Datatype,
+    recvbuf: *mut u8,
+    recvcount: Number,
+    recvtype: MPI_Datatype,
+    root: c_int,
+    comm: MPI_Comm,
+) -> Result {
+    let comm = COMMS.get(comm)?;
+    let role = Role::of(comm, root)?;
+    let recv = if role.root { all_blocks(comm, recvbuf, recvcount, recvtype)? } else { Region::EMPTY };
+    between(role.share(sendbuf, sendcount, sendtype)?, recv, |send, recv| {
+        comm.gather(send, recv, root, call!("MPI_Gather"))
+    })
+}
+
+pub unsafe fn scatter(
+    sendbuf: *mut u8,
+    sendcount: Number,
+    sendtype: MPI_Datatype,
+    recvbuf: *mut u8,
+    recvcount: Number,
+    recvtype: MPI_Datatype,
+    root: c_int,
+    comm: MPI_Comm,
+) -> Result {
+    let comm = COMMS.get(comm)?;
+    let role = Role::of(comm, root)?;
+    let send = if role.root { all_blocks(comm, sendbuf, sendcount, sendtype)? } else { Region::EMPTY };
+    let share = role.share(recvbuf, recvcount, recvtype)?;
+    between(Some(send), share.unwrap_or(Region::EMPTY), |send, recv| {
+        comm.scatter(send.unwrap_or_default(), share.map(|_| recv), root, call!("MPI_Scatter"))
+    })
+}
+
+pub unsafe fn allgather(
+    sendbuf: *mut u8,
+    sendcount: Number,
+    sendtype: MPI_Datatype,
+    recvbuf: *mut u8,
+    recvcount: Number,
+    recvtype: MPI_Datatype,
+    comm: MPI_Comm,
+) -> Result {
+    let comm = COMMS.get(comm)?;
+    let send = unless_in_place(comm, sendbuf, sendcount, sendtype)?;
+    let recv = all_blocks(comm, recvbuf, recvcount, recvtype)?;
+    between(send, recv, |send, recv| comm.allgather(send, recv, call!("MPI_Allgather")))
+}
+
+pub unsafe fn alltoall(
+    sendbuf: *mut u8,
+    sendcount: Number,
+    sendtype: MPI_Datatype,
+    recvbuf: *mut u8,
+    recvcount: Number,
+    recvtype: MPI_Datatype,
+    comm: MPI_Comm,
+) -> Result {
+    let comm = COMMS.get(comm)?;
+    let send = sends(comm, sendbuf).then(|| all_blocks(comm, sendbuf, sendcount, sendtype)).transpose()?;
+    let recv = all_blocks(comm, recvbuf, recvcount, recvtype)?;
+    check_apart(sendbuf, recvbuf, recv)?;
+    between(send, recv, |send, recv| comm.alltoall(send, recv, call!("MPI_Alltoall")))
+}
+
+/// Whether the send arguments count.
+fn sends(comm: &Communicator, sendbuf: *mut u8) -> bool {
+    sendbuf != MPI_IN_PLACE || comm.is_inter()
+}
+
+/// The datatypes of a list of blocks, which decide the unit of their displacements.
+#[derive(Clone, Copy)]
+enum Types {
+    /// Displacements are in its extent.
+    One(MPI_Datatype),
+    /// Displacements are in bytes.
+    Each(Pointer<MPI_Datatype>),
+}
+
+/// The block of each rank that we can address, lent to the runtime by `lend`.
+unsafe fn blocks<T>(
+    comm: &Communicator,
+    (buf, counts, displacements, types): (*mut u8, Pointer<impl Integer>, Pointer<impl Integer>, Types),
+    lend: unsafe fn(Region) -> T,
+) -> Result<Vec<T>> {
+    let ranks = comm.routes().len();
+    let block = |(rank, (count, displacement)): (usize, (Number, Number))| {
+        let at = displacement.value as isize;
+        let (datatype, offset) = match types {
+            Types::One(datatype) => (datatype, datatype::committed(datatype)?.distance(at)?),
+            // Programs leave the types of empty blocks null.
+            Types::Each(_) if count.value == 0 => return Ok(lend(Region::EMPTY)),
+            Types::Each(types) => (types.slice(ranks)?[rank], at),
+        };
+        let buf = if buf == MPI_IN_PLACE { buf } else { buf.wrapping_offset(offset) };
+        Ok(lend(Region::new(buf, count, datatype)?))
+    };
+    counts.numbers(ranks)?.into_iter().zip(displacements.numbers(ranks)?).enumerate().map(block).collect()
+}
+
+unsafe fn input(region: Region) -> Input<'static> {
+    Input::from_buffer(region.buffer())
+}
+
+unsafe fn output(region: Region) -> Output<'static> {
+    Output::from_buffer(region.buffer())
+}
+
+pub unsafe fn gatherv(
+    sendbuf: *mut u8,
+    sendcount: Number,
+    sendtype: MPI_Datatype,
+    recvbuf: *mut u8,
+    recvcounts: Pointer<impl Integer>,
+    displs: Pointer<impl Integer>,
+    recvtype: MPI_Datatype,
+    root: c_int,
+    comm: MPI_Comm,
+) -> Result {
+    let comm = COMMS.get(comm)?;
+    let role = Role::of(comm, root)?;
+    let send = role.share(sendbuf, sendcount, sendtype)?.map(|share| input(share));
+    let mut recv = if role.root {
+        blocks(comm, (recvbuf, recvcounts, displs, Types::One(recvtype)), output)?
+    } else {
+        Vec::new()
+    };
+    Ok(comm.gatherv(send, &mut recv, root, call!("MPI_Gatherv"))?)
+}
+
+pub unsafe fn scatterv(
+    sendbuf: *mut u8,
+    sendcounts: Pointer<impl Integer>,
+    displs: Pointer<impl Integer>,
+    sendtype: MPI_Datatype,
+    recvbuf: *mut u8,
+    recvcount: Number,
+    recvtype: MPI_Datatype,
+    root: c_int,
+    comm: MPI_Comm,
+) -> Result {
+    let comm = COMMS.get(comm)?;
+    let role = Role::of(comm, root)?;
+    let send = if role.root {
+        blocks(comm, (sendbuf, sendcounts, displs, Types::One(sendtype)), input)?
+    } else {
+        Vec::new()
+    };
+    let recv = role.share(recvbuf, recvcount, recvtype)?.map(|share| output(share));
+    Ok(comm.scatterv(&send, recv, root, call!("MPI_Scatterv"))?)
+}
+
+pub unsafe fn allgatherv(
+    sendbuf: *mut u8,
+    sendcount: Number,
+    sendtype: MPI_Datatype,
+    recvbuf: *mut u8,
+    recvcounts: Pointer<impl Integer>,
+    displs: Pointer<impl Integer>,
+    recvtype: MPI_Datatype,
+    comm: MPI_Comm,
+) -> Result {
+    let comm = COMMS.get(comm)?;
+    let send = unless_in_place(comm, sendbuf, sendcount, sendtype)?.map(|share| input(share));
+    let mut recv = blocks(comm, (recvbuf, recvcounts, displs, Types::One(recvtype)), output)?;
+    Ok(comm.allgatherv(send, &mut recv, call!("MPI_Allgatherv"))?)
+}
+
+pub unsafe fn alltoallv<N: Integer, D: Integer>(
+    sendbuf: *mut u8,
+    sendcounts: Pointer<N>,
+    sdispls: Pointer<D>,
+    sendtype: MPI_Datatype,
+    recvbuf: *mut u8,
+    recvcounts: Pointer<N>,
+    rdispls: Pointer<D>,
+    recvtype: MPI_Datatype,
+    comm: MPI_Comm,
+) -> Result {
+    let comm = COMMS.get(comm)?;
+    let send = sends(comm, sendbuf)
+        .then(|| blocks(comm, (sendbuf, sendcounts, sdispls, Types::One(sendtype)), input));
+    let mut recv = blocks(comm, (recvbuf, recvcounts, rdispls, Types::One(recvtype)), output)?;
+    Ok(comm.alltoallv(send.transpose()?.as_deref(), &mut recv, call!("MPI_Alltoallv"))?)
+}
+
+pub unsafe fn alltoallw<N: Integer, D: Integer>(
+    sendbuf: *mut u8,
+    sendcounts: Pointer<N>,
+    sdispls: Pointer<D>,
+    sendtypes: Pointer<MPI_Datatype>,
+    recvbuf: *mut u8,
+    recvcounts: Pointer<N>,
+    rdispls: Pointer<D>,
+    recvtypes: Pointer<MPI_Datatype>,
+    comm: MPI_Comm,
+) -> Result {
+    let comm = COMMS.get(comm)?;
+    let send = sends(comm, sendbuf)
+        .then(|| blocks(comm, (sendbuf, sendcounts, sdispls, Types::Each(sendtypes)), input));
+    let mut recv = blocks(comm, (recvbuf, recvcounts, rdispls, Types::Each(recvtypes)), output)?;
+    Ok(comm.alltoallv(send.transpose()?.as_deref(), &mut recv, call!("MPI_Alltoallw"))?)
+}

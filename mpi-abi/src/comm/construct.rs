@@ -1,0 +1,82 @@
+//! Communicators made from others.
+
+use super::{COMMS, comm_free};
+use crate::abi::*;
+use crate::{group, info};
+
+pub unsafe fn comm_dup(handle: MPI_Comm, new: Pointer<MPI_Comm>) -> Result {
+    let (comm, new) = (COMMS.get(handle)?, new.check()?);
+    comm.adopt(Some(comm.dup(call!("MPI_Comm_dup"))?), new)?;
+    comm.attributes.copy_to(handle, &COMMS.get(new.get()?)?.attributes).inspect_err(|_| drop(comm_free(new)))
+}
+
+pub unsafe fn comm_dup_with_info(comm: MPI_Comm, info: MPI_Info, new: Pointer<MPI_Comm>) -> Result {
+    info::hints(info)?;
+    comm_dup(comm, new)
+}
+
+pub unsafe fn comm_split(comm: MPI_Comm, color: c_int, key: c_int, new: Pointer<MPI_Comm>) -> Result {
+    let comm = COMMS.get(comm)?;
+    // A rank with a bad color still takes part, so that the others do not wait for it.
+    comm.adopt(comm.split((color >= 0).then_some(color), key, call!("MPI_Comm_split"))?, new)?;
+    if color < 0 && color != MPI_UNDEFINED {
+        bail!(MPI_ERR_ARG, "color is {color}, but must be MPI_UNDEFINED or not negative");
+    }
+    Ok(())
+}
+
+pub unsafe fn comm_split_type(
+    comm: MPI_Comm,
+    kind: c_int,
+    key: c_int,
+    info: MPI_Info,
+    new: Pointer<MPI_Comm>,
+) -> Result {
+    let (comm, hints) = (COMMS.get(comm)?, info::hints(info)?);
+    let by_host = match kind {
+        MPI_COMM_TYPE_SHARED => true,
+        MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED => {
+            hints.iter().any(|(key, value)| key == b"mpi_hw_resource_type" && value == b"mpi_shared_memory")
+        }
+        MPI_COMM_TYPE_HW_UNGUIDED | MPI_UNDEFINED => false,
+        _ => bail!(MPI_ERR_ARG, "split_type is {kind}, which is no MPI_COMM_TYPE constant"),
+    };
+    comm.adopt(comm.split_shared(by_host.then_some(key), call!("MPI_Comm_split_type"))?, new)
+}
+
+pub unsafe fn comm_create(comm: MPI_Comm, group: MPI_Group, new: Pointer<MPI_Comm>) -> Result {
+    let comm = COMMS.get(comm)?;
+    let made = comm.create(group::get(group)?, call!("MPI_Comm_create"));
+    comm.adopt(made.map_err(|error| Error::from(error).refined(MPI_ERR_GROUP))?, new)
+}
+
+pub unsafe fn comm_create_group(
+    comm: MPI_Comm,
+    group: MPI_Group,
+    tag: c_int,
+    new: Pointer<MPI_Comm>,
+) -> Result {
+    let comm = COMMS.get(comm)?.intra()?;
+    comm.check_dest(MPI_PROC_NULL, tag, "tag")?;
+    let made = comm.create_group(group::get(group)?, tag, call!("MPI_Comm_create_group"));
+    comm.adopt(made.map_err(|error| Error::from(error).refined(MPI_ERR_GROUP))?, new)
+}
+
+pub unsafe fn intercomm_create(
+    comm: MPI_Comm,
+    leader: c_int,
+    bridge: MPI_Comm,
+    remote_leader: c_int,
+    tag: c_int,
+    new: Pointer<MPI_Comm>,
+) -> Result {
+    let comm = COMMS.get(comm)?.intra()?;
+    comm.check_rank(MPI_ERR_RANK, "local_leader", leader)?;
+    let bridge = if comm.rank() == leader { Some((&**COMMS.get(bridge)?, remote_leader)) } else { None };
+    comm.adopt(Some(comm.create_inter(leader, bridge, tag, call!("MPI_Intercomm_create"))?), new)
+}
+
+pub unsafe fn intercomm_merge(comm: MPI_Comm, high: c_int, new: Pointer<MPI_Comm>) -> Result {
+    let comm = COMMS.get(comm)?.inter()?;
+    comm.adopt(Some(comm.merge(high != 0, call!("MPI_Intercomm_merge"))?), new)
+}
