@@ -1,0 +1,40 @@
+#include <pthread.h>
+#include <stdint.h>
+
+#include "check.h"
+
+enum { THREADS = 3, ROUNDS = 20 };
+static MPI_Comm comms[THREADS];
+
+static void *work(void *argument) {
+    int id = (intptr_t)argument, is_main;
+    MPI_Is_thread_main(&is_main);
+    CHECK(!is_main);
+    EACH(round, ROUNDS) {
+        int out[3] = {id, -1, round}, in[2], sum;
+        MPI_Datatype ends;
+        MPI_Request request;
+        MPI_Comm copy;
+        MPI_Type_vector(2, 1, 2, MPI_INT, &ends);
+        MPI_Type_commit(&ends);
+        MPI_Issend(out, 1, ends, right, id, WORLD, &request);
+        MPI_Type_free(&ends);
+        MPI_Recv(in, 2, MPI_INT, left, id, WORLD, MPI_STATUS_IGNORE);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Comm_dup(comms[id], &copy);
+        MPI_Iallreduce(&id, &sum, 1, MPI_INT, MPI_SUM, copy, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Comm_free(&copy);
+        CHECK(in[0] == id && in[1] == round && sum == id * size);
+    }
+    return NULL;
+}
+
+static void threads_communicate_at_once(void) {
+    pthread_t threads[THREADS];
+    EACH(id, THREADS) MPI_Comm_dup(WORLD, &comms[id]);
+    EACH(id, THREADS) CHECK(!pthread_create(&threads[id], NULL, work, (void *)(intptr_t)id));
+    EACH(id, THREADS) pthread_join(threads[id], NULL), MPI_Comm_free(&comms[id]);
+}
+
+MAIN(threads_communicate_at_once)
