@@ -1,0 +1,69 @@
+/* A rank for the launcher's tests. The first argument names its part. */
+#include <mpi.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static int rank, size;
+
+/* Swaps ranks with the peers `step` places away, and returns MPI's error code. */
+static int shift(int step) {
+    int from = (rank + size - step) % size, got = -1;
+    int error = MPI_Sendrecv(&rank, 1, MPI_INT, (rank + step) % size, 0, &got, 1, MPI_INT, from, 0,
+                             MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    if (!error && got != from)
+        exit(99);
+    return error;
+}
+
+static void wait_for(int peer) { MPI_Recv(NULL, 0, MPI_INT, peer, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE); }
+
+int main(int argc, char **argv) {
+    const char *part = argv[1];
+    int number = argc > 2 ? atoi(argv[2]) : 0;
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    int last = size - 1;
+    shift(1);
+
+    if (!strcmp(part, "hello")) {
+        printf("%d of %d\n", rank, size);
+    } else if (!strcmp(part, "all-to-all")) {
+        for (int step = 2; step < size; step++)
+            shift(step);
+        printf("%d\n", rank);
+    } else if (!strcmp(part, "forever")) {
+        printf("%d %d\n", rank, getpid());
+        for (;; usleep(1000))
+            shift(1);
+    } else if (!strcmp(part, "child")) {
+        printf("%d\n", WEXITSTATUS(system(argv[2])));
+    } else if (!strcmp(part, "survive")) {
+        /* The last rank waits to be killed or cut off. The others notice, and go on among themselves. */
+        MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+        MPI_Barrier(MPI_COMM_WORLD);
+        printf("%d %d\n", rank, getpid());
+        if (rank == last)
+            pause();
+        int error = MPI_Recv(NULL, 0, MPI_INT, last, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        size--;
+        if (error && !shift(1))
+            printf("%d survived\n", rank);
+    } else {
+        /* The last rank fails as `part` says, while each other one waits for the next. */
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (rank != last)
+            wait_for(rank + 1);
+        else if (!strcmp(part, "abort"))
+            MPI_Abort(MPI_COMM_WORLD, number);
+        else if (!strcmp(part, "raise"))
+            raise(number);
+        exit(number);
+    }
+    MPI_Finalize();
+    return 0;
+}

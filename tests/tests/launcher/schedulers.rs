@@ -1,0 +1,52 @@
+//! Jobs under Slurm and Hydra.
+
+use rankwire_tests::{Job, rankwire_path, repository};
+
+use crate::actor;
+
+/// Runs a script beside a two-node cluster. `$R` is the command and `$A` the actor.
+fn with_slurm(script: &str) -> Job {
+    Job::new(repository().join(".ci/with-slurm"))
+        .args(["sh", "-ec", script])
+        .env("R", rankwire_path())
+        .env("A", actor())
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn srun_starts_ranks_through_pmi() {
+    let outcome = with_slurm("srun --mpi=pmi2 -N2 -n3 $A hello; ! srun -N2 -n2 $A hello").succeeds();
+    assert_eq!(outcome.says("add --mpi=pmi2").sorted_lines(), ["0 of 3", "1 of 3", "2 of 3"]);
+    with_slurm("srun --mpi=pmi2 -N2 -n3 $A abort 256").fails();
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn an_allocation_gives_hosts_size_and_all_of_its_cores() {
+    let script = r#"salloc -Q -N2 --ntasks-per-node=2 -c3 sh -ec '
+        $R run $A hello
+        $R run sh -c "echo \$SLURMD_NODENAME \$SLURM_CPUS_ON_NODE"
+        head -c 1000000 $R | $R run cat | cmp -n 1000000 - $R
+        $R run $A exit 7 || echo code $?'"#;
+    let expected = ["0 of 4", "1 of 4", "2 of 4", "3 of 4", "code 7", "n1 6", "n1 6", "n2 6", "n2 6"];
+    assert_eq!(with_slurm(script).succeeds().sorted_lines(), expected);
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn a_batch_script_can_start_a_job() {
+    let script = "cd /run; sbatch -Q --wait -N2 -n3 -o out --wrap '$R run $A hello' || true; cat out";
+    assert_eq!(with_slurm(script).succeeds().sorted_lines(), ["0 of 3", "1 of 3", "2 of 3"]);
+}
+
+#[test]
+#[ignore = "needs MPICH's Hydra"]
+fn hydra_starts_ranks_through_pmi() {
+    let hydra = || {
+        Job::new("mpiexec.hydra")
+            .args(["-launcher", "fork", "-localhost", "127.0.0.1", "-n", "3"])
+            .arg(actor())
+    };
+    assert_eq!(hydra().arg("hello").succeeds().sorted_lines(), ["0 of 3", "1 of 3", "2 of 3"]);
+    hydra().args(["abort", "256"]).fails();
+}

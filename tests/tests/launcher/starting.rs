@@ -1,0 +1,167 @@
+//! What ranks start with: placement, arguments, variables and cores.
+
+use std::fs;
+
+use rankwire_tests::{Job, rankwire_path, run};
+
+use crate::{LOCAL_RSH, actor, shell};
+
+#[test]
+fn ranks_learn_their_places_on_each_host() {
+    let job = run("--host a:2,b --map-by node --rsh").arg(LOCAL_RSH);
+    let outcome = job.sh("echo $RANKWIRE_RANK $RANKWIRE_SIZE $RANKWIRE_LOCAL_RANK").succeeds();
+    assert_eq!(outcome.sorted_lines(), ["0 3 0", "1 3 0", "2 3 1"]);
+    assert_eq!(outcome.stderr, "");
+}
+
+#[test]
+fn arguments_directory_and_variables_reach_other_hosts_unchanged() {
+    let folder = tempfile::Builder::new().prefix("a $b '").tempdir().unwrap();
+    let outcome = (run("--host far -x SSH_KEPT -x SET=a=b --set tcp.sndbuf=4MiB --rsh").arg(LOCAL_RSH))
+        .sh(r#"printf '<%s>' "$@" "$(pwd -P)" "$ODD" "$SSH_LEFT" "$SSH_KEPT" "$SET" "$RANKWIRE_TCP_SNDBUF""#)
+        .args(["sh", "", "two words", "$HOME `x` \"'\n", ":", "plain", "-np", "--"])
+        .env("ODD", "1\n$2")
+        .env("SSH_LEFT", "left")
+        .env("SSH_KEPT", "kept")
+        .current_dir(&folder)
+        .succeeds();
+    let folder = folder.path().canonicalize().unwrap();
+    let arguments = "<><two words><$HOME `x` \"'\n><:><plain><-np><-->";
+    assert_eq!(outcome.stdout, format!("{arguments}<{}><1\n$2><><kept><a=b><4MiB>", folder.display()));
+}
+
+#[test]
+fn several_programs_form_one_job() {
+    let outcome =
+        run("-n 1").arg(actor()).args(["hello", ":", "-np", "2"]).arg(actor()).arg("hello").succeeds();
+    assert_eq!(outcome.sorted_lines(), ["0 of 3", "1 of 3", "2 of 3"]);
+    let outcome = run("-n 1 -env V a printenv V : -n 2 -env V b printenv V").succeeds();
+    assert_eq!(outcome.sorted_lines(), ["a", "b", "b"]);
+    run("true : -n 1 true").exits_with(2).says("its own -n");
+}
+
+#[test]
+fn a_wrapper_can_run_two_mpi_programs_in_turn() {
+    let outcome = run("-n 2").sh("$0 hello && $0 hello").arg(actor()).succeeds();
+    assert_eq!(outcome.sorted_lines(), ["0 of 2", "0 of 2", "1 of 2", "1 of 2"]);
+}
+
+#[test]
+fn a_child_of_a_rank_cannot_take_its_place() {
+    let child = format!("{} hello", actor().display());
+    let outcome = run("-n 2").arg(actor()).args(["child", &child]).succeeds().says("rankwire run -n 1");
+    assert!(!outcome.sorted_lines().contains(&"0"), "{outcome}");
+    let nested = format!("{} run -n 1 {child}", rankwire_path().display());
+    let outcome = run("-n 2").arg(actor()).args(["child", &nested]).succeeds();
+    assert_eq!(outcome.sorted_lines(), ["0", "0", "0 of 1", "0 of 1"]);
+}
+
+#[test]
+fn tasks_of_a_launcher_without_pmi_do_not_run_alone() {
+    Job::new(actor()).arg("hello").env("SLURM_STEP_NUM_TASKS", "2").fails().says("--mpi=pmi2");
+    Job::new(actor()).arg("hello").env("SLURM_NTASKS", "2").succeeds().prints("0 of 1");
+}
+
+#[test]
+fn a_dry_run_reads_a_hostfile_and_contacts_no_host() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "\u{feff}me@a.invalid SLOTS = 2\r\n# none\r\n[::1]:1").unwrap();
+    let dry_run = || run("--dry-run --rsh false --hostfile").arg(file.path()).arg("app");
+    assert_eq!(dry_run().succeeds().stdout, "0 a.invalid\n1 a.invalid\n2 ::1\n");
+    fs::write(&file, "a\nb slots=x\n").unwrap();
+    dry_run().exits_with(2).says(&format!("{}:2: ", file.path().display()));
+}
+
+#[test]
+fn a_slurm_allocation_gives_the_hosts_and_the_size() {
+    let job =
+        run("--dry-run app").env("SLURM_JOB_NODELIST", "b[09-10],c").env("SLURM_TASKS_PER_NODE", "2(x2),1");
+    assert_eq!(job.succeeds().stdout, "0 b09\n1 b09\n2 b10\n3 b10\n4 c\n");
+}
+
+#[test]
+fn mpirun_takes_the_flags_of_other_launchers() {
+    let folder = tempfile::tempdir().unwrap();
+    let mpirun = folder.path().join("mpirun");
+    std::os::unix::fs::symlink(rankwire_path(), &mpirun).unwrap();
+    fs::write(folder.path().join("hosts"), "localhost\n").unwrap();
+    for file_flag in ["-f", "-machinefile", "-hostfile"] {
+        let flags =
+            format!("--oversubscribe --allow-run-as-root {file_flag} hosts -ppn 2 -wdir / -genv V -np");
+        let outcome =
+            Job::new(&mpirun).args(flags.split(' ')).sh("echo $V $(pwd)").current_dir(&folder).succeeds();
+        assert_eq!(outcome.stdout, "-np /\n-np /\n");
+    }
+}
+
+#[test]
+fn bound_ranks_take_different_cpus() {
+    let script = "sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status";
+    let all = Job::new("sh").args(["-c", script]).succeeds().stdout;
+    let cpus = rankwire_bootstrap::allowed_cpus();
+    let outcome = run(&format!("-n {} --bind-to core", cpus.len())).sh(script).succeeds();
+    let mut bound: Vec<usize> = outcome.stdout.lines().map(|line| line.parse().unwrap()).collect();
+    bound.sort_unstable();
+    assert_eq!(bound, cpus);
+    assert_eq!(run("-n 1").sh(script).succeeds().stdout, all);
+    assert_eq!(run(&format!("-n 1 --cpus-per-rank {}", cpus.len())).sh(script).succeeds().stdout, all);
+    run("-n 1 --cpus-per-rank 9999 true").exits_with(2).says("--cpus-per-rank is 9999");
+}
+
+#[test]
+fn a_job_that_cannot_start_says_why_in_one_line() {
+    for (words, code, cause) in [
+        ("-n 4 no-such-program", 127, "\"no-such-program\""),
+        ("-n 4 --keep-going ./no-such-program", 127, "no such file"),
+        ("-n 4 /etc/passwd", 126, "chmod +x"),
+        ("-n 4 --wdir /no/such/folder true", 1, "--wdir"),
+        ("--host a --rsh no-such-shell true", 1, "--rsh"),
+        ("--host=-v true", 2, "not a host name"),
+        ("--set tcp.sndbf=1 true", 2, "tcp.sndbuf"),
+        ("--set tcp.sndbuf=much true", 2, "\"much\""),
+        ("--ptl shm,tpc true", 2, "tcp"),
+        ("-x NOT_SET_ANYWHERE true", 2, "NOT_SET_ANYWHERE=VALUE"),
+    ] {
+        let outcome = run(words).exits_with(code).says(cause);
+        assert_eq!((outcome.stderr.lines().count(), outcome.stdout.as_str()), (1, ""), "{outcome}");
+    }
+}
+
+#[test]
+fn a_host_that_fails_is_named_with_the_words_of_its_shell() {
+    let refusing = "sh -c 'echo Permission denied >&2; exit 255'";
+    let outcome = run("--host localhost,far --rsh").arg(refusing).args(["echo", "started"]).exits_with(1);
+    assert_eq!(outcome.says("cannot start on far").says("Permission denied").stdout, "");
+    run("--host far --connect-timeout 0.1 --rsh")
+        .args(["sh -c 'sleep 600'", "true"])
+        .exits_with(1)
+        .says("no answer");
+    run("--host far --agent-path /no/rankwire --rsh")
+        .args([LOCAL_RSH, "true"])
+        .exits_with(1)
+        .says("--agent-path");
+}
+
+#[test]
+fn the_soft_limit_on_descriptors_is_raised_and_the_hard_one_explained() {
+    assert_eq!(shell("ulimit -Sn 64; $R run -n 20 sh -c 'ulimit -Sn'").succeeds().stdout, "64\n".repeat(20));
+    shell("ulimit -n 64; $R run -n 20 true").exits_with(1).says("need 112 open files");
+}
+
+#[test]
+fn a_program_built_against_another_mpi_loads_our_library() {
+    let folder = tempfile::Builder::new().prefix("with space").tempdir().unwrap();
+    let script = r#"set -e
+        mkdir other bin lib
+        echo 'int MPI_Initialized(int *flag) { return 42; }' >other.c
+        echo 'int MPI_Initialized(int *); int main(void) { int flag; return MPI_Initialized(&flag); }' >main.c
+        cc -shared -fPIC -Wl,-soname,libmpi_abi.so.1 other.c -o other/libmpi_abi.so.1
+        cp "$R" bin; cp "$(dirname "$R")/libmpi_abi.so.1" lib
+        for tags in enable disable; do
+            cc main.c other/libmpi_abi.so.1 -Wl,--$tags-new-dtags,-rpath,'$ORIGIN/other' -o main
+            ./main || echo $?
+            "$R" run -n 1 ./main
+            bin/rankwire run -n 1 env ./main
+        done"#;
+    assert_eq!(shell(script).current_dir(&folder).succeeds().stdout, "42\n42\n");
+}
