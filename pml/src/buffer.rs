@@ -36,6 +36,23 @@ unsafe impl Send for Buffer {}
 // SAFETY: a shared buffer gives out only its address.
 unsafe impl Sync for Buffer {}
 
+/// Copies with no call for the commonest short lengths. It allows the overlap that a C program's send
+/// to itself can have.
+///
+/// # Safety
+/// `to` is valid for writes of as many bytes, if there are any.
+#[inline(always)]
+pub(crate) unsafe fn copy(bytes: &[u8], to: *mut u8) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match bytes.len() {
+            8 => std::ptr::copy(bytes.as_ptr(), to, 8),
+            0 => {}
+            len => std::ptr::copy(bytes.as_ptr(), to, len),
+        }
+    }
+}
+
 impl Buffer {
     /// No bytes.
     pub const EMPTY: Self = Self { ptr: std::ptr::null_mut(), len: 0, layout: None };
@@ -58,10 +75,12 @@ impl Buffer {
         Self::contiguous(bytes.as_mut_ptr(), bytes.len())
     }
 
+    /// A part of a contiguous buffer.
+    ///
     /// # Safety
     /// The buffer is contiguous, holds the range, and is readable and unchanged for `'a`.
     #[inline]
-    pub(crate) unsafe fn slice<'a>(&self, offset: usize, len: usize) -> &'a [u8] {
+    pub unsafe fn slice<'a>(&self, offset: usize, len: usize) -> &'a [u8] {
         // SAFETY: the caller's promise; the pointer can be null only with no bytes.
         if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.ptr.add(offset), len) } }
     }
@@ -89,14 +108,12 @@ impl Buffer {
     /// The buffer is writable, and holds the range.
     #[inline]
     pub unsafe fn write(&self, offset: usize, bytes: &[u8]) {
-        // SAFETY: the caller's promise. `copy` allows the overlap that a C program's send to itself
-        // can have.
+        // SAFETY: the caller's promise.
         unsafe {
-            match (&self.layout, bytes.len()) {
-                (_, 0) => {}
-                (None, 8) => std::ptr::copy(bytes.as_ptr(), self.ptr.add(offset), 8),
-                (None, len) => std::ptr::copy(bytes.as_ptr(), self.ptr.add(offset), len),
-                (Some(layout), _) => layout.unpack(self.ptr, offset, bytes),
+            match &self.layout {
+                None => copy(bytes, self.ptr.wrapping_add(offset)),
+                Some(_) if bytes.is_empty() => {}
+                Some(layout) => layout.unpack(self.ptr, offset, bytes),
             }
         }
     }

@@ -121,6 +121,7 @@ impl Ledger {
         // A waker is user code, which is dropped outside the engine, as the woken ones are.
         self.wake(slot);
         self.requests[slot].fate = fate;
+        self.requests[slot].express = false;
         self.requests[slot].keep = keep;
     }
 }

@@ -71,6 +71,18 @@ impl Account {
         Ok(())
     }
 
+    /// As `received` and then `release`, unless the first would fail or the second call for a frame.
+    #[inline]
+    pub fn pass_through(&mut self, cost: u32, credit: u32) -> bool {
+        let passes = cost <= self.granted && self.owed + cost < self.share / 2;
+        if passes {
+            self.available = self.available.saturating_add(credit);
+            self.granted -= cost;
+            self.owed += cost;
+        }
+        passes
+    }
+
     /// A message was received. Returns whether what we owe now deserves a frame of its own.
     #[inline]
     pub fn release(&mut self, cost: u32) -> bool {

@@ -257,7 +257,7 @@ impl Ledger {
     }
 
     fn fail_posted(&mut self, failure: &Failure, filter: impl Fn(&Request) -> bool) -> usize {
-        if self.posted.len == 0 && self.probes.is_empty() {
+        if self.posted.len() == 0 && self.probes.is_empty() {
             return 0;
         }
         let slots = self.requests.select(|request| request.state == State::Posted && filter(request));

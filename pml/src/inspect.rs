@@ -117,7 +117,7 @@ impl Pml {
     pub fn depths(&self) -> Depths {
         let (posted, unexpected) = (&self.ledger.posted, &self.ledger.unexpected);
         Depths {
-            posted: posted.len,
+            posted: posted.len(),
             posted_peak: posted.peak,
             unexpected: unexpected.len,
             unexpected_peak: unexpected.peak,

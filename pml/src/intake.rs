@@ -76,7 +76,18 @@ impl Intake<'_> {
         ledger.admit(Message { peer, envelope, len, arrival, body, charge, claimed: false });
     }
 
+    /// Takes in any frame. Returns whether the turn's caller still waits.
     #[inline(never)]
+    fn take_in(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> bool {
+        if let Some((envelope, credit)) = frame::eager(header) {
+            return self.whole(peer, envelope, credit, None, payload);
+        }
+        if let Err(breach) = self.other(peer, header, payload) {
+            self.breach(peer, breach);
+        }
+        true
+    }
+
     fn other(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Result<(), Breach> {
         let frame = Frame::parse(header, payload)?;
         let credit = match frame {
@@ -132,13 +143,10 @@ impl Intake<'_> {
 // given back, while it counts a loan.
 unsafe impl Sink for Intake<'_> {
     fn frame(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> bool {
-        if let Some((envelope, credit)) = frame::eager(header) {
-            return self.whole(peer, envelope, credit, None, payload);
+        match self.ledger.deliver_express(peer, self.module, header, payload) {
+            Some(slot) => slot != self.ledger.awaited,
+            None => self.take_in(peer, header, payload),
         }
-        if let Err(breach) = self.other(peer, header, payload) {
-            self.breach(peer, breach);
-        }
-        true
     }
 
     fn place(&mut self, peer: PeerId, header: &Header, len: usize) -> Option<Placement> {

@@ -81,6 +81,7 @@ impl Ledger {
         }
     }
 
+    #[inline]
     pub fn remote(&mut self, peer: PeerId) -> &mut Remote {
         self.remotes.get_or_insert_with(peer, || {
             self.connected += 1;

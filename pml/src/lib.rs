@@ -4,7 +4,8 @@
 //! own, so the same code runs under a seeded simulator.
 //!
 //! A send starts in `send`, and what cannot leave at once waits in `backlog`. Frames come in through
-//! `intake`, and meet receives in `receive`. Long messages go on in `rendezvous`.
+//! `intake`, and meet receives in `receive`. Long messages go on in `rendezvous`. Short ones mostly
+//! take the shortcuts in `express`.
 
 mod backlog;
 mod buffer;
@@ -12,6 +13,7 @@ mod cancel;
 mod credit;
 mod ending;
 mod envelope;
+mod express;
 mod frame;
 mod inspect;
 mod intake;

@@ -92,7 +92,7 @@ impl Ledger {
         let Some(remote) = self.remotes.get_mut(peer) else { return };
         let bit = 1 << module;
         let was_primary = remote.primary == Some(module);
-        if remote.used & bit != 0 || (was_primary && remote.frames_sent != 0) {
+        if remote.used & bit != 0 || (was_primary && remote.frames_sent + remote.frames_handled != 0) {
             return self.lose(peer, cause);
         }
         // Nothing was lost with it, so that another link will do.

@@ -14,7 +14,6 @@ impl Pml {
     ///
     /// # Safety
     /// The buffer stays writable, and nothing else touches it, until the request is done.
-    #[inline]
     pub unsafe fn receive(&mut self, peer: Option<PeerId>, pattern: Envelope, buffer: Buffer) -> RequestId {
         self.post(Role::Receive, peer, pattern, buffer)
     }
@@ -52,24 +51,10 @@ impl Pml {
         Some(id)
     }
 
-    #[inline]
     fn post(&mut self, role: Role, peer: Option<PeerId>, pattern: Envelope, buffer: Buffer) -> RequestId {
-        let ledger = &mut self.ledger;
-        let slot = ledger.requests.open(role, State::Posted, peer.unwrap_or(NOBODY), pattern, buffer);
+        let (ledger, peer) = (&mut self.ledger, peer.unwrap_or(NOBODY));
+        let slot = ledger.requests.open(role, State::Posted, peer, pattern, buffer);
         let id = ledger.requests.id(slot);
-        if ledger.unexpected.len == 0 && !ledger.troubled && role != Role::Probe {
-            ledger.posted.push(slot, pattern);
-        } else {
-            self.look_then_post(slot);
-        }
-        id
-    }
-
-    #[inline(never)]
-    fn look_then_post(&mut self, slot: u32) {
-        let ledger = &mut self.ledger;
-        let request = &ledger.requests[slot];
-        let (role, peer, pattern) = (request.role, request.peer, request.envelope);
         if let Some(message) = ledger.unexpected.find(&pattern) {
             if role != Role::Probe {
                 ledger.unexpected.remove(message);
@@ -83,6 +68,7 @@ impl Pml {
         } else {
             ledger.posted.push(slot, pattern);
         }
+        id
     }
 }
 

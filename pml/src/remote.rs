@@ -34,7 +34,7 @@ pub(crate) struct Remote {
     pub account: Account,
     pub backlog: VecDeque<Outgoing>,
     /// The epoch of the last non-blocking send, and the number of them in it.
-    pub burst: (u64, u32),
+    pub burst: (u64, u64),
     pub frames_sent: u64,
     pub frames_handled: u64,
 

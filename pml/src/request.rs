@@ -5,7 +5,7 @@ use std::task::Waker;
 
 use rankwire_ptl::{Error, PeerId};
 
-use crate::{Buffer, Envelope, MessageId, Rank, Tag};
+use crate::{Buffer, Envelope, Found, MessageId, Rank, Tag};
 
 /// Names a request, here and on the wire: a slot, and the generation of its use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,6 +30,11 @@ impl RequestId {
     #[inline]
     pub const fn from_bits(bits: u64) -> Self {
         Self(bits)
+    }
+
+    #[inline]
+    fn new(slot: u32, generation: u32) -> Self {
+        Self(u64::from(generation) << 32 | u64::from(slot))
     }
 
     #[inline]
@@ -128,10 +133,13 @@ pub(crate) const NOBODY: PeerId = PeerId(u32::MAX);
 /// In a vacant slot every option is `None` and every flag and count is clear.
 pub(crate) struct Request {
     generation: u32,
+    next_vacant: Option<u32>,
     pub state: State,
     pub role: Role,
     /// On a send that is not done: a cancel was sent.
     pub cancelled: bool,
+    /// It is a receive that is done, wanted, and has nothing to report but its message.
+    pub express: bool,
     pub fate: Fate,
     pub peer: PeerId,
     /// The pattern until the match, then the message's.
@@ -156,6 +164,13 @@ pub(crate) struct Request {
 }
 
 impl Request {
+    #[inline(always)]
+    fn vacate(&mut self, slot: u32, vacant: &mut Option<u32>) {
+        self.next_vacant = vacant.replace(slot);
+        self.generation = next_generation(self.generation);
+        (self.state, self.express) = (State::Vacant, false);
+    }
+
     pub fn is_send(&self) -> bool {
         matches!(self.role, Role::Send | Role::SynchronousSend)
     }
@@ -164,13 +179,13 @@ impl Request {
 #[derive(Default)]
 pub(crate) struct Requests {
     slots: Vec<Request>,
-    vacant: Vec<u32>,
+    /// The first of a list of vacant slots.
+    vacant: Option<u32>,
     /// How many are neither vacant nor done.
     pub incomplete: usize,
 }
 
 impl Requests {
-    #[inline]
     pub fn open(
         &mut self,
         role: Role,
@@ -179,25 +194,51 @@ impl Requests {
         envelope: Envelope,
         buffer: Buffer,
     ) -> u32 {
-        let slot = self.vacant.pop().unwrap_or_else(|| self.grow());
+        if self.vacant.is_none() {
+            self.grow();
+        }
+        self.reopen(role, state, peer, envelope, buffer).expect("a slot is vacant").slot()
+    }
+
+    /// Opens a request, if a slot is vacant.
+    #[inline(always)]
+    pub fn reopen(
+        &mut self,
+        role: Role,
+        state: State,
+        peer: PeerId,
+        envelope: Envelope,
+        buffer: Buffer,
+    ) -> Option<RequestId> {
+        let slot = self.vacant?;
+        let request = self.slots.get_mut(slot as usize)?;
+        self.vacant = request.next_vacant;
         self.incomplete += 1;
-        let request = &mut self[slot];
-        request.role = role;
-        request.state = state;
-        request.peer = peer;
-        request.envelope = envelope;
+        (request.role, request.state, request.peer, request.envelope) = (role, state, peer, envelope);
         // A vacant slot has no layout to drop.
         std::mem::forget(std::mem::replace(&mut request.buffer, buffer));
-        slot
+        Some(RequestId::new(slot, request.generation))
+    }
+
+    #[inline(always)]
+    pub fn take_express(&mut self, id: RequestId) -> Option<Found> {
+        let request = self.slots.get_mut(id.slot() as usize)?;
+        if !request.express || RequestId::new(id.slot(), request.generation) != id {
+            return None;
+        }
+        request.vacate(id.slot(), &mut self.vacant);
+        Some(Found {
+            source: request.envelope.source,
+            tag: request.envelope.tag,
+            len: std::mem::take(&mut request.len),
+        })
     }
 
     /// Frees a request that is done, and whose waker and keep are gone.
     #[inline]
     pub fn take(&mut self, slot: u32) -> Outcome {
-        self.vacant.push(slot);
-        let request = &mut self[slot];
-        request.generation = next_generation(request.generation);
-        request.state = State::Vacant;
+        let request = &mut self.slots[slot as usize];
+        request.vacate(slot, &mut self.vacant);
         request.buffer.layout = None;
         Outcome {
             source: request.envelope.source,
@@ -218,7 +259,7 @@ impl Requests {
 
     #[inline]
     pub fn id(&self, slot: u32) -> RequestId {
-        RequestId(u64::from(self[slot].generation) << 32 | u64::from(slot))
+        RequestId::new(slot, self[slot].generation)
     }
 
     #[inline]
@@ -240,13 +281,15 @@ impl Requests {
     }
 
     #[cold]
-    fn grow(&mut self) -> u32 {
+    fn grow(&mut self) {
         let slot = u32::try_from(self.slots.len()).expect("memory ends before 2^32 requests");
         self.slots.push(Request {
             generation: 1,
+            next_vacant: self.vacant.replace(slot),
             state: State::Vacant,
             role: Role::Promise,
             cancelled: false,
+            express: false,
             fate: Fate::Wanted,
             peer: NOBODY,
             envelope: Envelope::default(),
@@ -262,7 +305,6 @@ impl Requests {
             partner: RequestId(0),
             registration: None,
         });
-        slot
     }
 }
 

@@ -1,17 +1,14 @@
 //! Starting a send.
 
-use rankwire_ptl::{PeerId, Sent};
+use rankwire_ptl::PeerId;
 
-use crate::credit::{self, Charge};
-use crate::frame::{self, Kind};
+use crate::credit::Charge;
 use crate::ledger::Ledger;
 use crate::message::{Body, Message};
 use crate::remote::Outgoing;
 use crate::request::State;
 use crate::{Buffer, Envelope, Failure, Pml, RequestId, Role};
 
-/// A peer's first non-blocking sends since a flush leave at once. Later ones may be batched.
-const UNBATCHED: u32 = 2;
 /// The longest message to ourselves that is copied so as to complete its send.
 pub(crate) const SELF_EAGER_LIMIT: usize = 64 << 10;
 
@@ -33,7 +30,6 @@ impl Pml {
     ///
     /// # Safety
     /// The buffer stays readable and unchanged until the request is done.
-    #[inline]
     pub unsafe fn send(
         &mut self,
         peer: PeerId,
@@ -41,38 +37,15 @@ impl Pml {
         buffer: Buffer,
         mode: Mode,
     ) -> Option<RequestId> {
-        if mode != Mode::Synchronous
-            && buffer.layout.is_none()
-            && let Some(remote) = self.ledger.remotes.get_mut(peer)
-            && buffer.len < remote.direct
-            && let cost = credit::cost(buffer.len)
-            && cost <= remote.account.available
-            && remote.backlog.is_empty()
-            && let Some(module) = remote.primary
+        // SAFETY: the buffer is contiguous, and the caller vouches for it.
+        if buffer.layout.is_none()
+            && self.send_express(peer, envelope, unsafe { buffer.slice(0, buffer.len) }, mode)
         {
-            let hold = mode == Mode::Batched && {
-                let earlier = if remote.burst.0 == self.epoch { remote.burst.1 } else { 0 };
-                remote.burst = (self.epoch, earlier.saturating_add(1));
-                earlier >= UNBATCHED
-            };
-            let header = frame::addressed(Kind::Eager, remote.account.owed, &envelope);
-            // SAFETY: the buffer is contiguous, and the caller vouches for it.
-            let bytes = unsafe { buffer.slice(0, buffer.len) };
-            let sent = self.modules[module].send(peer, &header, bytes, hold);
-            if sent != Sent::Busy {
-                remote.account.sent(cost);
-                remote.frames_sent += 1;
-                if sent == Sent::Queued {
-                    self.held |= hold;
-                    self.pending = true;
-                }
-                return None;
-            }
+            return None;
         }
         Some(self.queue_send(peer, envelope, buffer, mode))
     }
 
-    #[inline(never)]
     fn queue_send(&mut self, peer: PeerId, envelope: Envelope, buffer: Buffer, mode: Mode) -> RequestId {
         let ledger = &mut self.ledger;
         let role = if mode == Mode::Synchronous { Role::SynchronousSend } else { Role::Send };

@@ -59,12 +59,13 @@ impl Settings {
         {
             let name = variable[PREFIX.len()..].to_ascii_lowercase().replacen('_', ".", 1);
             let Some((component, _)) = name.split_once('.') else { continue };
+            let is_near = |known: String| {
+                known.len().abs_diff(name.len()) <= 2 && strsim::osa_distance(&name, &known) <= 2
+            };
             if self.names().any(|known| known == name) {
                 self.set(&name, &value).map_err(|cause| Error::during(&variable, cause))?;
-            } else if let Some(guess) = nearest(&name, self.names())
-                && (self.iter().any(|values| values.component == component)
-                    || strsim::damerau_levenshtein(&name, &guess) <= 2)
-            {
+            } else if self.iter().any(|values| values.component == component) || self.names().any(is_near) {
+                let guess = nearest(&name, self.names()).unwrap_or_default();
                 return Err(unknown(&variable, &Self::variable(&guess)));
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use fastrand::Rng;
-use rankwire_pml::{Context, Envelope, Failure, Mode, Pml, Rank, RequestId, Tag};
+use rankwire_pml::{Context, Envelope, Failure, Found, Mode, Outcome, Pml, Rank, RequestId, Tag};
 use rankwire_ptl::PeerId;
 
 use crate::memory::Memory;
@@ -42,6 +42,11 @@ struct Run {
     /// For each pair, the messages on their way, in the order they were sent.
     in_flight: BTreeMap<(usize, usize), VecDeque<usize>>,
     arrivals: usize,
+}
+
+fn take(pml: &mut Pml, id: RequestId) -> Option<Outcome> {
+    let Some(Found { source, tag, len }) = pml.take_express(id) else { return pml.take(id) };
+    Some(Outcome { source, tag, len, cancelled: false, message: None, failure: None })
 }
 
 impl Run {
@@ -123,11 +128,18 @@ impl Run {
         let capacity = if self.rng.u8(..6) == 0 { self.length() } else { 20_000 };
         let (mut memory, claims) = (Memory::blank(capacity, self.rng.u8(..4) == 0), self.rng.u8(..6) == 0);
         let pml = &mut self.ranks[rank];
-        // SAFETY: the memory is kept until the request is done.
+        let buffer = memory.buffer();
         let id = if claims {
             pml.claim(peer, pattern)
         } else {
-            unsafe { pml.receive(peer, pattern, memory.buffer()) }
+            // SAFETY: the memory is kept until the request is done.
+            unsafe {
+                let express = buffer
+                    .layout
+                    .is_none()
+                    .then(|| pml.receive_express(peer, pattern, buffer.ptr, buffer.len));
+                express.flatten().unwrap_or_else(|| pml.receive(peer, pattern, buffer))
+            }
         };
         self.receives.push(Receive { rank, pattern, id, memory, claims, message });
     }
@@ -176,7 +188,7 @@ impl Run {
         self.receives.retain_mut(|receive| {
             let pml = &mut self.ranks[receive.rank];
             // Some are left a while, to be forsaken when they are done.
-            let Some(outcome) = self.rng.bool().then(|| pml.take(receive.id)).flatten() else { return true };
+            let Some(outcome) = self.rng.bool().then(|| take(pml, receive.id)).flatten() else { return true };
             let number = receive.message.expect("a receive ended that matches nothing");
             let message = &mut self.messages[number];
             assert_eq!((outcome.source, outcome.tag), (message.envelope.source, message.envelope.tag));
