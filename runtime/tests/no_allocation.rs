@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use rankwire_runtime::{Buffer, Call, Error, Options, Request, World, local};
+use rankwire_runtime::{Buffer, Call, Error, Options, Reduction, Request, World, local};
 
 thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
 
@@ -47,6 +47,8 @@ fn exchange(world: &World, early: bool) -> Result<(), Error> {
         }
         comm.barrier(CALL)?;
     }
+    let combine = |left: &[u8], right: &mut [u8]| right[0] += left[0];
+    comm.allreduce(Some(&out), &mut [0; 8], &Reduction { element: 8, commutative: true, combine }, CALL)?;
     requests.as_flattened().iter().try_for_each(|&request| world.engine().wait(request, CALL).map(drop))
 }
 

@@ -9,11 +9,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::Poll;
 
+use super::lengths::{Fault, HEADING, SAME, heading};
 use super::memory::Owned;
 use super::plan::{Merge, Step};
 use super::reduce::require_elements;
-use super::run::Fault;
-use super::{Kind, Reduction, Role, UNUSED_TAG};
+use super::{Kind, NO_REDUCTION, Reduction, Role, UNUSED_TAG};
 use crate::{Buffer, Channel, Comm, Completion, Error, ErrorKind, Request};
 
 impl Comm {
@@ -21,7 +21,7 @@ impl Comm {
     pub fn ibarrier(&self) -> Result<Request, Error> {
         let mut task = self.task(Kind::Barrier, "a non-blocking barrier");
         self.seat_among_all().barrier(&mut task.steps)?;
-        task.start(Owned::zeroed(0)?, moving(), |_| {})
+        task.start(Owned::zeroed(0)?, NO_REDUCTION, |_| {})
     }
 
     /// Starts a [`Comm::broadcast`] of `len` bytes. At the root, `fill` stores them before this
@@ -36,6 +36,9 @@ impl Comm {
         let (mut task, seat) = (self.task(Kind::Broadcast, "a non-blocking broadcast"), self.seat());
         let is_root = match self.role(root)? {
             Role::Within(root) => {
+                if seat.is_large_broadcast(len) {
+                    seat.tree(root).descend(|_| 0..HEADING, &mut task.opening)?;
+                }
                 seat.broadcast(root, len, &mut task.steps)?;
                 root == seat.rank
             }
@@ -54,7 +57,7 @@ impl Comm {
         if is_root {
             fill(data.bytes());
         }
-        task.start(data, moving(), move |bytes| {
+        task.start(data, NO_REDUCTION, move |bytes| {
             if !is_root {
                 deliver(bytes);
             }
@@ -74,13 +77,12 @@ impl Comm {
         match self.remote {
             Some(remote) => seat.allreduce_across(remote, len, reduction.commutative, steps),
             None if seat.is_large_allreduce(len, reduction.element) => {
+                seat.allreduce(HEADING, &mut task.opening)?;
                 seat.large_allreduce(len, &reduction, steps)
             }
             None => seat.allreduce(len, steps),
         }?;
-        let mut data = Owned::zeroed(len)?;
-        data.bytes().copy_from_slice(send);
-        task.start(data, reduction, deliver)
+        task.start(Owned::copy_of(send)?, reduction, deliver)
     }
 
     /// Starts a [`Comm::swap`].
@@ -93,17 +95,13 @@ impl Comm {
         seat.allgather(|rank| rank * ours.len(), &mut task.steps)?;
         let mut data = Owned::zeroed(seat.team.size * ours.len())?;
         data.bytes()[seat.rank * ours.len()..][..ours.len()].copy_from_slice(ours);
-        task.start(data, moving(), deliver)
+        task.start(data, NO_REDUCTION, deliver)
     }
 
     fn task(&self, kind: Kind, name: &'static str) -> Task {
         let (channel, tag) = (Arc::clone(&self.collectives), self.next_tag(kind));
-        Task { channel, tag, name, steps: Vec::new(), fault: Fault::default() }
+        Task { channel, tag, name, opening: Vec::new(), steps: Vec::new(), fault: Fault::default() }
     }
-}
-
-fn moving() -> Reduction<impl Fn(&[u8], &mut [u8]) + Send> {
-    Reduction { element: 1, commutative: true, combine: |_: &[u8], _: &mut [u8]| {} }
 }
 
 /// One collective. It keeps its channel, as the communicator may be freed first.
@@ -111,6 +109,8 @@ struct Task {
     channel: Arc<Channel>,
     tag: i32,
     name: &'static str,
+    /// The steps of the heading, if the data is large.
+    opening: Vec<Step>,
     steps: Vec<Step>,
     fault: Fault,
 }
@@ -118,35 +118,56 @@ struct Task {
 impl Task {
     fn start(
         mut self,
-        data: Owned,
+        mut data: Owned,
         reduction: Reduction<impl Fn(&[u8], &mut [u8]) + Send + 'static>,
         deliver: impl FnOnce(&[u8]) + Send + 'static,
     ) -> Result<Request, Error> {
+        let engine = Arc::clone(self.channel.engine());
+        Ok(engine.spawn(async move {
+            let (opening, steps) = (std::mem::take(&mut self.opening), std::mem::take(&mut self.steps));
+            if !opening.is_empty() {
+                let len = data.bytes().len();
+                let mut common = self.take(opening, Owned::copy_of(&heading(len))?, SAME).await?;
+                if !self.fault.compare(self.name, len, common.bytes()) {
+                    return self.fault.into_result();
+                }
+            }
+            let mut result = self.take(steps, data, reduction).await?;
+            self.fault.into_result()?;
+            contain(self.name, || deliver(result.bytes()))
+        }))
+    }
+
+    /// Takes `steps` on `data`, and gives it back.
+    async fn take(
+        &mut self,
+        steps: Vec<Step>,
+        data: Owned,
+        reduction: Reduction<impl Fn(&[u8], &mut [u8])>,
+    ) -> Result<Owned, Error> {
         let aside_len = |step: &Step| {
             step.from.as_ref().filter(|_| step.merge != Merge::Land).map_or(0, |leg| leg.1.len())
         };
-        let mut memory = (data, Owned::zeroed(self.steps.iter().map(aside_len).max().unwrap_or(0))?);
-        let engine = Arc::clone(self.channel.engine());
-        Ok(engine.spawn(async move {
-            for step in std::mem::take(&mut self.steps) {
-                // If the future is dropped in mid-step, memory that may be on loan is not freed.
-                let mut lent = ManuallyDrop::new(memory);
-                let (data, aside) = &mut *lent;
-                let (to, from) = step.lend(data.bytes(), &mut aside.bytes()[..aside_len(&step)]);
-                let to = to.map(|(place, data)| (place, data.into_buffer()));
-                let from = from.map(|(place, data)| (place, data.into_buffer()));
-                // SAFETY: the buffers are apart, and `lent` is not used or freed until this has ended.
-                let outcome = unsafe { self.exchange(to, from) }.await;
-                memory = ManuallyDrop::into_inner(lent);
-                outcome?;
-                if !self.fault.is_set() {
-                    let aside = &mut memory.1.bytes()[..aside_len(&step)];
-                    contain(self.name, || step.conclude(memory.0.bytes(), aside, &reduction))?;
-                }
+        let mut memory = (data, Owned::zeroed(steps.iter().map(aside_len).max().unwrap_or(0))?);
+        for step in steps {
+            // If the future is dropped in mid-step, memory that may be on loan is not freed.
+            let mut lent = ManuallyDrop::new(memory);
+            let (data, aside) = &mut *lent;
+            let (to, from) = step.lend(data.bytes(), &mut aside.bytes()[..aside_len(&step)]);
+            let to = to.map(|(place, data)| (place, data.into_buffer()));
+            let from = from.map(|(place, data)| (place, data.into_buffer()));
+            // SAFETY: the buffers are apart, and `lent` is not used or freed until this has ended.
+            let outcome = unsafe { self.exchange(to, from) }.await;
+            memory = ManuallyDrop::into_inner(lent);
+            outcome?;
+            if !self.fault.is_set() {
+                let aside = &mut memory.1.bytes()[..aside_len(&step)];
+                contain(self.name, || step.conclude(memory.0.bytes(), aside, &reduction))?;
             }
-            self.fault.into_result()?;
-            contain(self.name, || deliver(memory.0.bytes()))
-        }))
+        }
+        // The last send may be held back for batching.
+        self.channel.engine().flush();
+        Ok(memory.0)
     }
 
     /// # Safety

@@ -1,7 +1,8 @@
 //! Barrier and broadcast.
 
+use super::lengths::HEADING;
 use super::plan::Seat;
-use super::run::{Run, heading};
+use super::run::Run;
 use super::{Kind, Role};
 use crate::{Call, Comm, Error};
 
@@ -34,15 +35,10 @@ impl Comm {
 impl Run<'_> {
     pub(super) fn broadcast(&mut self, seat: Seat, root: usize, data: &mut [u8]) -> Result<(), Error> {
         let len = data.len();
-        if seat.is_large_broadcast(len) {
-            let (ours, mut roots) = (heading(len), heading(len));
-            seat.tree(root).descend(|_| 0..ours.len(), &mut self.moving(&mut roots))?;
-            if self.fault.is_set() {
-                return Ok(());
-            }
-            if roots != ours {
-                self.fault.set(self.name(), format_args!("this rank has {len} bytes, and the root has not"));
-            }
+        if seat.is_large_broadcast(len)
+            && !self.agree(len, |it| seat.tree(root).descend(|_| 0..HEADING, it))?
+        {
+            return Ok(());
         }
         seat.broadcast(root, len, &mut self.moving(data))
     }

@@ -141,6 +141,12 @@ impl Owned {
         Ok(Self { words: scratch.far, len })
     }
 
+    pub fn copy_of(bytes: &[u8]) -> Result<Self, Error> {
+        let mut copy = Self::zeroed(bytes.len())?;
+        copy.bytes().copy_from_slice(bytes);
+        Ok(copy)
+    }
+
     pub fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: the words are initialized, have no padding, and hold `len` bytes.
         unsafe { std::slice::from_raw_parts_mut(self.words.as_mut_ptr().cast(), self.len) }

@@ -2,14 +2,12 @@
 //!
 //! `plan` has the algorithms, as series of steps on one buffer. `run` takes steps and blocks, and
 //! `background` takes the same steps in a future. The other files are the calls.
-//!
-//! A rank that gets a message of the wrong length goes on with its steps, but sends them empty. So
-//! the error reaches every rank whose result it would spoil, and nobody is left waiting.
 
 mod background;
 mod broadcast;
 mod exchange;
 mod gather;
+mod lengths;
 mod memory;
 mod plan;
 mod reduce;
@@ -41,9 +39,10 @@ pub struct Reduction<F: ?Sized> {
 /// A reduction with any closure. A reference to a [`Reduction`] turns into one by itself.
 pub type AnyReduction<'a> = Reduction<dyn Fn(&[u8], &mut [u8]) + 'a>;
 
+type Plain = Reduction<fn(&[u8], &mut [u8])>;
+
 /// For plans that only move bytes.
-const NO_REDUCTION: &AnyReduction<'static> =
-    &Reduction { element: 1, commutative: true, combine: |_: &[u8], _: &mut [u8]| {} };
+const NO_REDUCTION: Plain = Reduction { element: 1, commutative: true, combine: |_, _| {} };
 
 /// Consecutive ranks of a collectives channel. Such a rank is called a place, to tell it from a
 /// rank in one group.

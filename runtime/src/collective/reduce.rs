@@ -1,9 +1,10 @@
 //! Reductions and scans. Without `send`, a rank works in place: its operand is in `recv`.
 
+use super::lengths::HEADING;
 use super::memory::Scratch;
-use super::plan::{Merge, Seat, Taker};
-use super::run::{Run, heading};
-use super::{AnyReduction, Kind, Reduction, Role, invalid, not_in_place, require_blocks};
+use super::plan::{Merge, Taker};
+use super::run::{Loading, Run};
+use super::{AnyReduction, Kind, Role, invalid, not_in_place, require_blocks};
 use crate::{Call, Comm, Error};
 
 impl Comm {
@@ -30,24 +31,19 @@ impl Comm {
         require_elements(call.name, len, reduction.element)?;
         let (mut partial, mut scratch) = (Scratch::new(), Scratch::new());
         if is_root && tree.node == 0 {
-            run.load(send, recv);
-            tree.reduce(
-                recv.len(),
-                reduction.commutative,
-                &mut run.reducing(recv, Some(&mut scratch), reduction),
-            )?;
+            if tree.span == 1 {
+                run.load(send, recv);
+            }
+            let (len, stepper) = (recv.len(), run.reducing(recv, Some(&mut scratch), reduction));
+            tree.reduce(len, reduction.commutative, &mut Loading { stepper, operand: send })?;
             return run.finish();
         }
         if tree.span == 1 {
             run.send(tree.parent().unwrap_or(root), operand.into())?;
         } else {
             let partial = partial.bytes(len)?;
-            partial.copy_from_slice(operand);
-            tree.reduce(
-                len,
-                reduction.commutative,
-                &mut run.reducing(partial, Some(&mut scratch), reduction),
-            )?;
+            let stepper = run.reducing(partial, Some(&mut scratch), reduction);
+            tree.reduce(len, reduction.commutative, &mut Loading { stepper, operand: Some(operand) })?;
             if tree.node == 0 {
                 run.send(root, (&*partial).into())?;
             }
@@ -68,31 +64,36 @@ impl Comm {
     ) -> Result<(), Error> {
         let (mut run, seat, len) = (self.run(Kind::Allreduce, call), self.seat(), recv.len());
         require_elements(call.name, len, reduction.element)?;
-        run.load(send, recv);
         if self.is_inter() || seat.is_large_allreduce(len, reduction.element) {
-            self.longer_allreduce(&mut run, recv, reduction)?;
-        } else {
-            seat.allreduce(len, &mut run.reducing(recv, Some(&mut Scratch::new()), reduction))?;
+            return self.longer_allreduce(run, send, recv, reduction);
         }
+        run.load(send, recv);
+        seat.allreduce(len, &mut run.reducing(recv, Some(&mut Scratch::new()), reduction))?;
         run.finish()
     }
 
     #[inline(never)]
     fn longer_allreduce(
         &self,
-        run: &mut Run<'_>,
-        data: &mut [u8],
+        mut run: Run<'_>,
+        send: Option<&[u8]>,
+        recv: &mut [u8],
         reduction: &AnyReduction<'_>,
     ) -> Result<(), Error> {
-        let (seat, len, mut scratch) = (self.seat(), data.len(), Scratch::new());
-        if self.remote.is_none() && !run.agree(seat, len)? {
-            return Ok(());
+        let (seat, len, mut scratch) = (self.seat(), recv.len(), Scratch::new());
+        if let Some(remote) = self.remote {
+            run.load(send, recv);
+            let mut stepper = run.reducing(recv, Some(&mut scratch), reduction);
+            seat.allreduce_across(remote, len, reduction.commutative, &mut stepper)?;
+            return run.finish();
         }
-        let mut stepper = run.reducing(data, Some(&mut scratch), reduction);
-        match self.remote {
-            Some(remote) => seat.allreduce_across(remote, len, reduction.commutative, &mut stepper),
-            None => seat.large_allreduce(len, reduction, &mut stepper),
+        // A rank that disagrees with itself must say so with its heading.
+        run.require_len(send.map_or(len, <[u8]>::len), len);
+        if run.agree(len, |stepper| seat.allreduce(HEADING, stepper))? {
+            let stepper = run.reducing(recv, Some(&mut scratch), reduction);
+            seat.large_allreduce(len, reduction, &mut Loading { stepper, operand: send })?;
         }
+        run.finish()
     }
 
     /// Reduces all ranks' data, and gives rank `i` of our group the next `lens[i]` bytes of the
@@ -169,22 +170,6 @@ impl Run<'_> {
         if let Some(send) = send.filter(|send| self.require_len(send.len(), recv.len())) {
             recv.copy_from_slice(send);
         }
-    }
-
-    /// Whether all ranks have `len` bytes. All get the same answer.
-    fn agree(&mut self, seat: Seat, len: usize) -> Result<bool, Error> {
-        let (ours, mut common) = (heading(len), heading(len));
-        let combine = |left: &[u8], right: &mut [u8]| {
-            if left != right {
-                right.fill(0);
-            }
-        };
-        let same = Reduction { element: ours.len(), commutative: true, combine };
-        seat.allreduce(ours.len(), &mut self.reducing(&mut common, Some(&mut Scratch::new()), &same))?;
-        if common != ours {
-            self.fault.set(self.name(), format_args!("this rank has {len} bytes, and another has not"));
-        }
-        Ok(!self.fault.is_set())
     }
 }
 

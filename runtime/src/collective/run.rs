@@ -3,68 +3,11 @@
 //! Every function here ends its requests before it returns, and none is under way while a
 //! reduction runs. So neither an error nor a panic leaves memory on loan.
 
+use super::lengths::{Fault, SAME, heading};
 use super::memory::Scratch;
 use super::plan::{Merge, Step, Taker};
 use super::{AnyReduction, Input, Kind, NO_REDUCTION, Output, UNUSED_TAG};
-use crate::{Buffer, Call, Channel, Comm, Completion, Error, ErrorKind, Request};
-
-/// The first disagreement about a length. After it, a rank's messages are empty.
-#[derive(Default)]
-pub(super) struct Fault(Option<Error>);
-
-impl Fault {
-    #[inline(always)]
-    pub fn is_set(&self) -> bool {
-        self.0.is_some()
-    }
-
-    #[cold]
-    pub fn set(&mut self, name: &str, what: std::fmt::Arguments<'_>) {
-        let message = || format!("the ranks disagree on the length of the data in {name}: {what}");
-        self.0.get_or_insert_with(|| Error::new(ErrorKind::Truncated, message()));
-    }
-
-    /// Notes a message that is not `len` bytes long, and passes other errors on.
-    #[inline(always)]
-    pub fn check(
-        &mut self,
-        received: Result<Completion, Error>,
-        len: usize,
-        (channel, from): (&Channel, usize),
-        name: &str,
-    ) -> Result<(), Error> {
-        match received {
-            Ok(completion) if completion.len == len => Ok(()),
-            _ => self.examine(received, len, channel, from, name),
-        }
-    }
-
-    #[cold]
-    fn examine(
-        &mut self,
-        received: Result<Completion, Error>,
-        len: usize,
-        channel: &Channel,
-        from: usize,
-        name: &str,
-    ) -> Result<(), Error> {
-        let got = match received {
-            Ok(Completion { len: 0, .. }) => "none, or word of a disagreement elsewhere".into(),
-            Ok(completion) => completion.len.to_string(),
-            Err(error) if error.kind() == ErrorKind::Truncated => "more".into(),
-            Err(error) => return Err(error),
-        };
-        let roster = &channel.engine().roster;
-        let (me, peer) = (roster.name(roster.me()), roster.name(channel.routes()[from].peer));
-        self.set(name, format_args!("{me} expected {len} bytes from {peer}, and got {got}"));
-        Ok(())
-    }
-
-    #[inline(always)]
-    pub fn into_result(self) -> Result<(), Error> {
-        self.0.map_or(Ok(()), Err)
-    }
-}
+use crate::{Buffer, Call, Channel, Comm, Error, Request};
 
 pub(super) struct Run<'a> {
     channel: &'a Channel,
@@ -87,10 +30,6 @@ impl<'a> Run<'a> {
         Self { channel, tag, call, fault: Fault::default() }
     }
 
-    pub fn name(&self) -> &'static str {
-        self.call.name
-    }
-
     #[inline(always)]
     pub fn finish(self) -> Result<(), Error> {
         self.fault.into_result()
@@ -99,7 +38,7 @@ impl<'a> Run<'a> {
     /// Takes the steps of a plan that only moves parts of `data`.
     #[inline(always)]
     pub fn moving<'b>(&'b mut self, data: &'b mut [u8]) -> Stepper<'a, 'b> {
-        self.reducing(data, None, NO_REDUCTION)
+        self.reducing(data, None, &NO_REDUCTION)
     }
 
     /// Takes the steps of a plan on `data`, with `scratch` for what cannot land there.
@@ -111,6 +50,17 @@ impl<'a> Run<'a> {
         reduction: &'b AnyReduction<'b>,
     ) -> Stepper<'a, 'b> {
         Stepper { run: self, data, scratch, reduction }
+    }
+
+    /// Compares lengths in the steps of `plan`, and says whether all ranks go on with large data.
+    pub fn agree(
+        &mut self,
+        len: usize,
+        plan: impl FnOnce(&mut Stepper<'_, '_>) -> Result<(), Error>,
+    ) -> Result<bool, Error> {
+        let mut common = heading(len);
+        plan(&mut self.reducing(&mut common, Some(&mut Scratch::new()), &SAME))?;
+        Ok(self.fault.compare(self.call.name, len, &common))
     }
 
     /// Copies our own block, which must fit exactly.
@@ -213,8 +163,8 @@ impl<'a> Run<'a> {
         if send == Request::DONE || engine.is_done(send) {
             return engine.wait(send, self.call).map(drop);
         }
-        // A receiver that has heard of a lost member has left, and will never match this send. The
-        // same news fails a probe, which nothing else can end.
+        // A receiver that has heard of a lost member drops this message, but only until it frees the
+        // communicator. The same news fails our probe, which nothing else can end.
         let alarm = self.channel.start_probe(to as i32, UNUSED_TAG).inspect_err(|_| self.abandon(send))?;
         let trouble = match engine.wait_any(&[send, alarm], self.call) {
             Ok(0) => None,
@@ -295,10 +245,32 @@ impl Step {
     }
 }
 
-/// What ranks compare before an algorithm for large data, in the steps of the one for small data.
-/// A rank that chose the latter sees a wrong length, as this one is unlikely for data.
-pub(super) fn heading(len: usize) -> [u8; 23] {
-    let mut heading = *b"........ bytes are next";
-    heading[..8].copy_from_slice(&(len as u64).to_le_bytes());
-    heading
+/// Takes the steps of a reduction whose operand is not in its buffer yet, and saves that copy.
+///
+/// This is for plans in which no other rank computes the same elements, and in which only what the
+/// first step receives matters after it.
+pub(super) struct Loading<'a, 'b> {
+    pub stepper: Stepper<'a, 'b>,
+    pub operand: Option<&'b [u8]>,
+}
+
+impl Taker for Loading<'_, '_> {
+    fn take(&mut self, step: Step) -> Result<(), Error> {
+        let Stepper { run, data, reduction, .. } = &mut self.stepper;
+        match self.operand.take().filter(|operand| run.require_len(operand.len(), data.len())) {
+            Some(operand) if step.merge != Merge::Left || reduction.commutative => {
+                let to = step.to.map(|(place, range)| (place, operand[range].into()));
+                let Some((place, range)) = step.from else { return run.exchange(to, None) };
+                let (ours, theirs) = (&operand[range.clone()], &mut data[range]);
+                run.exchange(to, Some((place, (&mut *theirs).into())))?;
+                if !run.fault.is_set() && !ours.is_empty() {
+                    (reduction.combine)(ours, theirs);
+                }
+                return Ok(());
+            }
+            Some(operand) => data.copy_from_slice(operand),
+            None => {}
+        }
+        self.stepper.take(step)
+    }
 }

@@ -1,0 +1,95 @@
+//! Collectives and communicators, on ranks inside this process, against sequential models.
+
+mod background;
+mod communicators;
+mod grids;
+mod groups;
+mod inter;
+mod losses;
+mod mistakes;
+mod movement;
+mod reductions;
+
+use std::time::{Duration, Instant};
+
+use rankwire_runtime::{Call, Comm, Error, Options, Reduction, local};
+
+/// A call that turns a hang into an error.
+fn call() -> Call {
+    Call::named("test").until(Some(Instant::now() + Duration::from_secs(120)))
+}
+
+fn on<R: Send>(size: usize, program: impl Fn(&Comm, &Call) -> Result<R, Error> + Sync) -> Vec<R> {
+    on_transport("shm", size, program)
+}
+
+fn on_transport<R: Send>(
+    transport: &str,
+    size: usize,
+    program: impl Fn(&Comm, &Call) -> Result<R, Error> + Sync,
+) -> Vec<R> {
+    let options = Options { transports: Some(transport.into()), ..Options::default() };
+    local::run(size, &options, |world| program(world.comm(), &call()))
+        .unwrap_or_else(|error| panic!("on {size} ranks over {transport}: {error}"))
+}
+
+/// Runs `program`, which also gets its rank and the size, on 1 to 9 ranks, and once over TCP.
+fn on_each_size(program: impl Fn(&Comm, usize, usize, &Call) -> Result<(), Error> + Sync) {
+    for (transport, size) in (1..=9).map(|size| ("shm", size)).chain([("tcp", 5)]) {
+        on_transport(transport, size, |comm, call| program(comm, comm.rank() as usize, size, call));
+    }
+}
+
+/// Bytes that differ for each seed.
+fn data(seed: usize, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(seed as u64).fill(&mut bytes);
+    bytes
+}
+
+type Operation = Reduction<fn(&[u8], &mut [u8])>;
+
+/// Adds bytes.
+const SUM: Operation = Reduction {
+    element: 1,
+    commutative: true,
+    combine: |left, right| {
+        right.iter_mut().zip(left).for_each(|(right, left)| *right = right.wrapping_add(*left))
+    },
+};
+
+/// Composes maps `x -> a * x + b`, which does not commute. An element is `a`, `b` and a plain sum.
+const COMPOSE: Operation = Reduction {
+    element: 3,
+    commutative: false,
+    combine: |left, right| {
+        assert!(left.len() == right.len() && !left.is_empty() && left.len().is_multiple_of(3));
+        for (&[a, b, sum], right) in left.as_chunks().0.iter().zip(right.as_chunks_mut().0) {
+            let [c, d, more] = *right;
+            *right = [
+                (a | 1).wrapping_mul(c | 1),
+                (a | 1).wrapping_mul(d).wrapping_add(b),
+                sum.wrapping_add(more),
+            ];
+        }
+    },
+};
+
+/// The reduction of the data of `ranks`, in order.
+fn reduced(operation: &Operation, ranks: impl IntoIterator<Item = usize>, len: usize) -> Vec<u8> {
+    let combine = |left: Vec<u8>, mut right: Vec<u8>| {
+        if len > 0 {
+            (operation.combine)(&left, &mut right);
+        }
+        right
+    };
+    ranks.into_iter().map(|rank| data(rank, len)).reduce(combine).expect("there is a rank")
+}
+
+/// Each member's rank in the world, found by using the communicator.
+fn members(comm: &Comm, world: &Comm, call: &Call) -> Result<Vec<u8>, Error> {
+    let mut ranks = vec![0; comm.routes().len()];
+    comm.allgather(Some(&[world.rank() as u8]), &mut ranks, call)?;
+    assert!(comm.routes().iter().map(|route| route.peer.0 as u8).eq(ranks.iter().copied()));
+    Ok(ranks)
+}
