@@ -1,0 +1,5 @@
+//! Real ranks on `udp` and `ud`.
+
+mod programs;
+mod ud;
+mod udp;
