@@ -64,6 +64,9 @@ pub struct RingOptions {
     /// Print the result as JSON
     #[arg(long)]
     pub json: bool,
+    /// Also print how the completion timestamps of each hop are distributed (ud and udp)
+    #[arg(long)]
+    pub timestamps: bool,
 }
 
 #[derive(Args)]

@@ -16,7 +16,7 @@ const MAX_LAPS: u64 = 10_000;
 
 pub struct Ring<'a> {
     comm: &'a Comm,
-    previous: i32,
+    pub previous: i32,
     pub next: i32,
 }
 

@@ -2,6 +2,7 @@
 
 mod laps;
 mod summary;
+mod timestamps;
 
 use std::process::ExitCode;
 
@@ -21,6 +22,7 @@ const SIZES: [usize; 6] = [0, 8, 1 << 10, 16 << 10, 256 << 10, 4 << 20];
 pub fn launch(args: &RingArgs) -> Result<ExitCode, Failure> {
     let mut arguments = vec!["ring-rank".into()];
     arguments.extend(args.options.json.then(|| "--json".into()));
+    arguments.extend(args.options.timestamps.then(|| "--timestamps".into()));
     let program =
         ProgramRequest { options: args.job.first.clone(), executable: Executable::Rankwire, arguments };
     run::launch(&args.job, vec![program])
@@ -28,13 +30,18 @@ pub fn launch(args: &RingArgs) -> Result<ExitCode, Failure> {
 
 /// One rank of that job.
 pub fn take_part(options: &RingOptions) -> Result<ExitCode, Failure> {
-    let world = World::init(&Options::default())?;
+    let mut settings = Options::default();
+    if options.timestamps {
+        timestamps::enable(&mut settings);
+    }
+    let world = World::init(&settings)?;
     let ring = Ring::new(world.comm());
     let messages = SIZES.into_iter().map(|bytes| ring.measure(bytes)).collect::<Result<_, _>>()?;
+    let hops = if options.timestamps { timestamps::measure(&world, &ring)? } else { None };
     let members = ring.gather(&Member::describe(&world, ring.next))?;
     world.finalize(&Call::named("finalize"))?;
     match members {
-        Some(members) => report::print(&Summary::new(members, messages), options.json),
+        Some(members) => report::print(&Summary::new(members, messages, hops), options.json),
         None => Ok(ExitCode::SUCCESS),
     }
 }

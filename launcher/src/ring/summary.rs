@@ -6,12 +6,16 @@ use std::fmt;
 use rankwire_runtime::World;
 use serde::{Deserialize, Serialize};
 
+use super::timestamps::Hops;
+
 #[derive(Serialize)]
 pub struct Summary {
     size: usize,
     hosts: Vec<String>,
     ranks: Vec<Member>,
     messages: Vec<Timing>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timestamps: Option<Hops>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,11 +52,11 @@ impl Member {
 }
 
 impl Summary {
-    pub fn new(ranks: Vec<Member>, messages: Vec<Timing>) -> Self {
+    pub fn new(ranks: Vec<Member>, messages: Vec<Timing>, timestamps: Option<Hops>) -> Self {
         let mut seen = std::collections::HashSet::new();
         let hosts =
             ranks.iter().map(|member| &member.host).filter(|&host| seen.insert(host)).cloned().collect();
-        Self { size: ranks.len(), hosts, ranks, messages }
+        Self { size: ranks.len(), hosts, ranks, messages, timestamps }
     }
 }
 
@@ -84,6 +88,6 @@ impl fmt::Display for Summary {
         for Timing { bytes, latency_us, bandwidth_mb_s, .. } in &self.messages {
             writeln!(f, "{bytes:8}  {latency_us:16.2}  {bandwidth_mb_s:16.1}")?;
         }
-        Ok(())
+        self.timestamps.iter().try_for_each(|hops| write!(f, "\n{hops}"))
     }
 }

@@ -10,8 +10,9 @@ use crate::programs::{self, run_all};
 const SCRIPT: &str = r#"
 rankwire=$1; shift
 on_own_device='RANKWIRE_UD_DEVICE=rxe$((RANKWIRE_RANK % 2)) exec "$@"'
+"$rankwire" ring -n 2 --ptl ud --timestamps
 for link in veth0 veth1; do tc qdisc add dev $link root netem loss 10% delay 1ms reorder 90%; done
-"$rankwire" run -n 2 --ptl ud $RANKWIRE_TEST_OPTIONS sh -c "$on_own_device" sh "$@"
+"$rankwire" run -n 2 --ptl ud $OPTIONS sh -c "$on_own_device" sh "$@"
 tc -s qdisc show dev veth0
 "#;
 
@@ -22,11 +23,13 @@ fn programs_pass_between_two_devices_with_loss_and_reordering() {
     let folder = tempfile::tempdir().unwrap();
     let outcome = Job::new(repository().join(".ci/rxe-guest"))
         .args(["env", &format!("{}={}", programs::FOLDER, folder.path().display())])
-        .args(["sh", "-ec", &SCRIPT.replace("$RANKWIRE_TEST_OPTIONS", programs::OPTIONS), "sh"])
+        .args([&format!("OPTIONS={}", programs::OPTIONS), "sh", "-ec", SCRIPT, "sh"])
         .arg(rankwire_path())
         .args(&program)
         .limit(Duration::from_secs(600))
         .succeeds()
+        .prints("ud on rxe0:1")
+        .prints("1 -> 0        round trip       software")
         .prints("last_first passed");
     println!("{}", outcome.stdout);
     let dropped = outcome.stdout.split_once("(dropped ").and_then(|(_, rest)| rest.split_once(','));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rankwire_tests::{Cluster, rank_program, run, send_signal};
+use rankwire_tests::{Cluster, rank_program, rankwire, run, send_signal};
 
 use crate::programs::{self, every_size, run_all};
 
@@ -25,6 +25,34 @@ fn lost(cluster: &Cluster, host: usize) -> u64 {
 fn four_ranks_exchange_every_size() {
     let program = rank_program(|| run_all(&[("every_size", every_size)]));
     run("-n 4 --ptl udp").args(&program).succeeds().prints("every_size passed");
+}
+
+#[test]
+fn the_ring_prints_timestamps_for_each_hop_or_why_it_has_none() {
+    let outcome = rankwire("ring -n 3 --ptl udp --timestamps --json").succeeds();
+    assert_eq!(outcome.stdout.matches("\"software\"").count(), 6, "{outcome}");
+    let compact: String = outcome.stdout.split_whitespace().collect();
+    assert_eq!(compact.matches("\"samples\":200,").count(), 6, "{outcome}");
+    rankwire("ring -n 2 --timestamps").succeeds().prints("no hop runs on ud or udp");
+}
+
+#[test]
+#[ignore = "needs root and iproute2"]
+fn the_ring_takes_shm_within_hosts_and_udp_between_them() {
+    let cluster = Cluster::new(2);
+    let outcome = cluster.rankwire("ring --host h0:2,h1:2 --ptl shm,udp --timestamps").succeeds();
+    let count = |text| outcome.stdout.matches(text).count();
+    assert_eq!(
+        [count("1  shm on"), count("1  udp on eth0 (datagrams of up to 1472 bytes)")],
+        [2, 2],
+        "{outcome}"
+    );
+    assert_eq!(
+        [count("none on this transport"), count("round trip"), count("turnaround")],
+        [2; 3],
+        "{outcome}"
+    );
+    println!("{}", outcome.stdout);
 }
 
 #[test]
