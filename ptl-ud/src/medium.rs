@@ -13,6 +13,14 @@ pub(crate) const BATCH: usize = 32;
 /// A datagram, in pieces.
 pub(crate) type Parts<'a> = [&'a [u8]; 3];
 
+/// What the TCP connection to a peer has learned of the way there.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct IpPath {
+    pub ip: IpAddr,
+    /// The longest TCP segment, which both ends and any router that clamps it have had a say in.
+    pub mss: u32,
+}
+
 /// When a completion happened.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Stamp {
@@ -48,8 +56,8 @@ pub(crate) trait Medium: Send {
     /// Whether a route to another medium's address is worth trying.
     fn reaches(&self, address: &[u8]) -> Result<(), Error>;
 
-    /// A route to `address`, whose host TCP reaches at `ip`, and the longest datagram that it carries.
-    fn route(&mut self, address: &[u8], ip: IpAddr) -> Result<(Self::Route, u32), Error>;
+    /// A route to `address`, and the longest datagram that it carries.
+    fn route(&mut self, address: &[u8], path: IpPath) -> Result<(Self::Route, u32), Error>;
 
     /// Gives back a route, which datagrams that are on their way out may still need.
     fn release(&mut self, route: Self::Route) {

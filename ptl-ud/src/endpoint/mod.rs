@@ -111,7 +111,7 @@ impl<M: Medium> Endpoint<M> {
     fn add_link(&mut self, proven: &Proven) -> Result<(), Error> {
         self.fault.clone().map_or(Ok(()), Err)?;
         let theirs = self.address_of(&proven.peer)?;
-        let (route, mtu) = self.medium.route(&theirs.medium, proven.ip)?;
+        let (route, mtu) = self.medium.route(&theirs.medium, proven.path)?;
         let ours = self.address.limits;
         let path = Limits { mtu: ours.mtu.min(mtu), ..ours }.shared_with(theirs.limits);
         self.links.add(proven, route, path, ours);

@@ -5,7 +5,7 @@ use rankwire_ptl::{Component, Parameter, Resource, conformance_suite};
 
 use super::*;
 use crate::Udp;
-use crate::medium::Parts;
+use crate::medium::{IpPath, Parts};
 use crate::udp::UdpSocket;
 
 /// `udp`, with the share of datagrams that meets each fault.
@@ -64,8 +64,8 @@ impl Medium for Faulty {
         self.socket.reaches(address)
     }
 
-    fn route(&mut self, address: &[u8], ip: IpAddr) -> Result<(Self::Route, u32), Error> {
-        self.socket.route(address, ip)
+    fn route(&mut self, address: &[u8], path: IpPath) -> Result<(Self::Route, u32), Error> {
+        self.socket.route(address, path)
     }
 
     fn transmit(&mut self, route: &Self::Route, datagrams: &[Parts]) -> usize {

@@ -9,6 +9,8 @@ use rankwire_ptl::handshake::{Challenge, HELLO_LEN, Hello, PROOF_LEN, Role};
 use rankwire_ptl::{Directory, Error, Peer, PeerId};
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 
+use crate::medium::IpPath;
+
 /// A record starts with its kind and the length of its body.
 const RECORD_HEAD: usize = 3;
 
@@ -39,8 +41,7 @@ pub(crate) struct Proven {
     pub peer: Arc<Peer>,
     pub role: Role,
     pub key: [u8; 32],
-    /// The address at which this connection reaches it.
-    pub ip: IpAddr,
+    pub path: IpPath,
 }
 
 pub(super) enum Step {
@@ -142,9 +143,9 @@ impl Line {
     fn handle(&mut self, input: &[u8], directory: &dyn Directory) -> Result<Step, Fault> {
         let hello = || Hello::parse(&std::array::from_fn(|i| input[i]));
         let proof = || std::array::from_fn(|i| input[input.len() - PROOF_LEN + i]);
-        let ip = self.ip;
+        let path = IpPath { ip: self.ip, mss: SockRef::from(&self.stream).tcp_mss()? };
         let proven =
-            |peer, role, challenge: &Challenge| Proven { peer, role, key: challenge.session_key(), ip };
+            |peer, role, challenge: &Challenge| Proven { peer, role, key: challenge.session_key(), path };
         let is = |record: Record| input[0] == record as u8;
         match std::mem::replace(&mut self.stage, Stage::Open) {
             Stage::AwaitingHello => self.answer(hello(), directory)?,

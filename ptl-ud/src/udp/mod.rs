@@ -20,7 +20,7 @@ const PARAMETERS: &[Parameter] = &[
         "mtu",
         Kind::Size(MIN_MTU as u64, MAX_MTU as u64),
         "65507",
-        "The longest datagram. The route's MTU and the peer's value lower it.",
+        "The longest datagram. The path's MTU and the peer's value lower it.",
     ),
     Parameter::new(
         "rcvbuf",

@@ -6,14 +6,16 @@ use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
 use rankwire_ptl::{Counter, Error, Values};
-use socket2::{Domain, SockAddr, Socket, Type};
+use socket2::{SockAddr, Socket, Type};
 
-use crate::medium::{BATCH, Completion, Medium, Parts, Stamp};
+use crate::medium::{BATCH, Completion, IpPath, Medium, Parts, Stamp};
 use crate::network;
 use crate::protocol::{Limits, MAX_SEGMENTS};
 
 /// The longest UDP payload over IPv4.
 pub(super) const MAX_MTU: u32 = 65_507;
+/// How much shorter UDP's header is than TCP's.
+const HEADER_SAVING: u32 = 12;
 /// For how many empty turns after its last datagram the socket is read without being told to.
 const HOT_TURNS: u32 = 2000;
 
@@ -79,15 +81,15 @@ impl Medium for UdpSocket {
         port_in(address).map(drop)
     }
 
-    fn route(&mut self, address: &[u8], ip: IpAddr) -> Result<(SockAddr, u32), Error> {
-        let to = SocketAddr::new(ip, port_in(address)?);
-        let mtu = path_mtu(to).map_err(|cause| Error::during(format_args!("no UDP route to {to}"), cause))?;
-        let ip = match ip {
+    fn route(&mut self, address: &[u8], path: IpPath) -> Result<(SockAddr, u32), Error> {
+        // On loopback TCP's segments start short, and nothing is in the way of long datagrams.
+        let mtu = if path.ip.is_loopback() { MAX_MTU } else { path.mss + HEADER_SAVING };
+        let ip = match path.ip {
             IpAddr::V4(ip) if self.local.is_ipv6() => ip.to_ipv6_mapped().into(),
             ip => ip,
         };
         self.hot = HOT_TURNS;
-        Ok((SocketAddr::new(ip, to.port()).into(), mtu))
+        Ok((SocketAddr::new(ip, port_in(address)?).into(), mtu))
     }
 
     fn transmit(&mut self, route: &SockAddr, datagrams: &[Parts]) -> usize {
@@ -193,20 +195,4 @@ fn message_of(vector: &mut [libc::iovec]) -> libc::mmsghdr {
 
 fn port_in(address: &[u8]) -> Result<u16, Error> {
     address.try_into().map(u16::from_le_bytes).map_err(|_| Error::new("its udp address is malformed"))
-}
-
-/// The longest datagram that reaches `to` in one packet, as far as this host knows.
-fn path_mtu(to: SocketAddr) -> io::Result<u32> {
-    let (level, option, headers) = if to.is_ipv4() {
-        (libc::IPPROTO_IP, libc::IP_MTU, 28)
-    } else {
-        (libc::IPPROTO_IPV6, libc::IPV6_MTU, 48)
-    };
-    let socket = Socket::new(Domain::for_address(to), Type::DGRAM, None)?;
-    socket.connect(&to.into())?;
-    let (mut mtu, mut len) = (0u32, size_of::<u32>() as libc::socklen_t);
-    // SAFETY: the option is an integer, and `len` is that of `mtu`.
-    let status =
-        unsafe { libc::getsockopt(socket.as_raw_fd(), level, option, (&raw mut mtu).cast(), &mut len) };
-    if status == 0 { Ok(mtu.saturating_sub(headers)) } else { Err(io::Error::last_os_error()) }
 }

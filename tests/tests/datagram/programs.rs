@@ -46,7 +46,7 @@ fn pattern(seed: usize, len: usize) -> Vec<u8> {
 /// Each rank sends each other one the lengths around a datagram, an eager message and a window.
 pub fn every_size(world: &World) -> Result<()> {
     let (rank, size) = (world.rank(), world.size());
-    for len in [0, 1, 1427, 1428, 4051, 4052, 65_536, 65_537, 1_500_001] {
+    for len in [0, 1, 1415, 1416, 4051, 4052, 65_536, 65_537, 1_500_001] {
         for step in 1..size {
             let (to, from) = ((rank + step) % size, (rank + size - step) % size);
             let send = world.isend(to, 1, pattern(len + rank, len))?;

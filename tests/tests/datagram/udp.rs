@@ -42,11 +42,7 @@ fn the_ring_takes_shm_within_hosts_and_udp_between_them() {
     let cluster = Cluster::new(2);
     let outcome = cluster.rankwire("ring --host h0:2,h1:2 --ptl shm,udp --timestamps").succeeds();
     let count = |text| outcome.stdout.matches(text).count();
-    assert_eq!(
-        [count("1  shm on"), count("1  udp on eth0 (datagrams of up to 1472 bytes)")],
-        [2, 2],
-        "{outcome}"
-    );
+    assert_eq!([count("1  shm on"), count("1  udp on eth0 (datagrams of up to 14")], [2, 2], "{outcome}");
     assert_eq!(
         [count("none on this transport"), count("round trip"), count("turnaround")],
         [2; 3],

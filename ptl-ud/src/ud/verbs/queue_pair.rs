@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::ffi::CStr;
 use std::mem::{MaybeUninit, zeroed};
-use std::net::IpAddr;
 use std::os::fd::BorrowedFd;
 use std::ptr::null_mut;
 
@@ -15,7 +14,7 @@ use super::completions::Entry;
 use super::handle::{Handle, check};
 use super::port::{Location, Port};
 use super::queues::{GRH_LEN, QUEUE_KEY, Queues};
-use crate::medium::{BATCH, Completion, Medium, Parts};
+use crate::medium::{BATCH, Completion, IpPath, Medium, Parts};
 use crate::protocol::{Limits, MAX_SEGMENTS};
 
 /// Marks the id of a receive, which is its slot. The id of a send counts the sends up to it.
@@ -181,7 +180,7 @@ impl Medium for QueuePair {
         self.parse(address).map(drop)
     }
 
-    fn route(&mut self, address: &[u8], _: IpAddr) -> Result<(Route, u32), Error> {
+    fn route(&mut self, address: &[u8], _: IpPath) -> Result<(Route, u32), Error> {
         let Address { location, queue_pair } = self.parse(address)?;
         let mut path = self.port.path_to(&location, self.service_level, self.traffic_class);
         // SAFETY: the domain is open, and routes are dropped before their medium.
