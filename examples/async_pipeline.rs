@@ -62,7 +62,7 @@ async fn main() -> Result<()> {
         return Err(Error::other("async_pipeline needs at least two ranks: rankwire run -n 2 ..."));
     }
     if world.rank() == 0 {
-        let producer = tokio::spawn(produce(world.clone()));
+        let producer = tokio::spawn(produce(world.communicator()));
         check(&world).await?;
         producer.await.map_err(Error::other)??;
         println!("async_pipeline: ok, {BATCHES} batches passed {} stages", world.size() - 1);

@@ -39,6 +39,8 @@ mod grid;
 mod matched;
 mod request;
 mod scope;
+#[cfg(doctest)]
+mod soundness;
 mod status;
 #[cfg(feature = "serde")]
 mod value;
@@ -60,3 +62,7 @@ pub use status::Status;
 pub use view::{View, ViewMut};
 pub use wait::{Waitable, test_all, test_any, wait_all, wait_any, wait_any_until};
 pub use world::{Builder, World, init, run_local};
+
+#[cfg(all(doctest, feature = "serde"))]
+#[doc = include_str!("../docs/rust.md")]
+mod guide {}

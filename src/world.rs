@@ -117,6 +117,11 @@ impl World {
         Self { communicator: Communicator::new(raw.share_comm()), raw }
     }
 
+    /// A handle on the communicator of all ranks, for a thread or a task to own.
+    pub fn communicator(&self) -> Communicator {
+        self.communicator.clone()
+    }
+
     /// The name of this rank's host.
     pub fn host(&self) -> &str {
         &self.raw.facts().host

@@ -1,0 +1,58 @@
+use std::sync::Barrier;
+use std::thread;
+
+use rankwire::{Any, Error, ErrorKind, run_local};
+
+use crate::{LONG, assert_fails, numbers};
+
+#[test]
+fn twenty_jobs_run_side_by_side() {
+    let all_started = Barrier::new(20);
+    let run_job = |job: usize| {
+        run_local(3, |world| {
+            if world.rank() == 0 {
+                all_started.wait();
+            }
+            let mut total = job + world.rank();
+            world.all_reduce(&mut total, |a, b| a + b)?;
+            Ok((world.rank(), total))
+        })
+    };
+    thread::scope(|threads| {
+        let jobs: Vec<_> = (0..20).map(|job| (job, threads.spawn(move || run_job(job)))).collect();
+        for (job, thread) in jobs {
+            assert_eq!(thread.join().unwrap().unwrap(), [0, 1, 2].map(|rank| (rank, 3 * job + 3)));
+        }
+    });
+}
+
+#[test]
+fn a_panic_names_its_rank_and_releases_the_others() {
+    let outcome = run_local(5, |world| {
+        world.barrier()?;
+        match world.rank() {
+            0 => world.barrier(),
+            1 => world.recv(Any, Any, &mut 0_u8).map(drop),
+            2 => world.send(0, 0, &numbers(LONG)),
+            3 => world.irecv(3, 0, vec![0_u8])?.wait().map(drop),
+            _ => panic!("out of luck"),
+        }
+    });
+    assert_fails(outcome, ErrorKind::PeerLost, "rank 4 panicked: out of luck");
+}
+
+#[test]
+fn an_error_or_an_abort_names_its_rank() {
+    let failed =
+        run_local(2, |world| if world.rank() == 1 { Err(Error::other("no input")) } else { world.barrier() });
+    assert_fails(failed, ErrorKind::PeerLost, "rank 1 failed: no input");
+    let aborted = run_local(2, |world| if world.rank() == 1 { world.abort(7) } else { world.barrier() });
+    assert_fails(aborted, ErrorKind::PeerLost, "rank 1 aborted the job with code 7");
+}
+
+#[test]
+fn a_size_out_of_range_is_refused() {
+    for size in [0, usize::MAX] {
+        assert_fails(run_local(size, |_| Ok(())), ErrorKind::InvalidArgument, "1 to 1024 ranks");
+    }
+}

@@ -1,0 +1,89 @@
+use rankwire::{Any, Error, Result};
+use rankwire_tests::{Job, example, rank_program, run};
+
+fn passes_on_each_transport(name: &str) {
+    for (transport, size) in [("shm", 2), ("tcp", 3), ("shm", 6), ("tcp", 4)] {
+        run(&format!("-n {size} --ptl {transport}"))
+            .arg(example(name))
+            .succeeds()
+            .prints(&format!("{name}: ok"));
+    }
+}
+
+#[test]
+fn ring() {
+    passes_on_each_transport("ring");
+}
+
+#[test]
+fn heat() {
+    passes_on_each_transport("heat");
+}
+
+#[test]
+fn work_queue() {
+    passes_on_each_transport("work_queue");
+}
+
+#[test]
+fn async_pipeline() {
+    passes_on_each_transport("async_pipeline");
+}
+
+#[test]
+fn threads() {
+    passes_on_each_transport("threads");
+}
+
+#[test]
+fn with_no_launcher_a_program_is_a_world_of_one() {
+    for name in ["ring", "heat", "threads"] {
+        Job::new(example(name)).succeeds().prints(&format!("{name}: ok"));
+    }
+    Job::new(example("work_queue")).exits_with(1).says("Error: work_queue needs at least two ranks");
+}
+
+/// A program whose rank 1 meets `mishap` inside a scope, while the others wait for it.
+fn unlucky_main(mishap: fn() -> Result<()>) -> Result<()> {
+    let (world, mut buffer) = (rankwire::init()?, 0_u8);
+    world.barrier()?;
+    world.scope(|s| {
+        s.irecv(Any, 0, &mut buffer)?;
+        if world.rank() == 1 { mishap() } else { Ok(()) }
+    })?;
+    world.finalize()
+}
+
+#[test]
+fn a_panic_prints_and_fails_the_job() {
+    let program = rank_program(|| unlucky_main(|| panic!("out of luck")).unwrap());
+    run("-n 3").args(&program).exits_with(101).says("out of luck").says("rank 1");
+}
+
+#[test]
+fn an_error_from_main_prints_and_fails_the_job() {
+    let program = rank_program(|| {
+        // What the runtime does with the result of `main`.
+        let code = std::process::Termination::report(unlucky_main(|| Err(Error::other("no input"))));
+        std::process::exit(i32::from(code != std::process::ExitCode::SUCCESS));
+    });
+    run("-n 3").args(&program).exits_with(1).says("Error: no input").says("rank 1");
+}
+
+#[test]
+fn a_world_that_is_dropped_fails_the_job() {
+    let program = rank_program(|| drop(rankwire::init().unwrap()));
+    run("-n 2").args(&program).fails().says("finaliz");
+}
+
+#[test]
+fn abort_sets_the_exit_code() {
+    let program = rank_program(|| {
+        let world = rankwire::init().unwrap();
+        if world.rank() == 1 {
+            world.abort(7);
+        }
+        world.barrier().unwrap();
+    });
+    run("-n 2").args(&program).exits_with(7);
+}
