@@ -38,9 +38,8 @@ impl Pml {
         mode: Mode,
     ) -> Option<RequestId> {
         // SAFETY: the buffer is contiguous, and the caller vouches for it.
-        if buffer.layout.is_none()
-            && self.send_express(peer, envelope, unsafe { buffer.slice(0, buffer.len) }, mode)
-        {
+        let bytes = buffer.layout.is_none().then(|| unsafe { buffer.slice(0, buffer.len) });
+        if bytes.is_some_and(|bytes| self.send_express(peer, envelope, bytes, mode)) {
             return None;
         }
         Some(self.queue_send(peer, envelope, buffer, mode))
