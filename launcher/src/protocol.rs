@@ -86,6 +86,8 @@ pub enum FromAgent {
     },
     /// The agent cannot go on, and ends its ranks.
     Failed(Failure),
+    /// The agent got this signal, and ends its ranks.
+    Signalled(i32),
     Beat,
 }
 

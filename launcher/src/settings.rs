@@ -13,8 +13,8 @@ pub fn resolve(set: &[String]) -> Result<Setup, Failure> {
 
 /// The variables that carry the options to the ranks.
 ///
-/// A program may bring a transport of its own, so a name that is unlike all of ours is left for the
-/// ranks to judge.
+/// A program may bring a transport of its own, so a name in `--ptl` that is unlike all of ours is
+/// left for the ranks to judge, and so are its parameters.
 pub fn variables(ptl: Option<&str>, set: &[String]) -> Result<Vec<(String, String)>, Failure> {
     let values: Vec<_> = set.iter().map(|setting| split(setting)).collect::<Result<_, _>>()?;
     // Any list will do to keep the one in the environment out of the check.
@@ -31,8 +31,10 @@ pub fn variables(ptl: Option<&str>, set: &[String]) -> Result<Vec<(String, Strin
         _ if own_transports.is_empty() => base.transports.clone(),
         _ => Some(own_transports.join(",")),
     };
-    let is_checked =
-        |(name, _): &&(String, String)| name.split_once('.').is_none_or(|(owner, _)| is_ours(owner));
+    let is_listed = |name: &str| ptl.is_some_and(|list| list.split(',').any(|listed| listed.trim() == name));
+    let is_checked = |(name, _): &&(String, String)| {
+        name.split_once('.').is_none_or(|(owner, _)| is_ours(owner) || !is_listed(owner))
+    };
     check(Options { transports, values: values.iter().filter(is_checked).cloned().collect(), ..base })?;
     let variables = values.into_iter().map(|(name, value)| (Settings::variable(&name), value));
     Ok(variables.chain(ptl.map(|list| (PTL_VARIABLE.into(), list.into()))).collect())

@@ -20,10 +20,9 @@ use std::time::{Duration, Instant};
 use mio::{Events, Interest, Poll, Token, unix::SourceFd};
 use nix::sys::signal::Signal;
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use rankwire_bootstrap::{allowed_cpus, host_key, host_name};
+use rankwire_bootstrap::{allowed_cpus, host_key};
 
 use crate::failure::Failure;
-use crate::process::signal_name;
 use crate::protocol::{BEAT, FromAgent, GRACE, ToAgent};
 use ranks::Ranks;
 use uplink::Uplink;
@@ -57,7 +56,6 @@ struct Agent {
     poll: Poll,
     signals: SignalFd,
     uplink: Uplink,
-    host: String,
     ranks: Option<Ranks>,
     /// Whether the job is being ended, so that no more ranks start.
     ending: bool,
@@ -83,7 +81,6 @@ impl Agent {
             poll,
             signals,
             uplink,
-            host: host_name(),
             ranks: None,
             ending: false,
             kill_at: None,
@@ -157,7 +154,7 @@ impl Agent {
         self.silent_beats = 0;
         match (message, &mut self.ranks) {
             (ToAgent::Start(assignment), None) => {
-                (self.host, self.remote) = (assignment.host.clone(), assignment.remote);
+                self.remote = assignment.remote;
                 match Ranks::new(*assignment) {
                     Ok(ranks) => self.ranks = Some(ranks),
                     Err(failure) => return self.fail(failure),
@@ -186,9 +183,9 @@ impl Agent {
     fn take_signals(&mut self) {
         while let Ok(Some(info)) = self.signals.read_signal() {
             let signal = info.ssi_signo as i32;
-            if signal != libc::SIGCHLD {
-                let message = format!("the agent on {} got {}", self.host, signal_name(signal));
-                self.fail(Failure::with_code(128 + signal as u8, message));
+            if signal != libc::SIGCHLD && !self.ending {
+                self.uplink.send(FromAgent::Signalled(signal));
+                self.end(Signal::SIGTERM);
             }
         }
         while let Some((pid, status)) = keeper::reap() {
@@ -241,7 +238,8 @@ impl Agent {
         if !ranks.iter().any(|rank| rank.has_open_output()) {
             return true;
         }
-        now >= *self.linger_until.get_or_insert(now + LINGER)
+        // A program gets its whole grace period, even when the script around it has died at once.
+        now >= *self.linger_until.get_or_insert(self.kill_at.unwrap_or(now + LINGER))
     }
 
     fn sweep(&mut self) {

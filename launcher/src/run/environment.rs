@@ -31,9 +31,9 @@ pub fn requested(job: &JobArgs) -> Result<Variables, Failure> {
     for export in &job.export {
         let mut parts = export.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
         let name = checked(parts.next().unwrap_or_default())?;
+        // Scripts export variables such as LD_LIBRARY_PATH whether or not they are set.
         let value = parts.next().map(OsStr::to_owned).or_else(|| env::var_os(&name));
-        let unset = || Failure::usage(format!("-x {0}: it is not set; write -x {0}=VALUE", name.display()));
-        variables.push((name.clone(), value.ok_or_else(unset)?));
+        variables.extend(value.map(|value| (name, value)));
     }
     let settings = crate::settings::variables(job.ptl.as_deref(), &job.set)?;
     variables.extend(settings.into_iter().map(|(name, value)| (name.into(), value.into())));

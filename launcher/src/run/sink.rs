@@ -10,13 +10,13 @@ use nix::sys::stat::fstat;
 
 use super::output::{Credits, Merger, Piece, Writer};
 use super::{Event, blocking, spawn_thread};
-use crate::protocol::Stream;
+use crate::protocol::{GRACE, Stream};
 
 struct Sink {
     merger: Merger,
     pieces: Sender<Piece>,
-    /// Whether the thread is writing a piece. Meanwhile the next one gathers in the merger.
-    busy: bool,
+    /// Since when the thread has been writing a piece. Meanwhile the next one gathers in the merger.
+    busy: Option<Instant>,
 }
 
 pub struct Sinks {
@@ -32,7 +32,7 @@ impl Sinks {
         let count = if file_of(&stdout)? == file_of(&stderr)? { 1 } else { 2 };
         let open = |(stream, fd): (Stream, OwnedFd)| {
             let merger = Merger::new(tagged, fd.is_terminal());
-            Ok(Sink { merger, pieces: start_writing(stream, fd, events.clone())?, busy: false })
+            Ok(Sink { merger, pieces: start_writing(stream, fd, events.clone())?, busy: None })
         };
         let sinks = [(Stream::Stdout, stdout), (Stream::Stderr, stderr)].into_iter().take(count).map(open);
         Ok(Self { sinks: sinks.collect::<io::Result<_>>()? })
@@ -54,25 +54,34 @@ impl Sinks {
 
     /// Hands what is ready to the writing threads. With `last`, that is everything.
     pub fn flush(&mut self, now: Instant, last: bool) {
-        for sink in self.sinks.iter_mut().filter(|sink| !sink.busy) {
+        for sink in self.sinks.iter_mut().filter(|sink| sink.busy.is_none()) {
             let piece = sink.merger.take(now, last);
-            sink.busy = !piece.bytes.is_empty() && sink.pieces.send(piece).is_ok();
+            sink.busy = (!piece.bytes.is_empty() && sink.pieces.send(piece).is_ok()).then_some(now);
         }
     }
 
     /// Takes note of an [`Event::Written`].
     pub fn written(&mut self, stream: Stream, credits: &Credits) {
         let sink = &mut self.sinks[stream as usize];
-        sink.busy = false;
+        sink.busy = None;
         sink.merger.written(credits, Instant::now());
     }
 
     pub fn is_drained(&self) -> bool {
-        self.sinks.iter().all(|sink| !sink.busy)
+        self.sinks.iter().all(|sink| sink.busy.is_none())
+    }
+
+    /// Whether all that is left waits for a reader that takes nothing.
+    pub fn is_stuck(&self, now: Instant) -> bool {
+        self.sinks.iter().filter_map(|sink| sink.busy).all(|since| now >= since + GRACE)
     }
 
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
-        self.sinks.iter().filter(|sink| !sink.busy).filter_map(|sink| sink.merger.deadline(now)).min()
+        self.sinks
+            .iter()
+            .filter(|sink| sink.busy.is_none())
+            .filter_map(|sink| sink.merger.deadline(now))
+            .min()
     }
 }
 

@@ -40,6 +40,11 @@ int main(int argc, char **argv) {
         printf("%d %d\n", rank, getpid());
         for (;; usleep(1000))
             shift(1);
+    } else if (!strcmp(part, "hold")) {
+        printf("%d\n", getpid());
+        if (rank == 0)
+            getchar();
+        MPI_Barrier(MPI_COMM_WORLD);
     } else if (!strcmp(part, "child")) {
         printf("%d\n", WEXITSTATUS(system(argv[2])));
     } else if (!strcmp(part, "survive")) {

@@ -81,6 +81,17 @@ fn ranks_that_ignore_a_signal_are_killed_before_the_launcher_exits() {
 }
 
 #[test]
+fn what_a_rank_wrote_before_it_was_killed_is_kept() {
+    let job = run("-n 2")
+        .sh("trap '' TERM; head -c 4096 /dev/zero; echo >&2 ready $RANKWIRE_RANK; sleep 600")
+        .start();
+    job.wait_for_stderr("ready 0");
+    job.wait_for_stderr("ready 1");
+    job.signal(libc::SIGTERM);
+    assert_eq!(job.finish().has_code(143).stdout.matches('\0').count(), 2 * 4096);
+}
+
+#[test]
 fn nothing_outlives_a_killed_launcher() {
     let job = run("--host localhost,far --rsh").arg(LOCAL_RSH).sh(STUBBORN).start();
     let processes = pids(&job.wait_for_lines(2));

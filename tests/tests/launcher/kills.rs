@@ -25,6 +25,11 @@ fn marked(mark: &str) -> Vec<(u32, String)> {
     fs::read_dir("/proc").unwrap().flatten().filter_map(process).collect()
 }
 
+fn leads_session(pid: u32) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/stat"))
+        .is_ok_and(|stat| stat.split(' ').nth(5) == Some(&pid.to_string()))
+}
+
 #[test]
 fn a_kill_at_any_moment_ends_the_job_and_leaves_nothing() {
     let (first, rank_name) = (setting("KILL_SEED", 0), &actor().file_name().unwrap().to_str().unwrap()[..15]);
@@ -55,8 +60,8 @@ fn a_kill_at_any_moment_ends_the_job_and_leaves_nothing() {
                     .filter(|(_, name)| name == victim)
                     .map(|(pid, _)| pid)
                     .collect();
-                // Until it runs its program, a rank has its agent's name.
-                candidates.truncate(if victim == "rw-agent" { 1 } else { usize::MAX });
+                // Until it runs its program, a rank has its agent's name, but leads no session.
+                candidates.retain(|&pid| victim != "rw-agent" || leads_session(pid));
             }
             !candidates.is_empty()
         });

@@ -3,6 +3,7 @@
 mod commands;
 mod endings;
 mod hosts;
+mod joining;
 mod kills;
 mod schedulers;
 mod ssh;

@@ -17,14 +17,15 @@ fn ranks_learn_their_places_on_each_host() {
 #[test]
 fn arguments_directory_and_variables_reach_other_hosts_unchanged() {
     let folder = tempfile::Builder::new().prefix("a $b '").tempdir().unwrap();
-    let outcome = (run("--host far -x SSH_KEPT -x SET=a=b --set tcp.sndbuf=4MiB --rsh").arg(LOCAL_RSH))
-        .sh(r#"printf '<%s>' "$@" "$(pwd -P)" "$ODD" "$SSH_LEFT" "$SSH_KEPT" "$SET" "$RANKWIRE_TCP_SNDBUF""#)
-        .args(["sh", "", "two words", "$HOME `x` \"'\n", ":", "plain", "-np", "--"])
-        .env("ODD", "1\n$2")
-        .env("SSH_LEFT", "left")
-        .env("SSH_KEPT", "kept")
-        .current_dir(&folder)
-        .succeeds();
+    let outcome = (run("--host far -x UNSET -x SSH_KEPT -x SET=a=b --set tcp.sndbuf=4MiB --rsh")
+        .arg(LOCAL_RSH))
+    .sh(r#"printf '<%s>' "$@" "$(pwd -P)" "$ODD" "$SSH_LEFT" "$SSH_KEPT" "$SET" "$RANKWIRE_TCP_SNDBUF""#)
+    .args(["sh", "", "two words", "$HOME `x` \"'\n", ":", "plain", "-np", "--"])
+    .env("ODD", "1\n$2")
+    .env("SSH_LEFT", "left")
+    .env("SSH_KEPT", "kept")
+    .current_dir(&folder)
+    .succeeds();
     let folder = folder.path().canonicalize().unwrap();
     let arguments = "<><two words><$HOME `x` \"'\n><:><plain><-np><-->";
     assert_eq!(outcome.stdout, format!("{arguments}<{}><1\n$2><><kept><a=b><4MiB>", folder.display()));
@@ -120,7 +121,8 @@ fn a_job_that_cannot_start_says_why_in_one_line() {
         ("--set tcp.sndbf=1 true", 2, "tcp.sndbuf"),
         ("--set tcp.sndbuf=much true", 2, "\"much\""),
         ("--ptl shm,tpc true", 2, "tcp"),
-        ("-x NOT_SET_ANYWHERE true", 2, "NOT_SET_ANYWHERE=VALUE"),
+        ("--set pigeon.sndbuf=1 true", 2, "unknown parameter"),
+        ("-x =1 true", 2, "not the name of a variable"),
     ] {
         let outcome = run(words).exits_with(code).says(cause);
         assert_eq!((outcome.stderr.lines().count(), outcome.stdout.as_str()), (1, ""), "{outcome}");

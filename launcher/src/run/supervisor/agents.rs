@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::{Agent, Supervisor};
 use crate::failure::Failure;
+use crate::process::signal_name;
 use crate::protocol::{FromAgent, ToAgent, batches};
 use crate::run::input;
 use crate::run::line::Line;
@@ -66,7 +67,12 @@ impl Supervisor<'_> {
             FromAgent::BarrierIn => self.enter_barrier(),
             FromAgent::Control { rank, bytes } => self.hear_rank(rank, &bytes),
             FromAgent::Ended { rank, ending } => self.end_rank(rank, ending),
-            FromAgent::Failed(failure) => self.fail_host(site, failure),
+            FromAgent::Failed(failure) => self.fail(failure),
+            FromAgent::Signalled(signal) => {
+                let message =
+                    format!("the agent on {} got {}", self.plan.sites[site].name, signal_name(signal));
+                self.fail_host(site, Failure::with_code(128 | signal as u8, message));
+            }
             FromAgent::Beat => {}
         }
     }

@@ -67,7 +67,7 @@ impl Supervisor<'_> {
         // What the agent said before comes first.
         self.judge(Instant::now(), false);
         // A job that could not start has nothing to keep going.
-        if !self.started || matches!(failure.code, 2 | 126 | 127) {
+        if !self.started {
             return self.fail(failure);
         }
         let cause = failure.message.lines().next().unwrap_or_default().to_owned();

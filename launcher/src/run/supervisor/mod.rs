@@ -53,6 +53,10 @@ pub fn supervise(job: &JobArgs, plan: &Plan) -> Result<u8, Failure> {
         timeout_at: job.timeout.map(|timeout| now + timeout),
         leave_at: None,
     };
+    if plan.size() == 1 {
+        // With nobody to mix with, unfinished lines need not be held.
+        supervisor.sinks.end(0);
+    }
     supervisor.open_lines(&std::env::current_exe().map_err(failed)?);
     Ok(supervisor.run(&inbox))
 }
@@ -103,7 +107,7 @@ struct Supervisor<'a> {
     began: Instant,
     next_beat: Instant,
     timeout_at: Option<Instant>,
-    /// When to stop waiting for a reader of the output, after a signal or a time-out.
+    /// When to give up on output that nobody reads, after a signal or a time-out.
     leave_at: Option<Instant>,
 }
 
@@ -113,9 +117,13 @@ impl Supervisor<'_> {
             let now = Instant::now();
             self.keep_time(now);
             let over = self.agents.iter().all(|agent| agent.line.is_none());
+            self.timeout_at.take_if(|_| over);
             self.judge(now, over);
             self.sinks.flush(now, over);
-            if over && (self.sinks.is_drained() || self.leave_at.is_some_and(|at| now >= at)) {
+            if over
+                && (self.sinks.is_drained()
+                    || self.leave_at.is_some_and(|at| now >= at) && self.sinks.is_stuck(now))
+            {
                 return self.code.unwrap_or(0);
             }
             let deadlines = [self.timeout_at, self.sinks.deadline(now), self.verdict.deadline()];
