@@ -2,7 +2,7 @@
 
 use super::{COMMS, comm_free};
 use crate::abi::*;
-use crate::{group, info};
+use crate::{group, info, request};
 
 pub unsafe fn comm_dup(handle: MPI_Comm, new: Pointer<MPI_Comm>) -> Result {
     let (comm, new) = (COMMS.get(handle)?, new.check()?);
@@ -13,6 +13,25 @@ pub unsafe fn comm_dup(handle: MPI_Comm, new: Pointer<MPI_Comm>) -> Result {
 pub unsafe fn comm_dup_with_info(comm: MPI_Comm, info: MPI_Info, new: Pointer<MPI_Comm>) -> Result {
     info::hints(info)?;
     comm_dup(comm, new)
+}
+
+pub unsafe fn comm_idup(handle: MPI_Comm, new: Pointer<MPI_Comm>, request: Pointer<MPI_Request>) -> Result {
+    let (comm, new, request) = (COMMS.get(handle)?, new.check()?, request.check()?);
+    let offspring = comm.offspring()?;
+    new.set(offspring.handle)?;
+    let copied = comm.attributes.copy_to(handle, &offspring.attributes);
+    let started = copied.and_then(|()| Ok(comm.idup(|made| offspring.complete(made))?));
+    request.set(request::plain(started.inspect_err(|_| drop(comm_free(new)))?, handle))
+}
+
+pub unsafe fn comm_idup_with_info(
+    comm: MPI_Comm,
+    info: MPI_Info,
+    new: Pointer<MPI_Comm>,
+    request: Pointer<MPI_Request>,
+) -> Result {
+    info::hints(info)?;
+    comm_idup(comm, new, request)
 }
 
 pub unsafe fn comm_split(comm: MPI_Comm, color: c_int, key: c_int, new: Pointer<MPI_Comm>) -> Result {

@@ -4,7 +4,9 @@ pub mod cartesian;
 pub mod construct;
 
 use std::ops::Deref;
-use std::sync::Mutex;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rankwire_runtime::Comm;
 
@@ -18,7 +20,8 @@ pub static COMMS: Table<Communicator, { MPI_COMM_NULL.0 }> = Table::new();
 
 /// A communicator of the runtime, with what only C programs attach to it.
 pub struct Communicator {
-    comm: Ownership,
+    comm: AtomicPtr<Comm>,
+    made: OnceLock<Comm>,
     pub handle: MPI_Comm,
     /// `None` until the program sets one.
     pub handler: Mutex<Option<Handler>>,
@@ -27,39 +30,45 @@ pub struct Communicator {
     name: Mutex<Vec<u8>>,
 }
 
-/// Both hold a pointer in the same place, so reaching the communicator takes no branch.
-enum Ownership {
-    Predefined(&'static Comm),
-    Made(Box<Comm>),
-}
-
 impl Deref for Communicator {
     type Target = Comm;
 
     #[inline(always)]
     fn deref(&self) -> &Comm {
-        match &self.comm {
-            Ownership::Predefined(comm) => comm,
-            Ownership::Made(comm) => comm,
-        }
+        // SAFETY: it points to a static communicator, or to `made`, which is set once and lives as long.
+        unsafe { &*self.comm.load(Acquire) }
     }
 }
 
 impl Communicator {
     pub fn predefined(handle: MPI_Comm, name: &str, comm: &'static Comm) -> Self {
-        Self { name: Mutex::new(name.into()), ..Self::new(handle, Ownership::Predefined(comm), None) }
+        Self {
+            comm: AtomicPtr::new(std::ptr::from_ref(comm).cast_mut()),
+            made: OnceLock::new(),
+            handle,
+            handler: Mutex::new(None),
+            attributes: Attributes::default(),
+            buffer: Pool::new(),
+            name: Mutex::new(name.into()),
+        }
     }
 
-    fn new(handle: MPI_Comm, comm: Ownership, handler: Option<Handler>) -> Self {
-        let (attributes, name) = Default::default();
-        Self { comm, handle, handler: Mutex::new(handler), attributes, buffer: Pool::new(), name }
+    /// A handle for a communicator that is being made from this one, whose error handler it inherits.
+    /// It stands for this rank alone until [`Self::complete`].
+    unsafe fn offspring(&self) -> Result<Arc<Self>> {
+        let (alone, handler) = (environment::world()?.comm_self(), Mutex::new(lock(&self.handler).clone()));
+        COMMS.share(COMMS.insert_with(|handle| Ok(Self { handler, ..Self::predefined(handle, "", alone) }))?)
     }
 
-    /// Gives the program a communicator made from this one, whose error handler it inherits.
-    pub fn adopt(&self, made: Option<Comm>, new: Pointer<MPI_Comm>) -> Result {
-        let Some(made) = made else { return new.set(MPI_COMM_NULL) };
-        let (made, handler) = (Ownership::Made(Box::new(made)), lock(&self.handler).clone());
-        new.check()?.set(COMMS.insert_with(|handle| Ok(Self::new(handle, made, handler)))?)
+    fn complete(self: Arc<Self>, made: Comm) {
+        self.comm.store(std::ptr::from_ref(self.made.get_or_init(|| made)).cast_mut(), Release);
+    }
+
+    /// Gives the program a communicator made from this one.
+    pub unsafe fn adopt(&self, made: Option<Comm>, new: Pointer<MPI_Comm>) -> Result {
+        let (new, Some(made)) = (new.check()?, made) else { return new.set(MPI_COMM_NULL) };
+        let offspring = self.offspring()?;
+        new.set(offspring.handle).map(|()| offspring.complete(made))
     }
 
     pub fn intra(&self) -> Result<&Self> {
@@ -168,11 +177,10 @@ pub fn comm_get_parent(parent: Pointer<MPI_Comm>) -> Result {
 pub unsafe fn comm_free(pointer: Pointer<MPI_Comm>) -> Result {
     let handle = pointer.get()?;
     let comm = COMMS.get(handle)?;
-    let cleared = match comm.comm {
-        Ownership::Made(_) => comm.attributes.clear(handle),
-        Ownership::Predefined(_) => {
-            Err(Error::new(MPI_ERR_COMM, format_args!("a predefined communicator cannot be freed")))
-        }
+    let cleared = if matches!(handle, MPI_COMM_WORLD | MPI_COMM_SELF) {
+        Err(Error::new(MPI_ERR_COMM, format_args!("a predefined communicator cannot be freed")))
+    } else {
+        comm.attributes.clear(handle)
     };
     cleared.map_err(|error| error.on(handle))?;
     COMMS.remove(handle)?;

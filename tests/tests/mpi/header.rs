@@ -29,7 +29,7 @@ fn facts(include: &Path, names: &BTreeSet<String>) -> String {
         #include <cstddef>
         #include <cstdio>
         #include <typeinfo>
-        #define FACT(name, type, number) printf(\"%s %s %ld\\n\", name, typeid(type).name(), (long)(number));
+        #define FACT(what, type, number) printf(\"%s %s %ld\\n\", what, typeid(type).name(), (long)(number));
         #define FIELD(name) FACT(#name, MPI_Status::name, offsetof(MPI_Status, name))
         int main() { FIELD(MPI_SOURCE) FIELD(MPI_TAG) FIELD(MPI_ERROR) FIELD(MPI_internal)\n",
     );

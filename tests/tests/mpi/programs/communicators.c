@@ -91,7 +91,9 @@ static void grids(void) {
     CHECK(three[0] == 4 && three[1] == 3 && three[2] == 2);
     MPI_Dims_create(size, 2, dims);
     MPI_Cart_create(WORLD, 2, dims, periods, 0, &grid);
-    MPI_Comm_dup(grid, &copy);
+    MPI_Request request;
+    MPI_Comm_idup(grid, &copy, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
     MPI_Topo_test(copy, &kind);
     MPI_Cart_get(copy, 2, dims, periods, at);
     CHECK(kind == MPI_CART && at[0] == rank / dims[1] && at[1] == rank % dims[1] && periods[0] && !periods[1]);
