@@ -55,9 +55,12 @@ impl Communicator {
 
     /// A handle for a communicator that is being made from this one, whose error handler it inherits.
     /// It stands for this rank alone until [`Self::complete`].
-    unsafe fn offspring(&self) -> Result<Arc<Self>> {
+    fn offspring(&self) -> Result<Arc<Self>> {
         let (alone, handler) = (environment::world()?.comm_self(), Mutex::new(lock(&self.handler).clone()));
-        COMMS.share(COMMS.insert_with(|handle| Ok(Self { handler, ..Self::predefined(handle, "", alone) }))?)
+        let handle =
+            COMMS.insert_with(|handle| Ok(Self { handler, ..Self::predefined(handle, "", alone) }))?;
+        // SAFETY: the program does not know the handle yet, so nothing can be freeing it.
+        unsafe { COMMS.share(handle) }
     }
 
     fn complete(self: Arc<Self>, made: Comm) {
@@ -65,7 +68,7 @@ impl Communicator {
     }
 
     /// Gives the program a communicator made from this one.
-    pub unsafe fn adopt(&self, made: Option<Comm>, new: Pointer<MPI_Comm>) -> Result {
+    pub fn adopt(&self, made: Option<Comm>, new: Pointer<MPI_Comm>) -> Result {
         let (new, Some(made)) = (new.check()?, made) else { return new.set(MPI_COMM_NULL) };
         let offspring = self.offspring()?;
         new.set(offspring.handle).map(|()| offspring.complete(made))
