@@ -86,6 +86,8 @@ pub struct JobArgs {
     pub first: ProgramArgs,
     #[command(flatten)]
     pub placement: PlacementArgs,
+    #[command(flatten)]
+    pub borrowed: BorrowedArgs,
     /// Use only these transports, separated by commas
     #[arg(long, value_name = "NAMES")]
     pub ptl: Option<String>,
@@ -107,8 +109,6 @@ pub struct JobArgs {
     /// Print "RANK HOST" lines, and contact no host
     #[arg(long)]
     pub dry_run: bool,
-    #[command(flatten)]
-    pub borrowed: BorrowedArgs,
 }
 
 /// The options that each program of a job has for itself.

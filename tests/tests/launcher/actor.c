@@ -18,12 +18,29 @@ static int shift(int step) {
     return error;
 }
 
+/* Point to point, so that every pair of ranks has a link. */
+static void all_to_all(void) {
+    int got[size];
+    MPI_Request requests[2 * size];
+    for (int step = 0; step < size; step++) {
+        int peer = (rank + step) % size;
+        MPI_Irecv(&got[peer], 1, MPI_INT, peer, 2, MPI_COMM_WORLD, &requests[2 * step]);
+        MPI_Isend(&rank, 1, MPI_INT, peer, 2, MPI_COMM_WORLD, &requests[2 * step + 1]);
+    }
+    for (int index = 0; index < 2 * size; index++)
+        MPI_Wait(&requests[index], MPI_STATUS_IGNORE);
+    for (int peer = 0; peer < size; peer++)
+        if (got[peer] != peer)
+            exit(99);
+}
+
 static void wait_for(int peer) { MPI_Recv(NULL, 0, MPI_INT, peer, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE); }
 
 int main(int argc, char **argv) {
     const char *part = argv[1];
     int number = argc > 2 ? atoi(argv[2]) : 0;
     setvbuf(stdout, NULL, _IOLBF, 0);
+    alarm(600); /* in case the test itself is killed */
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
@@ -33,8 +50,7 @@ int main(int argc, char **argv) {
     if (!strcmp(part, "hello")) {
         printf("%d of %d\n", rank, size);
     } else if (!strcmp(part, "all-to-all")) {
-        for (int step = 2; step < size; step++)
-            shift(step);
+        all_to_all();
         printf("%d\n", rank);
     } else if (!strcmp(part, "forever")) {
         printf("%d %d\n", rank, getpid());

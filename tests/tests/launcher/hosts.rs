@@ -19,7 +19,8 @@ fn a_ring_runs_over_16_hosts() {
 #[test]
 #[ignore = "needs room for 256 processes"]
 fn an_all_to_all_runs_on_256_ranks() {
-    assert_eq!(run("-n 256").arg(actor()).arg("all-to-all").succeeds().stdout.lines().count(), 256);
+    let job = run("-n 256").arg(actor()).arg("all-to-all").limit(std::time::Duration::from_secs(500));
+    assert_eq!(job.succeeds().stdout.lines().count(), 256);
 }
 
 #[test]
