@@ -42,6 +42,7 @@ mod scope;
 #[cfg(doctest)]
 mod soundness;
 mod status;
+mod timestamp;
 #[cfg(feature = "serde")]
 mod value;
 mod view;
@@ -59,6 +60,7 @@ pub use rankwire_runtime::ptl;
 pub use request::Request;
 pub use scope::{Scope, ScopedRequest};
 pub use status::Status;
+pub use timestamp::Timestamp;
 pub use view::{View, ViewMut};
 pub use wait::{Waitable, test_all, test_any, wait_all, wait_any, wait_any_until};
 pub use world::{Builder, World, init, run_local};
