@@ -35,6 +35,8 @@ pub enum ErrorKind {
     Closed,
     /// A deadline passed.
     TimedOut,
+    /// The ranks of [`run_local`](crate::run_local) wait for each other. The message says for what.
+    Deadlock,
     /// The program's own error, from [`Error::other`].
     Other,
 }
@@ -107,6 +109,7 @@ impl From<runtime::Error> for Error {
             Raw::PeerLost => ErrorKind::PeerLost,
             Raw::Closed => ErrorKind::Closed,
             Raw::TimedOut => ErrorKind::TimedOut,
+            Raw::Deadlock => ErrorKind::Deadlock,
             _ => ErrorKind::InvalidArgument,
         };
         let status = error.completion().filter(|_| kind == ErrorKind::Truncated).map(Status::new);

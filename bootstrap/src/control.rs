@@ -12,6 +12,8 @@ use nix::sys::socket::{MsgFlags, getsockopt, recv, sockopt::PeerCredentials};
 use serde::{Deserialize, Serialize};
 
 use crate::environment::Socket;
+use crate::explain::Snapshot;
+use crate::trace::Batch;
 use crate::{Error, frame};
 
 /// The variable that holds the channel's descriptor.
@@ -27,10 +29,19 @@ pub enum ToRank {
         /// What happened to it.
         cause: String,
     },
+    /// Asks for a [`FromRank::Snapshot`], after any calls that were traced.
+    Describe {
+        /// What the answer is to carry.
+        round: u64,
+        /// Whether to include queues and counters.
+        figures: bool,
+    },
+    /// Asks for the calls that were traced, if there are any.
+    FlushTrace,
 }
 
 /// What a rank tells the launcher.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FromRank {
     /// The link to a peer failed. Send this before the application can see the error, so that the
     /// launcher blames the peer and not the rank that noticed.
@@ -40,6 +51,17 @@ pub enum FromRank {
         /// What the transport saw.
         cause: String,
     },
+    /// What the rank is doing.
+    Snapshot {
+        /// The round that it answers. With none, a wait has lasted and the rank speaks up.
+        round: Option<u64>,
+        /// Its state.
+        snapshot: Box<Snapshot>,
+    },
+    /// Every peer has all that the rank sent, and it will send no more.
+    Finalized,
+    /// Calls that were traced.
+    Trace(Batch),
 }
 
 /// A rank's end of the channel. Its descriptor becomes readable when a message arrives.

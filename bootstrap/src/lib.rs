@@ -9,11 +9,13 @@
 pub mod control;
 mod environment;
 mod error;
+pub mod explain;
 pub mod frame;
 mod host;
 mod job;
 pub mod pmi;
 mod survey;
+pub mod trace;
 
 pub use control::{Control, FromRank, ToRank};
 pub use error::Error;

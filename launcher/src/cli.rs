@@ -32,6 +32,8 @@ pub enum Command {
     Ring(Box<RingArgs>),
     #[command(hide = true)]
     RingRank(RingOptions),
+    /// List your running jobs, or show what the ranks of one are doing
+    Status(StatusArgs),
     /// List this host's transports, and every parameter
     Info(InfoArgs),
     /// Run the C compiler with the flags for mpi.h and its library
@@ -67,6 +69,15 @@ pub struct RingOptions {
     /// Also print how the completion timestamps of each hop are distributed (ud and udp)
     #[arg(long)]
     pub timestamps: bool,
+}
+
+#[derive(Args)]
+pub struct StatusArgs {
+    /// The job's number, which is its launcher's process id
+    pub job: Option<u32>,
+    /// Print it as JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]
@@ -106,6 +117,12 @@ pub struct JobArgs {
     /// Let the other ranks carry on when one fails
     #[arg(long)]
     pub keep_going: bool,
+    /// Make every standard send synchronous, and report what is left over at finalize
+    #[arg(long)]
+    pub strict: bool,
+    /// Write the ranks' calls and messages to a trace that Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
     /// Print "RANK HOST" lines, and contact no host
     #[arg(long)]
     pub dry_run: bool,

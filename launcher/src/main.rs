@@ -15,6 +15,7 @@ mod report;
 mod ring;
 mod run;
 mod settings;
+mod status;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -52,6 +53,7 @@ fn execute(command: Command) -> Result<ExitCode, Failure> {
         Command::Run(run) => run::launch(&run.job, run.programs()?),
         Command::Ring(ring) => ring::launch(&ring),
         Command::RingRank(options) => ring::take_part(&options),
+        Command::Status(status) => status::show(&status),
         Command::Info(info) => info::show(&info),
         Command::Cc | Command::Cxx => unreachable!("the compilers come before the parser"),
     }

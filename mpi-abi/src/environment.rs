@@ -68,7 +68,7 @@ pub fn init_thread(
     if provided.raw.is_null() { Ok(()) } else { provided.set(required) }
 }
 
-/// The library is thread-safe at every level, so the level is only recorded.
+/// The library is thread-safe at every level, so the level only tells the deadlock proof which threads count.
 fn start(thread_level: c_int) -> Result {
     static STARTED: AtomicBool = AtomicBool::new(false);
     if STARTED.swap(true, Relaxed) {
@@ -80,6 +80,14 @@ fn start(thread_level: c_int) -> Result {
     }
     let (appnum, universe_size) = ((world.facts().appnum as c_int).into(), world.comm().size().into());
     let main_thread = current_thread();
+    if matches!(thread_level, MPI_THREAD_SINGLE | MPI_THREAD_FUNNELED) {
+        world.engine().assume_funneled();
+    }
+    world.engine().use_c_names();
+    if world.setup().settings.of("trace").flag("record") {
+        // SAFETY: the handler is a function of this library, which the C library runs before it unloads it.
+        unsafe { libc::atexit(flush_trace) };
+    }
     let world =
         &LIBRARY.get_or_init(|| Library { world, thread_level, main_thread, appnum, universe_size }).world;
     COMMS.insert_at(MPI_COMM_WORLD, Communicator::predefined(MPI_COMM_WORLD, "MPI_COMM_WORLD", world.comm()));
@@ -103,6 +111,13 @@ fn buffer_stdout_by_line() {
             libc::fflush(stdout);
             libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0);
         }
+    }
+}
+
+/// Keeps the last calls of a rank that exits without `MPI_Finalize`.
+extern "C" fn flush_trace() {
+    if let Ok(engine) = engine() {
+        engine.flush_trace();
     }
 }
 

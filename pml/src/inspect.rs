@@ -25,6 +25,8 @@ pub struct RequestReport {
     pub done: bool,
     /// Whether nobody will wait for it.
     pub detached: bool,
+    /// Whether its end wakes a task or a thread.
+    pub watched: bool,
 }
 
 /// A message that waits for its receive.
@@ -80,6 +82,7 @@ impl Pml {
             unmatched: matches!(request.state, State::Posted | State::Announced | State::Local),
             done: request.state == State::Done,
             detached: request.fate == Fate::Detached,
+            watched: request.waker.is_some(),
         })
     }
 

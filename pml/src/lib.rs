@@ -42,7 +42,7 @@ pub use message::{Found, MessageId};
 pub use progress::News;
 use rankwire_ptl::{Directory, Module, PeerId};
 pub use request::{Failure, Outcome, RequestId, Role};
-pub use send::Mode;
+pub use send::{Mode, SELF_EAGER_LIMIT};
 
 /// The most modules that one [`Pml`] drives.
 pub const MAX_MODULES: usize = u64::BITS as usize;

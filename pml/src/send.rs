@@ -10,7 +10,7 @@ use crate::request::State;
 use crate::{Buffer, Envelope, Failure, Pml, RequestId, Role};
 
 /// The longest message to ourselves that is copied so as to complete its send.
-pub(crate) const SELF_EAGER_LIMIT: usize = 64 << 10;
+pub const SELF_EAGER_LIMIT: usize = 64 << 10;
 
 /// When a send leaves and ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -41,6 +41,8 @@ pub struct Channel {
     purpose: Purpose,
     /// The modes of a standard blocking and non-blocking send.
     modes: (Mode, Mode),
+    /// Its calls are recorded for `--trace`. The steps of collectives never are.
+    traced: bool,
 }
 
 impl Channel {
@@ -59,7 +61,13 @@ impl Channel {
         let strict = engine.policy.strict && purpose == Purpose::Messages;
         let modes =
             if strict { (Mode::Synchronous, Mode::Synchronous) } else { (Mode::Prompt, Mode::Batched) };
-        Self { engine, routes, rank: Rank(rank), context, purpose, modes }
+        let traced = engine.policy.traced && purpose == Purpose::Messages;
+        Self { engine, routes, rank: Rank(rank), context, purpose, modes, traced }
+    }
+
+    #[inline(always)]
+    fn traces(&self) -> bool {
+        self.traced && crate::trace::is_outermost()
     }
 
     /// The engine, which ends the requests that are started here.
@@ -91,6 +99,10 @@ impl Channel {
     /// The buffer is readable.
     #[inline(always)]
     pub unsafe fn send(&self, to: i32, tag: i32, buffer: Buffer, call: &Call) -> Result<(), Error> {
+        if self.traces() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.traced_send(to, tag, buffer, call) };
+        }
         // SAFETY: the caller's promise, which lasts until the request is finished here.
         match unsafe { self.start(to, tag, buffer, self.modes.0) }? {
             Request::DONE => Ok(()),
@@ -110,6 +122,10 @@ impl Channel {
     /// The buffer stays readable and unchanged until the request is done.
     #[inline(always)]
     pub unsafe fn isend(&self, to: i32, tag: i32, buffer: Buffer) -> Result<Request, Error> {
+        if self.traces() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.traced_isend((to, tag, buffer), false) };
+        }
         // SAFETY: the caller's promise.
         unsafe { self.start(to, tag, buffer, self.modes.1) }
     }
@@ -119,6 +135,10 @@ impl Channel {
     /// # Safety
     /// As for [`Channel::isend`].
     pub unsafe fn issend(&self, to: i32, tag: i32, buffer: Buffer) -> Result<Request, Error> {
+        if self.traces() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.traced_isend((to, tag, buffer), true) };
+        }
         // SAFETY: the caller's promise.
         unsafe { self.start(to, tag, buffer, Mode::Synchronous) }
     }
@@ -141,6 +161,10 @@ impl Channel {
     /// The buffer is writable, and nothing else touches it.
     #[inline(always)]
     pub unsafe fn recv(&self, from: i32, tag: i32, buffer: Buffer, call: &Call) -> Result<Completion, Error> {
+        if self.traces() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.traced_recv((from, tag, buffer), call) };
+        }
         let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok(Completion::NULL) };
         let engine = &*self.engine;
         let (id, found, has_work) = engine.within_wait(|state| {
@@ -164,6 +188,10 @@ impl Channel {
     /// The buffer stays writable, and nothing else touches it, until the request is done.
     #[inline(always)]
     pub unsafe fn irecv(&self, from: i32, tag: i32, buffer: Buffer) -> Result<Request, Error> {
+        if self.traces() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.traced_irecv(from, tag, buffer) };
+        }
         let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok(Request::DONE) };
         // SAFETY: the caller's promise.
         Ok(Request::from_id(self.engine.with(|state| unsafe { state.pml.receive(peer, pattern, buffer) })))
@@ -179,6 +207,10 @@ impl Channel {
         (from, tag, into): (i32, i32, Buffer),
         call: &Call,
     ) -> Result<Completion, Error> {
+        if self.traces() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.traced_sendrecv((to, send_tag, sent), (from, tag, into), call) };
+        }
         self.pattern(from, tag)?;
         // SAFETY: the caller's promise, which lasts until both requests are finished here.
         let (send, received) =
@@ -202,7 +234,11 @@ impl Channel {
     /// Starts a request that matches a message as a receive would, and sets it aside.
     pub fn start_mprobe(&self, from: i32, tag: i32) -> Result<Request, Error> {
         let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok(Request::DONE) };
-        Ok(Request::from_id(self.engine.with(|state| state.pml.claim(peer, pattern))))
+        let request = Request::from_id(self.engine.with(|state| state.pml.claim(peer, pattern)));
+        if self.traces() {
+            self.note_claim(request);
+        }
+        Ok(request)
     }
 
     /// Waits until a message could be received.
@@ -217,6 +253,9 @@ impl Channel {
 
     /// The message that a receive would match now, if any.
     pub fn iprobe(&self, from: i32, tag: i32) -> Result<Option<Completion>, Error> {
+        if self.traces() {
+            return self.traced_iprobe(from, tag, false);
+        }
         let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok(Some(Completion::NULL)) };
         match self.engine.attempt(|state| state.pml.peek(peer, pattern).transpose()) {
             None => Ok(None),
@@ -229,6 +268,9 @@ impl Channel {
 
     /// Sets aside the message that a receive would match now, if any.
     pub fn improbe(&self, from: i32, tag: i32) -> Result<Option<Completion>, Error> {
+        if self.traces() {
+            return self.traced_iprobe(from, tag, true);
+        }
         let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok(Some(Completion::NULL)) };
         let found = self.engine.attempt(|state| {
             let found = state.pml.peek(peer, pattern).transpose()?;

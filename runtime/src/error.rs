@@ -33,6 +33,8 @@ pub enum ErrorKind {
     Closed,
     /// A deadline passed.
     TimedOut,
+    /// The ranks of a job inside one process wait for each other.
+    Deadlock,
 }
 
 /// What went wrong, where, and what to try.

@@ -1,5 +1,7 @@
 //! A job whose ranks are threads of this process, over the real PML and transports.
 
+mod hang;
+
 use std::any::Any;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -8,6 +10,8 @@ use std::thread;
 
 use rankwire_bootstrap::{Control, Facts, Identity, host_name};
 
+use self::hang::Enlistment;
+use crate::engine::Callers;
 use crate::{Call, Engine, Error, ErrorKind, Membership, Options, Setup, World};
 
 /// Each rank takes two threads and several descriptors.
@@ -18,7 +22,7 @@ const STACK_SIZE: usize = 8 << 20;
 /// Runs `program` on `size` ranks, finalizes each, and gives their results in rank order.
 ///
 /// The first rank to panic or to return an error is named in the error. From then on every call
-/// fails on the other ranks, so that they end too.
+/// fails on the other ranks, so that they end too. A deadlock ends the job likewise, with its report.
 #[track_caller]
 pub fn run<R: Send, E: Display>(
     size: usize,
@@ -45,10 +49,13 @@ pub fn run_wrapped<W, R: Send, E: Display>(
     let setup = options.resolve()?;
     let job = Arc::new(Job::new(size)?);
     let results: Vec<Option<R>> = thread::scope(|scope| {
+        let (running, ended) = std::sync::mpsc::channel();
         let start = |rank: u32| {
+            let running = running.clone();
             let (job, setup, program) = (&job, setup.clone(), &program);
             let thread = thread::Builder::new().name(format!("rank {rank}")).stack_size(STACK_SIZE);
             let started = thread.spawn_scoped(scope, move || {
+                let _marks = (Enlistment::new(), running);
                 let world = wrap(job.join(rank, setup)?);
                 job.attend(rank, unwrap(&world), || program(&world), &finalize)
             });
@@ -56,6 +63,8 @@ pub fn run_wrapped<W, R: Send, E: Display>(
             started.map_err(|cause| job.fail(refusal(cause))).ok()
         };
         let threads: Vec<_> = (0..size as u32).map_while(start).collect();
+        drop(running);
+        job.watch_for_hangs(&ended, &setup);
         threads.into_iter().map(|thread| thread.join().ok().flatten()).collect()
     });
     let mut shared = job.shared();
@@ -116,6 +125,7 @@ impl Job {
     fn join(self: &Arc<Self>, rank: u32, setup: Setup) -> Option<World> {
         let member = Member { job: Arc::clone(self), facts: Facts { rank, ..self.facts.clone() } };
         let world = World::join(setup, Box::new(member)).map_err(|error| self.fail(error)).ok()?;
+        world.engine().set_callers(Callers::Shared);
         let mut shared = self.shared();
         let is_sound = shared.failure.is_none();
         if is_sound {

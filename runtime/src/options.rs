@@ -16,7 +16,12 @@ const PML: &[Parameter] = &[
         "24MiB",
         "The memory that a rank gives to messages that arrive before their receives. Past it, senders wait.",
     ),
-    Parameter::new("strict", Kind::Flag, "false", "Make every standard send synchronous."),
+    Parameter::new(
+        "strict",
+        Kind::Flag,
+        "false",
+        "Make every standard send synchronous, and report what is left over at finalize. --strict sets this.",
+    ),
 ];
 
 /// What a program asks for, on top of the environment. Mistakes show in [`Options::resolve`].
@@ -58,6 +63,8 @@ impl Options {
         let (mut registry, mut settings) = (Registry::default(), Settings::default());
         settings.declare("pml", PML);
         settings.declare("wait", engine::PARAMETERS);
+        settings.declare("hang", engine::HANG_PARAMETERS);
+        settings.declare("trace", crate::trace::PARAMETERS);
         for component in built_in.into_iter().chain(self.components.iter().cloned()) {
             let (name, table) = (component.name(), component.parameters());
             registry.add(component).map_err(bad_setting)?;

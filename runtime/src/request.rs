@@ -130,6 +130,9 @@ impl Engine {
         awaited: Option<RequestId>,
         call: &Call,
     ) -> Result<Completion, Error> {
+        if self.traces() {
+            return self.traced_wait(request, awaited.is_none(), call);
+        }
         if let Some(completion) = request.inborn() {
             self.flush();
             return Ok(completion);
@@ -176,6 +179,9 @@ impl Engine {
 
     /// Waits until one of `requests` is done or invalid, and gives its index. It takes none.
     pub fn wait_any(&self, requests: &[Request], call: &Call) -> Result<usize, Error> {
+        if self.traces() {
+            return self.traced_wait_any(requests, call);
+        }
         if requests.is_empty() {
             return Err(Error::new(
                 ErrorKind::InvalidArgument,
@@ -196,6 +202,9 @@ impl Engine {
     /// Takes a request if it is done, after a turn of the engine if it needs one.
     #[inline]
     pub fn test(&self, request: Request) -> Result<Option<Completion>, Error> {
+        if self.traces() {
+            return self.traced_test(request);
+        }
         if let Some(completion) = request.inborn() {
             self.flush();
             return Ok(Some(completion));
@@ -205,6 +214,9 @@ impl Engine {
 
     /// Takes one turn of the engine, for a caller that goes on to [`Engine::is_done`].
     pub fn advance(&self) {
+        if self.traces() {
+            return self.traced_advance();
+        }
         self.attempt(|_| None::<()>);
     }
 
@@ -292,10 +304,12 @@ impl Engine {
                 (ErrorKind::Closed, None, format!("{} has finalized", name(me)))
             }
             Failure::Closed(peer) => {
-                let ending = if peer.0 < self.roster.facts().size {
-                    "one of them has finalized"
-                } else {
-                    "the connection is closed"
+                let ending = match peer.0 < self.roster.facts().size {
+                    true if self.policy.strict => {
+                        "it has finalized, and never received this message (--strict)"
+                    }
+                    true => "one of them has finalized",
+                    false => "the connection is closed",
                 };
                 (
                     ErrorKind::Closed,

@@ -32,6 +32,7 @@ impl World {
 
     /// Joins a job of any kind. The engine is quickest on the thread that calls this.
     pub fn join(setup: Setup, membership: Box<dyn Membership>) -> Result<Self, Error> {
+        let began = rankwire_bootstrap::trace::clock();
         let roster = Arc::new(Roster::new(membership));
         let facts = roster.facts();
         let mut site = Site::new(roster.clone(), facts.size);
@@ -54,7 +55,8 @@ impl World {
 
         let values = setup.settings.of("pml");
         let config = Config { me: roster.me(), job_size: facts.size, budget: values.number("budget") };
-        let policy = Policy::new(setup.settings.of("wait"), facts.crowded, values.flag("strict"));
+        let trace_room = crate::trace::share(setup.settings.of("trace"), facts.size);
+        let policy = Policy::new(&setup.settings, facts.crowded, trace_room.is_some());
         let engine = Arc::new(Engine::new(Pml::new(config, roster.clone()), roster.clone(), policy)?);
         engine
             .with(|state| modules.into_iter().try_for_each(|module| state.add_module(module)))
@@ -67,6 +69,9 @@ impl World {
         let alone = Comm::new(&engine, own, 0, Arc::new([Route { peer: roster.me(), context: own }]));
         if policy.watcher {
             engine.start_watcher()?;
+        }
+        if let Some(room) = trace_room {
+            engine.start_trace(room, began);
         }
         Ok(Self { comm: Arc::new(comm), alone, setup, finalized: AtomicBool::new(false) })
     }
@@ -111,14 +116,20 @@ impl World {
             return Err(Error::new(ErrorKind::Closed, "this rank has finalized already"));
         }
         let engine = self.engine();
+        let reported = engine.policy.strict.then(|| engine.report_leftovers());
         let closed = Request::from_id(engine.with(|state| state.pml.close(None)));
-        let ended = engine.wait(closed, &call.until(None)).and_then(|_| engine.roster.membership.finalize());
+        let ended = engine.wait(closed, &call.until(None)).and_then(|_| {
+            reported.map(|reported| engine.report_messages(reported));
+            engine.announce_finalized();
+            engine.roster.membership.finalize()
+        });
         engine.shut_down();
         ended
     }
 
     /// Ends the whole job with a failure.
     pub fn abort(&self, code: i32) -> ! {
+        self.engine().flush_trace();
         self.engine().roster.membership.abort(code)
     }
 }
@@ -126,6 +137,7 @@ impl World {
 impl Drop for World {
     fn drop(&mut self) {
         let engine = self.engine();
+        engine.flush_trace();
         if self.finalized.load(Ordering::Relaxed) {
         } else if engine.roster.membership.ends_with_process() {
             std::mem::forget(Arc::clone(engine));

@@ -37,6 +37,8 @@ pub fn requested(job: &JobArgs) -> Result<Variables, Failure> {
     }
     let settings = crate::settings::variables(job.ptl.as_deref(), &job.set)?;
     variables.extend(settings.into_iter().map(|(name, value)| (name.into(), value.into())));
+    let flags = [("RANKWIRE_PML_STRICT", job.strict), ("RANKWIRE_TRACE_RECORD", job.trace.is_some())];
+    variables.extend(flags.into_iter().filter(|flag| flag.1).map(|(name, _)| (name.into(), "true".into())));
     Ok(variables)
 }
 

@@ -11,6 +11,7 @@ mod route;
 mod signals;
 mod sink;
 mod supervisor;
+mod trace;
 mod verdict;
 
 use std::io::{self, Write};
@@ -37,6 +38,8 @@ enum Event {
     Written(Stream, output::Credits),
     WriteFailed(Stream, io::Error),
     Signal(Signal),
+    /// `rankwire status` asks what the ranks are doing.
+    Status(std::sync::mpsc::Sender<Vec<crate::status::RankStatus>>),
 }
 
 pub fn launch(job: &JobArgs, programs: Vec<ProgramRequest>) -> Result<ExitCode, Failure> {

@@ -64,6 +64,16 @@ impl Plan {
         Ok(Self { sites, site_of_rank, programs, variables: environment::requested(job)?, cpus_per_rank })
     }
 
+    /// The first program and its arguments, for display.
+    pub fn command(&self) -> Vec<String> {
+        let Program { executable, arguments, .. } = &self.programs[0];
+        let name = match executable {
+            crate::protocol::Executable::Named(name) => name.clone(),
+            crate::protocol::Executable::Rankwire => "rankwire".into(),
+        };
+        [&name].into_iter().chain(arguments).map(|word| word.to_string_lossy().into_owned()).collect()
+    }
+
     pub fn size(&self) -> u32 {
         self.site_of_rank.len() as u32
     }

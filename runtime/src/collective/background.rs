@@ -14,7 +14,7 @@ use super::memory::Owned;
 use super::plan::{Merge, Step};
 use super::reduce::require_elements;
 use super::{Kind, NO_REDUCTION, Reduction, Role, UNUSED_TAG};
-use crate::{Buffer, Channel, Comm, Completion, Error, ErrorKind, Request};
+use crate::{Buffer, Call, Channel, Comm, Completion, Error, ErrorKind, Request};
 
 impl Comm {
     /// Starts a [`Comm::barrier`].
@@ -123,6 +123,7 @@ impl Task {
         deliver: impl FnOnce(&[u8]) + Send + 'static,
     ) -> Result<Request, Error> {
         let engine = Arc::clone(self.channel.engine());
+        let _span = engine.span(&Call::named(self.name));
         Ok(engine.spawn(async move {
             let (opening, steps) = (std::mem::take(&mut self.opening), std::mem::take(&mut self.steps));
             if !opening.is_empty() {

@@ -79,6 +79,27 @@ const PARTIAL: i32 = 1 << 30;
 /// No message has this tag.
 const UNUSED_TAG: i32 = 0;
 
+/// The collective that a tag belongs to, and its place in the communicator's sequence, from 1.
+pub(crate) fn read_tag(tag: i32) -> (&'static str, Option<u32>) {
+    const NAMES: [(Kind, &str); 9] = [
+        (Kind::Barrier, "barrier"),
+        (Kind::Broadcast, "broadcast"),
+        (Kind::Reduce, "reduce"),
+        (Kind::Allreduce, "allreduce"),
+        (Kind::Scan, "scan"),
+        (Kind::Gather, "gather"),
+        (Kind::Scatter, "scatter"),
+        (Kind::Allgather, "allgather"),
+        (Kind::Alltoall, "alltoall"),
+    ];
+    let is_whole = tag & PARTIAL == 0;
+    let named = NAMES.iter().find(|&&(kind, _)| is_whole && kind as i32 == tag % (1 << KIND_BITS));
+    (
+        named.map_or("making a communicator", |&(_, name)| name),
+        is_whole.then_some((tag as u32 >> KIND_BITS) + 1),
+    )
+}
+
 /// Our part in a collective that has a root.
 #[derive(Clone, Copy)]
 enum Role {

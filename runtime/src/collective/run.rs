@@ -7,6 +7,7 @@ use super::lengths::{Fault, SAME, heading};
 use super::memory::Scratch;
 use super::plan::{Merge, Step, Taker};
 use super::{AnyReduction, Input, Kind, NO_REDUCTION, Output, UNUSED_TAG};
+use crate::trace::Span;
 use crate::{Buffer, Call, Channel, Comm, Error, Request};
 
 pub(super) struct Run<'a> {
@@ -14,6 +15,7 @@ pub(super) struct Run<'a> {
     tag: i32,
     call: &'a Call,
     pub fault: Fault,
+    _span: Option<Box<Span<'a>>>,
 }
 
 impl Comm {
@@ -27,7 +29,7 @@ impl Comm {
 impl<'a> Run<'a> {
     #[inline(always)]
     pub fn new(channel: &'a Channel, tag: i32, call: &'a Call) -> Self {
-        Self { channel, tag, call, fault: Fault::default() }
+        Self { channel, tag, call, fault: Fault::default(), _span: channel.engine().span(call) }
     }
 
     #[inline(always)]

@@ -50,8 +50,14 @@ impl Engine {
                     state.pml.lose(PeerId(rank), rankwire_ptl::Error::new(cause));
                 }),
                 ToRank::PeerLost { .. } => {}
+                ToRank::Describe { round, figures } => self.answer(round, figures),
+                ToRank::FlushTrace => self.flush_trace(),
             }
         }
+    }
+
+    pub(crate) fn tell_launcher(&self, message: &FromRank) {
+        self.launcher.tell(message);
     }
 
     /// The launcher's descriptor, if it falls to the application's threads to look at it.

@@ -21,6 +21,9 @@ impl Engine {
     /// Takes a request if it is done. If not, the watcher drives the engine from now on, and wakes
     /// the task when it is.
     pub fn poll(&self, request: Request, context: &mut Context<'_>) -> Poll<Result<Completion, Error>> {
+        if self.traces() {
+            return self.traced_poll(request, context);
+        }
         if let Some(completion) = request.inborn() {
             self.flush();
             return Poll::Ready(Ok(completion));

@@ -8,6 +8,8 @@ mod descriptors;
 mod future;
 mod lock;
 mod pace;
+mod snapshot;
+mod stall;
 mod state;
 mod sync;
 mod wait;
@@ -15,8 +17,8 @@ mod watcher;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::task::Waker;
 
 use rankwire_bootstrap::FromRank;
@@ -27,11 +29,14 @@ use self::control::Launcher;
 use self::descriptors::Bell;
 use self::lock::{BiasedLock, Guard};
 pub(crate) use self::pace::{PARAMETERS, Policy};
+pub use self::stall::Outside;
+pub(crate) use self::stall::{Callers, PARAMETERS as HANG_PARAMETERS, Vigilance, thread_number};
 pub(crate) use self::state::State;
 pub use self::wait::Call;
 use self::watcher::Watcher;
 use crate::Error;
 use crate::roster::Roster;
+use crate::trace::Tracer;
 
 /// See [`State::lease`].
 const LEASE: u32 = 64;
@@ -51,6 +56,12 @@ pub struct Engine {
     launcher: Launcher,
     pub(crate) policy: Policy,
     pub(crate) roster: Arc<Roster>,
+    /// How many waits have lasted. Written under the lock.
+    stalled: AtomicU32,
+    /// How many threads have taken wakers out of the engine, and are not done with them.
+    waking: AtomicU32,
+    finalized: AtomicBool,
+    pub(crate) tracer: Box<Tracer>,
 }
 
 /// Ends the process if the engine panics, as modules may then hold loans that nobody would wait for.
@@ -80,6 +91,10 @@ impl Engine {
             launcher: Launcher::new(roster.membership.take_control()),
             policy,
             roster,
+            stalled: AtomicU32::new(0),
+            waking: AtomicU32::new(0),
+            finalized: AtomicBool::new(false),
+            tracer: Box::default(),
         })
     }
 
@@ -139,6 +154,9 @@ impl Engine {
         let (wakers, ring_sleeper, ring_watcher, alone) = guard.with(|state| {
             let ring_watcher = by_mutex && !self.watcher.is_current_thread() && self.brief_watcher(state);
             let wakers = self.take_news(state);
+            if !wakers.is_empty() {
+                self.waking.fetch_add(1, Relaxed);
+            }
             let displaced = state.sleeper.as_mut().filter(|_| !state.armed);
             let ring_sleeper = displaced.is_some_and(|sleep| !std::mem::replace(&mut sleep.rung, true));
             (wakers, ring_sleeper, ring_watcher, state.company == 0 && state.lease == 0)
@@ -154,7 +172,10 @@ impl Engine {
         if ring_watcher {
             self.watcher.bell.ring();
         }
-        wakers.into_iter().for_each(wake);
+        if !wakers.is_empty() {
+            wakers.into_iter().for_each(wake);
+            self.waking.fetch_sub(1, Release);
+        }
     }
 
     /// Puts the watcher on or off duty as the application leaves. Returns whether to wake it.

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use rankwire_ptl::{Kind, Parameter, Values};
+use rankwire_ptl::{Kind, Parameter, Settings};
 
 use super::State;
+use super::stall::Vigilance;
 
 pub const PARAMETERS: &[Parameter] = &[
     Parameter::new(
@@ -50,16 +51,21 @@ pub struct Policy {
     pub watcher: bool,
     /// Every standard send is synchronous.
     pub strict: bool,
+    /// Calls are recorded for `--trace`.
+    pub traced: bool,
+    pub vigilance: Vigilance,
 }
 
 impl Policy {
-    pub fn new(values: &Values, crowded: bool, strict: bool) -> Self {
+    pub fn new(settings: &Settings, crowded: bool, traced: bool) -> Self {
+        let (values, strict) = (settings.of("wait"), settings.of("pml").flag("strict"));
+        let vigilance = Vigilance::new(settings.of("hang"));
         let poll_time = match values.text("mode") {
             "spin" => None,
             "sleep" => Some(Duration::ZERO),
             _ => Some(values.duration("poll_time")),
         };
-        Self { poll_time, crowded, watcher: values.flag("watcher"), strict }
+        Self { poll_time, crowded, watcher: values.flag("watcher"), strict, traced, vigilance }
     }
 }
 
@@ -69,6 +75,8 @@ pub enum Step {
     Spin,
     Yield,
     Sleep,
+    /// The wait has lasted, and the launcher may need to know.
+    Look,
 }
 
 /// The course of one wait.

@@ -10,6 +10,7 @@ use rankwire_pml::{Context, Failure, MAX_MODULES, Pml, Reach, RequestId};
 use rankwire_ptl::{Arm, Module, PeerId};
 
 use super::descriptors::Descriptors;
+use super::stall::Stalls;
 use crate::channel::{Purpose, Route};
 use crate::{Error, ErrorKind};
 
@@ -52,6 +53,7 @@ pub struct State {
     pub next_context: u32,
     /// What [`Engine::allocate`](super::Engine::allocate) gave out, with its layout if it is from the heap.
     pub allocations: HashMap<usize, Option<Layout>>,
+    pub stalls: Stalls,
 }
 
 impl State {
@@ -74,6 +76,7 @@ impl State {
             channels: HashMap::new(),
             next_context: 0,
             allocations: HashMap::new(),
+            stalls: Stalls::default(),
         }
     }
 

@@ -73,6 +73,8 @@ impl Engine {
     ) -> Option<R> {
         let mut pace = Pace::default();
         let mut counted = false;
+        // The wait's number once it is on record, and when it next looks at its rank.
+        let (mut serial, mut look) = (0, None);
         loop {
             let mut hears_launcher = false;
             let turn = self.within_wait(|state| {
@@ -82,11 +84,20 @@ impl Engine {
                 let expired = call.deadline.zip(pace.now).is_some_and(|(deadline, now)| now >= deadline);
                 if result.is_some() || expired {
                     self.count_waiter(-i32::from(counted));
+                    if serial != 0 {
+                        self.forget_wait(state, serial);
+                    }
                     return Err((result, state.pml.has_work()));
                 }
                 self.count_waiter(i32::from(!std::mem::replace(&mut counted, true)));
-                if std::mem::take(&mut pace.check) && step != Step::Sleep {
-                    hears_launcher = self.check_descriptors(state);
+                if (std::mem::take(&mut pace.check) || step == Step::Sleep)
+                    && let Some(now) = pace.now
+                {
+                    look = self.note_wait(state, &mut serial, (requests, call), now);
+                    if look.is_none() {
+                        return Ok(Step::Look);
+                    }
+                    hears_launcher = step != Step::Sleep && self.check_descriptors(state);
                 }
                 Ok(if state.ready == 0 { step } else { Step::Spin })
             });
@@ -96,7 +107,11 @@ impl Engine {
             match turn {
                 Ok(Step::Spin) => {}
                 Ok(Step::Yield) => thread::yield_now(),
-                Ok(Step::Sleep) => pace.now = Some(self.sleep(requests, call)),
+                Ok(Step::Sleep) => {
+                    let until = call.deadline.into_iter().chain(look).min();
+                    pace.now = Some(self.sleep(requests, &call.until(until)));
+                }
+                Ok(Step::Look) => self.speak_up(),
                 Err((result, has_work)) => {
                     self.leave_work(has_work);
                     return result;

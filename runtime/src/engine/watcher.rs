@@ -148,7 +148,7 @@ impl Engine {
         }
     }
 
-    fn activity(&self) -> u64 {
+    pub(super) fn activity(&self) -> u64 {
         self.lock.passages().wrapping_add(self.visits.load(Relaxed))
     }
 
@@ -183,7 +183,10 @@ impl Engine {
         }
         let before = self.activity();
         if self.rest(round, Some(TICK)) && self.is_application_out() && self.activity() == before {
-            self.unbiased(|_| watcher.set_duty(self.waiters.load(Relaxed) == 0));
+            self.unbiased(|state| {
+                state.stalls.away = Some((Instant::now(), before));
+                watcher.set_duty(self.waiters.load(Relaxed) == 0)
+            });
         }
     }
 

@@ -96,6 +96,7 @@ impl Supervisor<'_> {
         self.barrier.agents_in += 1;
         if self.barrier.agents_in == self.agents.len() {
             let barrier = std::mem::take(&mut self.barrier);
+            self.inquiry.is_heard = true;
             batches(&barrier.pairs).for_each(|pairs| self.broadcast(&ToAgent::Pairs(pairs)));
             self.broadcast(&ToAgent::BarrierOut);
         }

@@ -4,9 +4,11 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, raise};
+use rankwire_bootstrap::explain::Standing;
 use rankwire_bootstrap::{ToRank, abort_status};
 
 use super::Supervisor;
+use super::inquiry::Purpose;
 use crate::failure::Failure;
 use crate::process::signal_name;
 use crate::protocol::{Ending, GRACE, Stream, ToAgent};
@@ -25,6 +27,10 @@ impl Supervisor<'_> {
     /// Notes that a rank is gone, and returns whether that is news.
     fn retire(&mut self, rank: u32, ending: Option<Ending>) -> bool {
         self.sinks.end(rank);
+        // Once the job is told to end, each rank's last word stands for the trace.
+        if !self.ending || self.inquiry.delays_end() {
+            self.inquiry.lose(rank, Standing::Dead);
+        }
         self.first_ended.get_or_insert((rank, ending));
         !std::mem::replace(&mut self.ranks[rank as usize].ended, true)
     }
@@ -103,8 +109,17 @@ impl Supervisor<'_> {
         }
     }
 
-    fn end(&mut self, signal: Signal) {
-        self.ending = true;
+    /// Ends the job, once the ranks have handed in what they traced.
+    pub(super) fn end(&mut self, signal: Signal) {
+        if !std::mem::replace(&mut self.ending, true) && self.trace.is_some() && !self.inquiry.delays_end() {
+            self.ask(Purpose::End { signal, shown: false });
+        }
+        if signal == Signal::SIGKILL || !self.inquiry.delays_end() {
+            self.signal_end(signal);
+        }
+    }
+
+    pub(super) fn signal_end(&mut self, signal: Signal) {
         self.broadcast(&ToAgent::End(signal as i32));
         // A host that has not answered has no ranks, and may never answer.
         self.agents.iter_mut().filter(|agent| agent.cores.is_none()).for_each(|agent| agent.line = None);
@@ -113,6 +128,9 @@ impl Supervisor<'_> {
     pub(super) fn time_out(&mut self) {
         let limit = self.job.timeout.unwrap_or_default();
         self.leave_at.get_or_insert(Instant::now() + GRACE);
+        if !self.ending {
+            self.ask(Purpose::End { signal: Signal::SIGTERM, shown: true });
+        }
         self.fail(Failure::with_code(TIMED_OUT, format!("the job timed out after {limit:?} (--timeout)")));
     }
 

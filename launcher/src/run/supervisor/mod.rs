@@ -1,8 +1,9 @@
 //! The launcher's event loop. [`agents`] handles what agents say, [`ranks`] what ranks say on their
-//! control channels, and [`endings`] every way in which a job can end.
+//! control channels, [`inquiry`] what they are asked, and [`endings`] every way in which a job can end.
 
 mod agents;
 mod endings;
+mod inquiry;
 mod ranks;
 
 use std::collections::HashMap;
@@ -10,18 +11,21 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Instant;
 
-use rankwire_bootstrap::{Identity, frame};
+use rankwire_bootstrap::{Identity, ToRank, frame};
 
+use self::inquiry::{Inquiry, Purpose};
 use super::line::Line;
 use super::output::Credits;
 use super::plan::Plan;
 use super::sink::Sinks;
+use super::trace::Trace;
 use super::verdict::Verdict;
 use super::{Event, signals};
 use crate::cli::JobArgs;
 use crate::failure::Failure;
 use crate::process::allow_descriptors;
 use crate::protocol::{BEAT, Ending, OUTPUT_WINDOW, Pairs, Stream, ToAgent};
+use crate::status::{self, JobStatus};
 
 /// Runs the job, and returns its exit code.
 pub fn supervise(job: &JobArgs, plan: &Plan) -> Result<u8, Failure> {
@@ -43,6 +47,8 @@ pub fn supervise(job: &JobArgs, plan: &Plan) -> Result<u8, Failure> {
         unreturned_credit: HashMap::new(),
         barrier: Barrier::default(),
         verdict: Verdict::new(plan.size()),
+        inquiry: Inquiry::new(plan.size()),
+        trace: job.trace.as_ref().map(|path| Trace::create(path, plan)).transpose()?,
         first_ended: None,
         code: None,
         started: false,
@@ -57,6 +63,7 @@ pub fn supervise(job: &JobArgs, plan: &Plan) -> Result<u8, Failure> {
         // With nobody to mix with, unfinished lines need not be held.
         supervisor.sinks.end(0);
     }
+    supervisor.offer_status();
     supervisor.open_lines(&std::env::current_exe().map_err(failed)?);
     Ok(supervisor.run(&inbox))
 }
@@ -95,6 +102,8 @@ struct Supervisor<'a> {
     unreturned_credit: HashMap<(u32, Stream), usize>,
     barrier: Barrier,
     verdict: Verdict,
+    inquiry: Inquiry,
+    trace: Option<Trace>,
     /// The first rank to go, and how, unless it went with its host. No barrier can complete after that.
     first_ended: Option<(u32, Option<Ending>)>,
     /// The exit code of the first failure.
@@ -119,6 +128,10 @@ impl Supervisor<'_> {
             let over = self.agents.iter().all(|agent| agent.line.is_none());
             self.timeout_at.take_if(|_| over);
             self.judge(now, over);
+            self.inquire(now);
+            if over {
+                self.write_trace();
+            }
             self.sinks.flush(now, over);
             if over
                 && (self.sinks.is_drained()
@@ -126,7 +139,8 @@ impl Supervisor<'_> {
             {
                 return self.code.unwrap_or(0);
             }
-            let deadlines = [self.timeout_at, self.sinks.deadline(now), self.verdict.deadline()];
+            let deadlines =
+                [self.timeout_at, self.sinks.deadline(now), self.verdict.deadline(), self.inquiry.deadline()];
             let wake = deadlines.into_iter().flatten().fold(self.next_beat, Instant::min);
             let first = inbox.recv_timeout(wake.saturating_duration_since(now)).ok();
             first.into_iter().chain(inbox.try_iter().take(256)).for_each(|event| self.handle(event));
@@ -144,6 +158,7 @@ impl Supervisor<'_> {
             }
             Event::WriteFailed(stream, error) => self.lose_output(stream, &error),
             Event::Signal(signal) => self.pass_on(signal),
+            Event::Status(asker) => self.ask(Purpose::Status(asker)),
         }
     }
 
@@ -154,6 +169,37 @@ impl Supervisor<'_> {
         if now >= self.next_beat {
             self.next_beat = now + BEAT;
             self.beat(now);
+            if self.trace.is_some() && self.inquiry.is_heard {
+                self.tell_all(&ToRank::FlushTrace);
+            }
+        }
+    }
+
+    fn offer_status(&self) {
+        let job = JobStatus {
+            job: std::process::id(),
+            answers: true,
+            command: self.plan.command(),
+            size: self.plan.size(),
+            hosts: self.plan.sites.iter().map(|site| site.name.clone()).collect(),
+            ..JobStatus::default()
+        };
+        let events = self.events.clone();
+        // A job runs as well where it cannot be looked into.
+        let _ = status::serve(job, self.identity.id, move || {
+            let (asker, answer) = channel();
+            events.send(Event::Status(asker)).ok().and_then(|()| answer.recv().ok())
+        });
+    }
+
+    fn write_trace(&mut self) {
+        match self.trace.take().map(|trace| trace.write(self.plan, &self.inquiry.standings)) {
+            None | Some(Ok(None)) => {}
+            Some(Ok(Some(remark))) => self.sinks.say(&remark),
+            Some(Err(failure)) => {
+                self.code.get_or_insert(failure.code);
+                self.sinks.say(&failure.message);
+            }
         }
     }
 

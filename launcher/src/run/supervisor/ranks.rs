@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use rankwire_bootstrap::explain::Standing;
 use rankwire_bootstrap::{FromRank, ToRank, frame};
 
 use super::Supervisor;
@@ -10,14 +11,12 @@ use crate::protocol::ToAgent;
 
 impl Supervisor<'_> {
     pub(super) fn hear_rank(&mut self, rank: u32, bytes: &[u8]) {
-        if self.ending {
-            return;
-        }
         self.ranks[rank as usize].control.feed(bytes);
         loop {
             match self.ranks[rank as usize].control.take() {
                 Ok(Some(message)) => self.act_on(rank, message),
                 Ok(None) => return,
+                Err(_) if self.ending => return,
                 Err(_) => {
                     let who = self.name(rank);
                     let message =
@@ -30,6 +29,14 @@ impl Supervisor<'_> {
 
     fn act_on(&mut self, sender: u32, message: FromRank) {
         match message {
+            FromRank::Snapshot { round, snapshot } => self.inquiry.hear(sender, round, snapshot),
+            FromRank::Finalized => self.inquiry.lose(sender, Standing::Finalized),
+            FromRank::Trace(batch) => {
+                if let Some(trace) = &mut self.trace {
+                    trace.add(sender, self.plan.site_of(sender), batch);
+                }
+            }
+            FromRank::LostPeer { .. } if self.ending => {}
             FromRank::LostPeer { rank, cause } => {
                 self.verdict.lost_peer(sender, rank, printable(&cause), Instant::now())
             }
