@@ -1,7 +1,7 @@
 use std::thread;
 use std::time::Duration;
 
-use rankwire::{Any, Builder, ErrorKind, MAX_TAG, run_local};
+use rankwire::{Any, ErrorKind, MAX_TAG, run_local};
 
 use crate::{BRIEF, LONG, assert_fails, numbers, on_each_transport};
 
@@ -135,11 +135,4 @@ fn a_handle_that_outlives_its_world_gives_errors() {
     assert_fails(handles[0].send(1, 0, &1_u8), ErrorKind::Closed, "finalized");
     assert_fails(handles[0].recv(Any, Any, &mut 0_u8), ErrorKind::Closed, "finalized");
     assert_fails(handles[1].barrier(), ErrorKind::Closed, "finalized");
-}
-
-#[test]
-fn a_mistake_in_the_settings_names_the_nearest_right_one() {
-    let start = |builder: Builder| builder.run_local(2, |_| Ok(()));
-    assert_fails(start(Builder::new().set("tcp.sndbuff", 4096)), ErrorKind::Setting, "tcp.sndbuf");
-    assert_fails(start(Builder::new().transports("smh")), ErrorKind::Setting, "shm");
 }

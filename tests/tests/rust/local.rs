@@ -1,7 +1,7 @@
 use std::sync::Barrier;
 use std::thread;
 
-use rankwire::{Any, Error, ErrorKind, run_local};
+use rankwire::{Any, Builder, Error, ErrorKind, run_local};
 
 use crate::{LONG, assert_fails, numbers};
 
@@ -54,5 +54,22 @@ fn an_error_or_an_abort_names_its_rank() {
 fn a_size_out_of_range_is_refused() {
     for size in [0, usize::MAX] {
         assert_fails(run_local(size, |_| Ok(())), ErrorKind::InvalidArgument, "1 to 1024 ranks");
+    }
+}
+
+#[test]
+fn a_hang_ends_with_the_place_of_each_wait() {
+    let first_line = line!() + 2;
+    let outcome = Builder::new().set("hang.warn_after", "1s").run_local(5, |world| match world.rank() {
+        0 => world.recv_vec::<u8>(1, 7).map(drop),
+        1 => world.irecv(2, 7, vec![0_u8])?.wait().map(drop),
+        2 => world.with_limit(1).send_value(3, 7, &numbers(LONG)),
+        3 => world.all_reduce(&mut 0_u8, u8::max),
+        _ => world.probe(0, 7).map(drop),
+    });
+    let error = outcome.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Deadlock, "{error}");
+    for line in first_line..first_line + 5 {
+        assert!(error.to_string().contains(&format!("local.rs:{line}")), "{error}");
     }
 }

@@ -7,6 +7,7 @@ mod local;
 mod processes;
 mod requests;
 mod scopes;
+mod settings;
 mod timestamps;
 mod values;
 mod views;
