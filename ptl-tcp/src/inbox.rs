@@ -15,6 +15,8 @@ const READ_AHEAD: usize = 16 << 10;
 const READ_PAST: usize = 256;
 /// A shorter payload is not worth asking the sink for a place.
 const PLACE_FROM: usize = 2 << 10;
+/// How far a fragment may grow ahead of the bytes that have arrived. Past this size it doubles.
+const GROWTH: usize = 1 << 20;
 /// The most reads for one link in one turn.
 const READS: usize = 8;
 
@@ -140,7 +142,7 @@ impl Inbox {
         let missing = if self.landing.is_some() { 0 } else { whole - fragment.len() };
         let long = self.landing.is_some() || self.gathering;
         let beyond = if long { READ_PAST } else { READ_AHEAD };
-        (missing + if last { 0 } else { beyond }, last)
+        (missing.min(fragment.len().max(GROWTH)) + if last { 0 } else { beyond }, last)
     }
 
     /// One system call: the rest of the landing, then `ahead` bytes. Says whether it fell short.
@@ -216,5 +218,30 @@ impl Receiving {
     fn count(&mut self, len: usize) {
         self.frames += 1;
         self.bytes += len as u64;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::os::unix::net::UnixStream;
+
+    use rankwire_ptl::conformance::Recorder;
+
+    use super::*;
+
+    #[test]
+    fn an_announced_length_takes_no_memory_until_its_bytes_come() {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        ours.set_nonblocking(true).unwrap();
+        let (ours, mut inbox, mut sink) = (Socket::from(ours), Inbox::default(), Recorder::default());
+        let fragments = FreeList::new(1, 2, 1);
+        let mut shared = Receiving { fragments, unfinished: 0, reads: 0, frames: 0, bytes: 0 };
+        sink.up(PeerId(1));
+        theirs.write_all(&frame::prefix(&[0; 16], MAX_PAYLOAD)).unwrap();
+        for _ in 0..2 {
+            inbox.receive(&ours, PeerId(1), &mut shared, &mut sink).unwrap();
+        }
+        assert!(inbox.fragment.unwrap().capacity() < MAX_PAYLOAD / 8);
     }
 }
