@@ -37,6 +37,12 @@ pub enum ErrorKind {
     TimedOut,
     /// The ranks of [`run_local`](crate::run_local) wait for each other. The message says for what.
     Deadlock,
+    /// A task was not submitted, as its client has as many under way as the server allows.
+    QueueFull,
+    /// A task names a function that its server does not have.
+    UnknownFunction,
+    /// A task's function returned an error, or panicked.
+    TaskFailed,
     /// The program's own error, from [`Error::other`].
     Other,
 }

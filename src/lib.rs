@@ -24,6 +24,7 @@
 //! | combine or spread data | [`Communicator::all_reduce`], [`Communicator::broadcast`], [`Communicator::gather`] |
 //! | exchange halos | [`Grid`], [`View`], [`ViewMut::split`] |
 //! | give up after a time | [`Communicator::with_timeout`] |
+//! | talk to a program that was started apart | [`World::listen`], [`World::connect`] |
 //! | test with no launcher | [`run_local`] |
 //!
 //! The elements of a message are [`Pod`], and travel as their bytes. The features `verbs` and `fabric`
@@ -33,6 +34,7 @@ mod blocking;
 mod buffer;
 mod collective;
 mod communicator;
+mod connection;
 mod envelope;
 mod error;
 mod grid;
@@ -42,6 +44,8 @@ mod scope;
 #[cfg(doctest)]
 mod soundness;
 mod status;
+#[cfg(feature = "serde")]
+pub mod task;
 mod timestamp;
 #[cfg(feature = "serde")]
 mod value;
@@ -52,6 +56,7 @@ mod world;
 pub use buffer::{OwnedBuffer, RecvBuffer, SendBuffer};
 pub use bytemuck::Pod;
 pub use communicator::Communicator;
+pub use connection::{Connection, Endpoint, Listener};
 pub use envelope::{Any, Destination, MAX_TAG, Source, Tag, TagPattern};
 pub use error::{Error, ErrorKind, Result};
 pub use grid::Grid;

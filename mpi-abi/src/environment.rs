@@ -137,6 +137,7 @@ pub unsafe fn finalize() -> Result {
     for comm in PREDEFINED {
         COMMS.get(comm)?.buffer.abandon();
     }
+    crate::port::close_all();
     world.finalize(call!("MPI_Finalize"))?;
     FINALIZED.store(true, Release);
     PREDEFINED.into_iter().try_for_each(|comm| COMMS.remove(comm).map(drop))

@@ -26,6 +26,7 @@ mod inquiry;
 mod integer_handle;
 mod op;
 mod p2p;
+mod port;
 mod request;
 mod status;
 

@@ -64,7 +64,7 @@ impl Pml {
             };
             remote.tried = Some(best);
             for (index, module) in self.modules.iter_mut().enumerate() {
-                if module.profile().priority == best {
+                if module.profile().priority == best && known.modules >> index & 1 != 0 {
                     match module.reaches(&known) {
                         Ok(()) => {
                             module.connect(&known);

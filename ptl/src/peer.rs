@@ -57,13 +57,25 @@ pub struct Peer {
     pub same_job: bool,
     /// The component and the address of each of its modules. The bytes are not to be trusted.
     pub addresses: Vec<(String, Vec<u8>)>,
+    /// A bit for each of our own modules that may dial it, in the order they were opened.
+    pub modules: u64,
 }
 
 impl Peer {
     /// A peer of our job on our host, with no address yet.
     pub fn new(id: PeerId, identity: Identity, local: Identity, secret: Secret) -> Self {
         let name = format!("rank {}", identity.rank);
-        Self { id, identity, local, secret, name, same_host: true, same_job: true, addresses: Vec::new() }
+        Self {
+            id,
+            identity,
+            local,
+            secret,
+            name,
+            same_host: true,
+            same_job: true,
+            addresses: Vec::new(),
+            modules: u64::MAX,
+        }
     }
 
     /// The addresses of the peer's modules of one component, in the order they were opened.

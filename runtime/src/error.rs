@@ -85,6 +85,11 @@ impl Error {
         self
     }
 
+    /// Whether an operation on a communicator gave it.
+    pub(crate) fn is_failure(&self) -> bool {
+        self.0.failure.is_some()
+    }
+
     pub(crate) fn after(mut self, completion: Completion) -> Self {
         self.0.completion = Some(completion);
         self

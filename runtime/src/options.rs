@@ -94,12 +94,25 @@ impl Options {
 impl Setup {
     /// Opens the modules of the transports that were named, or else of all that suit the site.
     pub(crate) fn open(&self, site: &Site) -> Result<Vec<Box<dyn Module>>, Error> {
+        self.open_only(site, |_| true)
+    }
+
+    /// As [`Setup::open`], for the transports whose names are `wanted`.
+    pub(crate) fn open_only(
+        &self,
+        site: &Site,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Box<dyn Module>>, Error> {
         let mut site = site.clone();
         site.named = self.named.is_some();
         let (mut modules, mut causes) = (Vec::new(), Vec::new());
         for component in self.registry.iter() {
             let name = component.name();
             if self.named.as_ref().is_some_and(|named| !named.contains(&name)) {
+                continue;
+            }
+            if !wanted(name) {
+                causes.push(format!("{name}: it does not reach the peer"));
                 continue;
             }
             let values = self.settings.of(name);

@@ -8,6 +8,7 @@ use rankwire_bootstrap::{Facts, Job};
 use rankwire_pml::{Config, Context, Pml};
 use rankwire_ptl::{Module, PeerId, Site};
 
+use crate::connection::Gateway;
 use crate::engine::Policy;
 use crate::membership::launcher_error;
 use crate::roster::{Card, Roster};
@@ -20,6 +21,7 @@ pub struct World {
     comm: Arc<Comm>,
     alone: Comm,
     setup: Setup,
+    pub(crate) gateway: Arc<Gateway>,
     finalized: AtomicBool,
 }
 
@@ -51,6 +53,7 @@ impl World {
         if facts.rank == 0 && !facts.one_host && setup.named.is_none() {
             mention_idle_rdma(&setup, &modules);
         }
+        roster.set_job_modules(modules.len());
         let card = Card::new(&facts.host, &modules).encode();
 
         let values = setup.settings.of("pml");
@@ -73,7 +76,8 @@ impl World {
         if let Some(room) = trace_room {
             engine.start_trace(room, began);
         }
-        Ok(Self { comm: Arc::new(comm), alone, setup, finalized: AtomicBool::new(false) })
+        let gateway = Arc::new(Gateway::new(&engine, setup.clone(), site));
+        Ok(Self { comm: Arc::new(comm), alone, setup, gateway, finalized: AtomicBool::new(false) })
     }
 
     /// The communicator of all of the job's ranks.

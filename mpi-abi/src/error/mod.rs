@@ -42,6 +42,10 @@ impl Error {
         self.0.code
     }
 
+    pub fn into_message(self) -> String {
+        self.0.message
+    }
+
     /// Directs the error to the handler of `comm`, for calls that have no communicator argument.
     pub fn on(mut self, comm: MPI_Comm) -> Self {
         self.0.comm = Some(comm);

@@ -1,0 +1,55 @@
+//! The modules that serve other programs, opened when they are first needed.
+//!
+//! A world of one starts with no module, and those of a job on one host listen on loopback alone.
+//! Nothing listens further out until a program on another host has proved the secret.
+
+use std::sync::{Arc, Mutex};
+
+use rankwire_ptl::Site;
+
+use super::lock;
+use crate::{Engine, Error, Setup};
+
+pub(crate) struct Gateway {
+    pub engine: Arc<Engine>,
+    setup: Setup,
+    site: Site,
+    /// A bit for each module that serves other hosts, and the same for this host; 0 until needed.
+    sets: Mutex<[u64; 2]>,
+}
+
+impl Gateway {
+    /// `site` is where the job's own modules were opened.
+    pub fn new(engine: &Arc<Engine>, setup: Setup, mut site: Site) -> Self {
+        let own = engine.roster.job_modules();
+        let sets = Mutex::new([if site.one_host { 0 } else { own }, own]);
+        // A transport may take a job of one to need no module.
+        site.job_size = site.job_size.max(2);
+        Self { engine: Arc::clone(engine), setup, site, sets }
+    }
+
+    /// A bit for each module that serves peers on this host, or else on others.
+    pub(super) fn modules(&self, same_host: bool) -> Result<u64, Error> {
+        let mut sets = lock(&self.sets);
+        let set = &mut sets[usize::from(same_host)];
+        if *set == 0 {
+            let mut site = self.site.clone();
+            site.one_host = same_host;
+            let modules = self.setup.open_only(&site, |name| same_host || name != "shm")?;
+            self.engine.with(|state| {
+                modules.into_iter().try_for_each(|module| {
+                    state.add_module(module).map(|()| *set |= 1 << (state.pml.modules().len() - 1))
+                })
+            })?;
+        }
+        Ok(*set)
+    }
+
+    /// What a peer needs to dial a set of modules.
+    pub(super) fn addresses(&self, set: u64) -> Vec<(String, Vec<u8>)> {
+        self.engine.with(|state| {
+            let modules = state.pml.modules().iter().enumerate().filter(|(index, _)| set >> index & 1 != 0);
+            modules.map(|(_, module)| (module.profile().component.into(), module.address())).collect()
+        })
+    }
+}
