@@ -61,6 +61,7 @@ pub(super) struct Inquiry {
     last_news: Instant,
     warn_at: Option<Instant>,
     warned: bool,
+    missed: bool,
 }
 
 impl Inquiry {
@@ -74,6 +75,7 @@ impl Inquiry {
             last_news: Instant::now(),
             warn_at: None,
             warned: false,
+            missed: false,
         }
     }
 
@@ -103,6 +105,12 @@ impl Inquiry {
             self.standings[rank as usize] = standing;
             self.note_news(GATHERING);
         }
+    }
+
+    /// Whether `rank`, which a peer has failed to reach, has finalized and is the first such rank.
+    pub fn is_first_missed(&mut self, rank: u32) -> bool {
+        matches!(self.standings.get(rank as usize), Some(Standing::Finalized))
+            && !std::mem::replace(&mut self.missed, true)
     }
 
     fn note_news(&mut self, gathering: Duration) {

@@ -38,6 +38,10 @@ impl Supervisor<'_> {
             }
             FromRank::LostPeer { .. } if self.ending => {}
             FromRank::LostPeer { rank, cause } => {
+                if self.inquiry.is_first_missed(rank) {
+                    let (peer, witness) = (self.name(rank), self.name(sender));
+                    self.sinks.say(&format!("{peer} had finalized when {witness} sent to it; does it lack a receive or a collective?"));
+                }
                 self.verdict.lost_peer(sender, rank, printable(&cause), Instant::now())
             }
         }
