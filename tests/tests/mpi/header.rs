@@ -30,7 +30,7 @@ fn facts(include: &Path, names: &BTreeSet<String>) -> String {
         #include <cstdio>
         #include <typeinfo>
         #define FACT(what, type, number) printf(\"%s %s %ld\\n\", what, typeid(type).name(), (long)(number));
-        #define FIELD(name) FACT(#name, MPI_Status::name, offsetof(MPI_Status, name))
+        #define FIELD(name) FACT(#name, decltype(MPI_Status::name), offsetof(MPI_Status, name))
         int main() { FIELD(MPI_SOURCE) FIELD(MPI_TAG) FIELD(MPI_ERROR) FIELD(MPI_internal)\n",
     );
     for name in names {
