@@ -95,18 +95,24 @@ fn overlap(world: &World) -> Result<()> {
     Ok(())
 }
 
-/// A rank that waits for a message uses next to no processor time.
+/// A rank that waits for a message comes to use next to no processor time, however slow the machine.
 fn idle_sleep(world: &World) -> Result<()> {
-    const PAUSE: Duration = Duration::from_secs(2);
-    let before = processor_time();
+    const SPAN: Duration = Duration::from_secs(1);
+    let rested = PathBuf::from(std::env::var_os(FOLDER).unwrap()).join("rested");
     if world.rank() == 0 {
+        std::thread::spawn(move || {
+            wait_until("the waiting rank rests", || {
+                let before = processor_time();
+                sleep(SPAN);
+                processor_time() - before < SPAN / 50
+            });
+            std::fs::write(rested, "").unwrap();
+        });
         world.recv_vec::<u8>(1, 6)?;
     } else if world.rank() == 1 {
-        sleep(PAUSE);
+        wait_until("the other rank has rested", || rested.exists());
         world.send(0, 6, &[0u8][..])?;
     }
-    let used = processor_time() - before;
-    assert!(used < PAUSE / 5, "an idle rank ran for {used:?}");
     Ok(())
 }
 
