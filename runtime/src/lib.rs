@@ -4,6 +4,7 @@
 //! buffers and plain numbers: a [`World`] joins a job, a [`Comm`] starts operations on its
 //! [`Channel`], and the [`Engine`] ends their [`Request`]s.
 
+mod card;
 mod cart;
 mod channel;
 mod collective;

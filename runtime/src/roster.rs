@@ -6,37 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rankwire_bootstrap::{Facts, host_key};
-use rankwire_ptl::{Directory, Error, Identity, Module, Peer, PeerId, Secret, WIRE_VERSION, handshake};
-use serde::{Deserialize, Serialize};
+use rankwire_ptl::{Directory, Error, Identity, Peer, PeerId, Secret};
 
 use crate::Membership;
-
-/// What a process tells its peers, after the wire version.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Card {
-    pub host_key: [u8; 24],
-    pub host: String,
-    pub addresses: Vec<(String, Vec<u8>)>,
-}
-
-impl Card {
-    pub fn new(host: &str, modules: &[Box<dyn Module>]) -> Self {
-        let addresses =
-            modules.iter().map(|module| (module.profile().component.into(), module.address())).collect();
-        Self { host_key: host_key(), host: host.into(), addresses }
-    }
-
-    pub fn encode(&self) -> Vec<u8> {
-        postcard::to_extend(self, WIRE_VERSION.to_le_bytes().to_vec()).expect("a vector takes any card")
-    }
-
-    pub fn decode(bytes: &[u8]) -> Result<Self, Error> {
-        let damaged = || Error::new("its card of addresses is damaged");
-        let (version, card) = bytes.split_first_chunk().ok_or_else(damaged)?;
-        handshake::check_version(u32::from_le_bytes(*version))?;
-        postcard::from_bytes(card).map_err(|_| damaged())
-    }
-}
+use crate::card::Card;
 
 pub(crate) struct Roster {
     pub membership: Box<dyn Membership>,

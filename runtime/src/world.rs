@@ -8,10 +8,11 @@ use rankwire_bootstrap::{Facts, Job};
 use rankwire_pml::{Config, Context, Pml};
 use rankwire_ptl::{Module, PeerId, Site};
 
+use crate::card::Card;
 use crate::connection::Gateway;
 use crate::engine::Policy;
 use crate::membership::launcher_error;
-use crate::roster::{Card, Roster};
+use crate::roster::Roster;
 use crate::{Call, Comm, Engine, Error, ErrorKind, Membership, Options, Request, Route, Setup};
 
 /// A rank that has joined its job.

@@ -2,17 +2,16 @@
 
 pub mod hostfile;
 mod hosts;
+mod limits;
 mod ranges;
 mod slurm;
 #[cfg(test)]
 mod tests;
 
 pub use hosts::{Host, HostList, Settings};
+pub use limits::MAX_RANKS;
+use limits::{MAX_HOSTS, MAX_NAME};
 pub use slurm::Allocation;
-
-pub const MAX_RANKS: u32 = 1 << 20;
-const MAX_HOSTS: usize = 1 << 16;
-const MAX_NAME: usize = 255;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum MapBy {
