@@ -73,3 +73,7 @@ pub use world::{Builder, World, init, run_local};
 #[cfg(all(doctest, feature = "serde"))]
 #[doc = include_str!("../docs/rust.md")]
 mod guide {}
+
+#[cfg(all(doctest, feature = "serde"))]
+#[doc = include_str!("../docs/services.md")]
+mod services {}

@@ -12,6 +12,14 @@ use crate::envelope::sealed::Rank;
 use crate::{Communicator, Error, RecvBuffer, Result, SendBuffer};
 
 impl Communicator {
+    /// On a connection each end would take the other for the root, and wait for ever.
+    fn root(&self, root: usize) -> Result<i32> {
+        if self.raw.is_inter() {
+            return Err(crate::Error::invalid_argument("a connection has no root; use a send and a receive"));
+        }
+        root.raw_rank()
+    }
+
     /// Returns when every rank has called it.
     #[track_caller]
     pub fn barrier(&self) -> Result<()> {
@@ -21,7 +29,7 @@ impl Communicator {
     /// Gives every rank the `data` of `root`.
     #[track_caller]
     pub fn broadcast<B: RecvBuffer + ?Sized>(&self, root: usize, data: &mut B) -> Result<()> {
-        let (root, call) = (root.raw_rank()?, Call::here("broadcast"));
+        let (root, call) = (self.root(root)?, Call::here("broadcast"));
         update(data, |bytes| self.raw.broadcast(bytes, root, &call))
     }
 
@@ -56,7 +64,7 @@ impl Communicator {
         data: &mut B,
         combine: impl Fn(T, T) -> T,
     ) -> Result<()> {
-        let (is_root, root, call) = (root == self.rank(), root.raw_rank()?, Call::here("reduce"));
+        let (is_root, root, call) = (root == self.rank(), self.root(root)?, Call::here("reduce"));
         if is_root {
             update(data, |bytes| self.raw.reduce(None, bytes, &reduction(combine), root, &call))
         } else {
@@ -84,7 +92,7 @@ impl Communicator {
         data: &S,
         all: &mut R,
     ) -> Result<()> {
-        let (root, call) = (root.raw_rank()?, Call::here("gather"));
+        let (root, call) = (self.root(root)?, Call::here("gather"));
         update(all, |all| self.raw.gather(Some(&read(data)), all, root, &call))
     }
 
@@ -108,7 +116,7 @@ impl Communicator {
         all: &S,
         buffer: &mut R,
     ) -> Result<()> {
-        let (root, call) = (root.raw_rank()?, Call::here("scatter"));
+        let (root, call) = (self.root(root)?, Call::here("scatter"));
         update(buffer, |buffer| self.raw.scatter(&read(all), Some(buffer), root, &call))
     }
 

@@ -4,7 +4,6 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use rankwire_runtime::{self as runtime, Call, Input, Output};
 
 use super::packed::read;
-use crate::envelope::sealed::Rank;
 use crate::{Communicator, Error, Result, SendBuffer};
 
 impl Communicator {
@@ -16,7 +15,7 @@ impl Communicator {
     pub fn gather_vecs<B: SendBuffer + ?Sized>(&self, root: usize, data: &B) -> Result<Vec<Vec<B::Element>>> {
         let (call, data) = (Call::here("gather_vecs"), read(data));
         let (mut lens, root) =
-            (vec![0_u64; if root == self.rank() { self.size() } else { 0 }], root.raw_rank()?);
+            (vec![0_u64; if root == self.rank() { self.size() } else { 0 }], self.root(root)?);
         self.raw.gather(Some(cast_slice(&[data.len() as u64])), cast_slice_mut(&mut lens), root, &call)?;
         self.fill(&lens, &call, |blocks| self.raw.gatherv(Some((*data).into()), blocks, root, &call))
     }
@@ -35,7 +34,7 @@ impl Communicator {
     pub fn scatter_vecs<B: SendBuffer>(&self, root: usize, blocks: &[B]) -> Result<Vec<B::Element>> {
         let (call, mut len) = (Call::here("scatter_vecs"), [0_u64]);
         let (lens, blocks) = if root == self.rank() { self.lend(blocks, &call)? } else { Default::default() };
-        let root = root.raw_rank()?;
+        let root = self.root(root)?;
         self.raw.scatter(cast_slice(&lens), Some(cast_slice_mut(&mut len)), root, &call)?;
         Ok(self.fill(&len, &call, |own| self.raw.scatterv(&blocks, own.pop(), root, &call))?.remove(0))
     }
