@@ -10,6 +10,7 @@ use crate::op::Reducer;
 use crate::request;
 
 #[inline(always)]
+#[allow(clippy::type_complexity, reason = "a closure's type cannot have an alias")]
 unsafe fn reduction(
     op: MPI_Op,
     datatype: MPI_Datatype,
