@@ -105,7 +105,7 @@ fn cards(input: Input) {
 }
 
 fn control(mut input: Input) {
-    let readers: [fn(&mut frame::Decoder) -> Result<bool, Error>; 4] =
+    let readers =
         [takes::<ToRank>, takes::<FromRank>, takes::<protocol::ToAgent>, takes::<protocol::FromAgent>];
     let (take, mut decoder) = (input.pick(&readers), frame::Decoder::default());
     while let Some(step) = input.step(2) {

@@ -141,11 +141,9 @@ fn frame(input: &mut Input) -> Event {
         _ => (handle(input), input.number()),
     };
     let mut header = (u128::from(kind | first << 8) | u128::from(second) << 64).to_le_bytes();
-    header
-        .iter_mut()
-        .rev()
-        .zip(input.flag().then(|| input.chunk()).unwrap_or_default())
-        .for_each(|(a, b)| *a ^= b);
+    if input.flag() {
+        header.iter_mut().rev().zip(input.chunk()).for_each(|(byte, noise)| *byte ^= noise);
+    }
     let mut payload = [handle(input), input.number()].map(u64::to_le_bytes).concat();
     payload.resize((input.number() as usize ^ 16) % MOST_BYTES, 0);
     Event::Frame { header, payload, place: input.flag() }
