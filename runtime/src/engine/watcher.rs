@@ -20,6 +20,10 @@ use crate::{Error, ErrorKind};
 
 const TICK: Duration = Duration::from_millis(1);
 const DOZE: Duration = Duration::from_millis(8);
+/// Where many ranks share a core, their ticks add up, and a rank that seems away is often only waiting
+/// for the core. So ticks are longer there, in proportion.
+const RANKS_PER_STRETCH: u32 = 2;
+const LONGEST_STRETCH: u32 = 64;
 /// How many ticks with no work left behind it takes to doze.
 const PATIENCE: u32 = 8;
 /// On duty with work in hand, it polls for this long before it sleeps.
@@ -118,6 +122,8 @@ struct Round {
     activity: u64,
     /// Ticks since a call left work behind.
     idle_ticks: u32,
+    /// How many times longer than usual the ticks are.
+    stretch: u32,
 }
 
 impl Engine {
@@ -137,7 +143,10 @@ impl Engine {
 
     fn watch(&self) {
         self.watcher.thread_id.store(sync::thread_id(), Relaxed);
-        let mut round = Round { idle_ticks: PATIENCE, ..Round::default() };
+        // SAFETY: `sysconf` has no preconditions.
+        let cores = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as u32;
+        let stretch = (self.roster.facts().local_size / cores / RANKS_PER_STRETCH).clamp(1, LONGEST_STRETCH);
+        let mut round = Round { idle_ticks: PATIENCE, stretch, ..Round::default() };
         self.watcher.attention.store(ASKING, Relaxed);
         while !self.watcher.stopping.load(Acquire) {
             if self.watcher.on_duty.load(Acquire) {
@@ -170,19 +179,22 @@ impl Engine {
         let watcher = &self.watcher;
         let left_work = watcher.attention.swap(ASKING, Relaxed) == ALERT;
         round.idle_ticks = if left_work { 0 } else { round.idle_ticks.saturating_add(1) };
-        if round.idle_ticks >= PATIENCE {
-            let unchanged = std::mem::replace(&mut round.activity, self.activity()) == round.activity;
-            let parks = unchanged
-                && watcher.application.compare_exchange(ASLEEP, BOTH_ASLEEP, AcqRel, Acquire) != Err(AWAKE);
+        let unchanged = std::mem::replace(&mut round.activity, self.activity()) == round.activity;
+        let parks = unchanged
+            && watcher.application.compare_exchange(ASLEEP, BOTH_ASLEEP, AcqRel, Acquire) != Err(AWAKE);
+        if parks || round.idle_ticks >= PATIENCE {
             if watcher.attention.compare_exchange(ASKING, DOZING, Relaxed, Relaxed).is_err()
-                || !self.rest(round, (!parks).then_some(DOZE))
+                || !self.rest(round, (!parks).then_some(DOZE * round.stretch))
                 || !self.is_application_out()
             {
                 return;
             }
         }
         let before = self.activity();
-        if self.rest(round, Some(TICK)) && self.is_application_out() && self.activity() == before {
+        if self.rest(round, Some(TICK * round.stretch))
+            && self.is_application_out()
+            && self.activity() == before
+        {
             self.unbiased(|state| {
                 state.stalls.away = Some((Instant::now(), before));
                 watcher.set_duty(self.waiters.load(Relaxed) == 0)
