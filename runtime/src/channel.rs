@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rankwire_pml::{Context, Envelope, Found, Mode, Rank, Tag};
+use rankwire_pml::{Context, Envelope, Mode, Rank, RequestId, Tag};
 use rankwire_ptl::PeerId;
 
 use crate::{Buffer, Call, Completion, Engine, Error, ErrorKind, Request};
@@ -99,6 +99,18 @@ impl Channel {
     /// The buffer is readable.
     #[inline(always)]
     pub unsafe fn send(&self, to: i32, tag: i32, buffer: Buffer, call: &Call) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.send_express(to, tag, &buffer, self.modes.0) {
+                Ok(())
+            } else {
+                self.send_in_full(to, tag, buffer, call)
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn send_in_full(&self, to: i32, tag: i32, buffer: Buffer, call: &Call) -> Result<(), Error> {
         if self.traces() {
             // SAFETY: the caller's promise.
             return unsafe { self.traced_send(to, tag, buffer, call) };
@@ -106,13 +118,8 @@ impl Channel {
         // SAFETY: the caller's promise, which lasts until the request is finished here.
         match unsafe { self.start(to, tag, buffer, self.modes.0) }? {
             Request::DONE => Ok(()),
-            request => self.finish_send(request, call),
+            request => self.engine.finish(request, call).map(drop),
         }
-    }
-
-    #[inline(never)]
-    fn finish_send(&self, request: Request, call: &Call) -> Result<(), Error> {
-        self.engine.finish(request, call).map(drop)
     }
 
     /// Starts a send. In a burst it may be held back until the next wait, test or probe, or for
@@ -122,6 +129,18 @@ impl Channel {
     /// The buffer stays readable and unchanged until the request is done.
     #[inline(always)]
     pub unsafe fn isend(&self, to: i32, tag: i32, buffer: Buffer) -> Result<Request, Error> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.send_express(to, tag, &buffer, self.modes.1) {
+                Ok(Request::DONE)
+            } else {
+                self.isend_in_full(to, tag, buffer)
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn isend_in_full(&self, to: i32, tag: i32, buffer: Buffer) -> Result<Request, Error> {
         if self.traces() {
             // SAFETY: the caller's promise.
             return unsafe { self.traced_isend((to, tag, buffer), false) };
@@ -143,13 +162,33 @@ impl Channel {
         unsafe { self.start(to, tag, buffer, Mode::Synchronous) }
     }
 
+    /// Sends, if that takes nothing but handing the bytes to a module.
     #[inline(always)]
+    unsafe fn send_express(&self, to: i32, tag: i32, buffer: &Buffer, mode: Mode) -> bool {
+        let Some(route) = self.routes.get(to as usize).filter(|_| tag >= 0 && buffer.layout.is_none()) else {
+            return false;
+        };
+        // SAFETY: the buffer is contiguous, and the caller vouches for it.
+        let (envelope, bytes) = (self.envelope(route, tag), unsafe { buffer.slice(0, buffer.len) });
+        let sent = self.engine.express(
+            true,
+            #[inline(always)]
+            |pml| pml.send_express(route.peer, envelope, bytes, mode).then_some(()),
+        );
+        sent.is_some()
+    }
+
+    #[inline(always)]
+    fn envelope(&self, route: &Route, tag: i32) -> Envelope {
+        let context = Context(route.context.0.wrapping_add(self.purpose as u32));
+        Envelope { context, source: self.rank, tag: Tag(tag) }
+    }
+
     unsafe fn start(&self, to: i32, tag: i32, buffer: Buffer, mode: Mode) -> Result<Request, Error> {
         let Some(route) = self.routes.get(to as usize).filter(|_| tag >= 0) else {
             return self.refuse(to, tag, tag >= 0).map(|()| Request::DONE);
         };
-        let context = Context(route.context.0.wrapping_add(self.purpose as u32));
-        let envelope = Envelope { context, source: self.rank, tag: Tag(tag) };
+        let envelope = self.envelope(route, tag);
         // SAFETY: the caller vouches for the buffer.
         let id = self.engine.with(|state| unsafe { state.pml.send(route.peer, envelope, buffer, mode) });
         Ok(id.map_or(Request::DONE, Request::from_id))
@@ -161,6 +200,22 @@ impl Channel {
     /// The buffer is writable, and nothing else touches it.
     #[inline(always)]
     pub unsafe fn recv(&self, from: i32, tag: i32, buffer: Buffer, call: &Call) -> Result<Completion, Error> {
+        // SAFETY: the caller's promise, which lasts until the request is finished here.
+        match unsafe { self.post_express(from, tag, &buffer, true) } {
+            Some(id) => self.finish_recv(id, call),
+            // SAFETY: as above.
+            None => unsafe { self.recv_in_full(from, tag, buffer, call) },
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn recv_in_full(
+        &self,
+        from: i32,
+        tag: i32,
+        buffer: Buffer,
+        call: &Call,
+    ) -> Result<Completion, Error> {
         if self.traces() {
             // SAFETY: the caller's promise.
             return unsafe { self.traced_recv((from, tag, buffer), call) };
@@ -177,9 +232,30 @@ impl Channel {
             engine.leave_work(has_work);
             return engine.conclude(found);
         }
-        engine
-            .wait_longer(id, Some(id), call)
-            .or_else(|error| engine.recall(Request::from_id(id), call, error))
+        self.finish_recv(id, call)
+    }
+
+    #[inline(always)]
+    fn finish_recv(&self, id: RequestId, call: &Call) -> Result<Completion, Error> {
+        let waited = self.engine.wait_longer(id, Some(id), call);
+        waited.or_else(|error| self.engine.recall(Request::from_id(id), call, error))
+    }
+
+    /// Posts a receive, if that takes nothing but queueing it. With `waits`, a wait follows at once.
+    #[inline(always)]
+    unsafe fn post_express(&self, from: i32, tag: i32, buffer: &Buffer, waits: bool) -> Option<RequestId> {
+        let (peer, pattern) = self.valid_pattern(from, tag).filter(|_| buffer.layout.is_none())?;
+        self.engine.express(
+            !waits,
+            #[inline(always)]
+            |pml| {
+                if waits {
+                    pml.flush();
+                }
+                // SAFETY: the buffer is contiguous, and the caller vouches for it.
+                unsafe { pml.receive_express(peer, pattern, buffer.ptr, buffer.len) }
+            },
+        )
     }
 
     /// Starts a receive.
@@ -188,6 +264,16 @@ impl Channel {
     /// The buffer stays writable, and nothing else touches it, until the request is done.
     #[inline(always)]
     pub unsafe fn irecv(&self, from: i32, tag: i32, buffer: Buffer) -> Result<Request, Error> {
+        // SAFETY: the caller's promise.
+        match unsafe { self.post_express(from, tag, &buffer, false) } {
+            Some(id) => Ok(Request::from_id(id)),
+            // SAFETY: as above.
+            None => unsafe { self.irecv_in_full(from, tag, buffer) },
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn irecv_in_full(&self, from: i32, tag: i32, buffer: Buffer) -> Result<Request, Error> {
         if self.traces() {
             // SAFETY: the caller's promise.
             return unsafe { self.traced_irecv(from, tag, buffer) };
@@ -213,8 +299,11 @@ impl Channel {
         }
         self.pattern(from, tag)?;
         // SAFETY: the caller's promise, which lasts until both requests are finished here.
-        let (send, received) =
-            unsafe { (self.start(to, send_tag, sent, self.modes.0)?, self.recv(from, tag, into, call)) };
+        let (send, received) = unsafe {
+            let left = self.send_express(to, send_tag, &sent, self.modes.0);
+            let send = if left { Request::DONE } else { self.start(to, send_tag, sent, self.modes.0)? };
+            (send, self.recv(from, tag, into, call))
+        };
         if send == Request::DONE {
             return received;
         }
@@ -259,9 +348,7 @@ impl Channel {
         let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok(Some(Completion::NULL)) };
         match self.engine.attempt(|state| state.pml.peek(peer, pattern).transpose()) {
             None => Ok(None),
-            Some(Ok(Found { source, tag, len })) => {
-                Ok(Some(Completion { source: source.0, tag: tag.0, len, ..Completion::NULL }))
-            }
+            Some(Ok(found)) => Ok(Some(found.into())),
             Some(Err(failure)) => Err(self.engine.explain(failure, None)),
         }
     }
@@ -284,15 +371,22 @@ impl Channel {
     }
 
     /// The only peer that can match, if there is one, and the pattern; or `None` for the null rank.
-    #[inline(always)]
     fn pattern(&self, from: i32, tag: i32) -> Result<Option<(Option<PeerId>, Envelope)>, Error> {
-        let good_tag = tag >= 0 || tag == ANY_TAG;
+        match self.valid_pattern(from, tag) {
+            None => self.refuse(from, tag, tag >= 0 || tag == ANY_TAG).map(|()| None),
+            valid => Ok(valid),
+        }
+    }
+
+    #[inline(always)]
+    fn valid_pattern(&self, from: i32, tag: i32) -> Option<(Option<PeerId>, Envelope)> {
         let peer = match self.routes.get(from as usize) {
-            Some(route) if good_tag => Some(route.peer),
-            None if good_tag && from == ANY_SOURCE => (self.routes.len() == 1).then(|| self.routes[0].peer),
-            _ => return self.refuse(from, tag, good_tag).map(|()| None),
+            _ if tag < 0 && tag != ANY_TAG => return None,
+            Some(route) => Some(route.peer),
+            None if from == ANY_SOURCE => (self.routes.len() == 1).then(|| self.routes[0].peer),
+            None => return None,
         };
-        Ok(Some((peer, Envelope { context: self.context, source: Rank(from), tag: Tag(tag) })))
+        Some((peer, Envelope { context: self.context, source: Rank(from), tag: Tag(tag) }))
     }
 
     /// Says what is wrong with a rank or a tag, unless it is only that the rank is the null one.

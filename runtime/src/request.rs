@@ -1,6 +1,6 @@
 //! Requests, and the calls that end them.
 
-use rankwire_pml::{Failure, MessageId, Outcome, RequestId};
+use rankwire_pml::{Failure, Found, MessageId, Outcome, RequestId};
 
 use crate::engine::State;
 use crate::{ANY_TAG, Buffer, Call, Engine, Error, ErrorKind, NULL_RANK};
@@ -34,6 +34,13 @@ pub struct Completion {
 impl Completion {
     /// What a receive from the null rank gives.
     pub const NULL: Self = Self { source: NULL_RANK, tag: ANY_TAG, len: 0, cancelled: false, message: None };
+}
+
+impl From<Found> for Completion {
+    #[inline(always)]
+    fn from(Found { source, tag, len }: Found) -> Self {
+        Self { source: source.0, tag: tag.0, len, ..Self::NULL }
+    }
 }
 
 impl Message {
@@ -130,6 +137,24 @@ impl Engine {
         awaited: Option<RequestId>,
         call: &Call,
     ) -> Result<Completion, Error> {
+        let completion = self.express(
+            true,
+            #[inline(always)]
+            |pml| {
+                pml.flush();
+                pml.take_express(request.0).map(Completion::from).or(request.inborn())
+            },
+        );
+        completion.map_or_else(|| self.wait_in_full(request, awaited, call), Ok)
+    }
+
+    #[inline(never)]
+    fn wait_in_full(
+        &self,
+        request: Request,
+        awaited: Option<RequestId>,
+        call: &Call,
+    ) -> Result<Completion, Error> {
         if self.traces() {
             return self.traced_wait(request, awaited.is_none(), call);
         }
@@ -154,6 +179,9 @@ impl Engine {
         awaited: Option<RequestId>,
         call: &Call,
     ) -> Result<Completion, Error> {
+        if let Some(found) = self.spin_express(id, awaited) {
+            return Ok(found.into());
+        }
         match self.block(&[id], awaited, call, |state| take(state, id)) {
             Some(outcome) => self.conclude(outcome),
             None => Err(timed_out(call)),

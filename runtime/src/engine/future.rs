@@ -33,7 +33,7 @@ impl Engine {
         let found = self.with(|state| {
             state.pml.flush();
             let found = crate::request::take(state, id);
-            if found.is_none() && !self.policy.crowded && self.policy.poll_time != Some(Duration::ZERO) {
+            if found.is_none() && self.policy.spins() {
                 spins = state.unspun_polls.0 == 0;
                 state.unspun_polls.0 = state.unspun_polls.0.saturating_sub(1);
             }

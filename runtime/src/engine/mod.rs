@@ -104,6 +104,22 @@ impl Engine {
         self.run(self.enter(), true, work)
     }
 
+    /// Runs one of the PML's express functions, if this thread has the bias and no trace is kept.
+    /// `may_leave` says that the program may stay away afterwards.
+    #[inline(always)]
+    pub(crate) fn express<R>(&self, may_leave: bool, work: impl FnOnce(&mut Pml) -> Option<R>) -> Option<R> {
+        let mut guard = self.lock.try_biased().filter(|_| !self.policy.traced)?;
+        let no_unwinding = NoUnwinding;
+        let (result, has_work) = guard.with(
+            #[inline(always)]
+            |state| (work(&mut state.pml), state.pml.has_work()),
+        );
+        std::mem::forget(no_unwinding);
+        drop(guard);
+        self.leave_work(may_leave && has_work);
+        result
+    }
+
     /// As [`Engine::with`], for a thread that will be back at once, whatever work is left.
     #[inline(always)]
     pub(crate) fn within_wait<R>(&self, work: impl FnOnce(&mut State) -> R) -> R {

@@ -67,6 +67,12 @@ impl Policy {
         };
         Self { poll_time, crowded, watcher: values.flag("watcher"), strict, traced, vigilance }
     }
+
+    /// Whether a wait may begin with a spin.
+    #[inline(always)]
+    pub fn spins(&self) -> bool {
+        !self.crowded && self.poll_time != Some(Duration::ZERO)
+    }
 }
 
 /// What to do before the next turn.
@@ -134,6 +140,17 @@ impl Pace {
             self.yielded = Some(now);
             Step::Yield
         }
+    }
+
+    /// Counts a turn, unless it is the one after which the clock is read.
+    #[inline(always)]
+    pub fn take_free_turn(state: &mut State) -> bool {
+        let turns = state.turns.wrapping_add(1);
+        let is_free = !turns.is_multiple_of(TURNS_PER_CLOCK);
+        if is_free {
+            state.turns = turns;
+        }
+        is_free
     }
 
     /// Whether a thread that does not wait, but takes a single turn, should look at the descriptors.

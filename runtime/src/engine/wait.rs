@@ -7,7 +7,7 @@ use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use rankwire_pml::RequestId;
+use rankwire_pml::{Found, RequestId};
 use rankwire_ptl::Arm;
 
 use super::descriptors::Descriptors;
@@ -118,6 +118,33 @@ impl Engine {
                 }
             }
         }
+    }
+
+    /// The start of a wait, in the tightest loop there is: turns until a receive has its message by
+    /// the express path, or the clock is due to be read.
+    #[inline(always)]
+    pub(crate) fn spin_express(&self, id: RequestId, awaited: Option<RequestId>) -> Option<Found> {
+        if !self.policy.spins() {
+            return None;
+        }
+        let (found, has_work) = self.within_wait(
+            #[inline(always)]
+            |state| {
+                while state.company == 0 && Pace::take_free_turn(state) {
+                    if state.turn(awaited) {
+                        if let Some(found) = state.pml.take_express(id) {
+                            return (Some(found), state.pml.has_work());
+                        }
+                        if state.pml.has_news() || state.pml.is_done(id) != Some(false) {
+                            break;
+                        }
+                    }
+                }
+                (None, false)
+            },
+        );
+        self.leave_work(has_work);
+        found
     }
 
     /// Gives `done`'s value, after one turn if it needs one.
