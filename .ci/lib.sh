@@ -28,3 +28,30 @@ conda_env() {
     fi
     echo "$prefix"
 }
+
+# Cargo picks the features of dependencies by the packages that it is asked for, and rebuilds everything for each
+# new set. So the steps always ask for the whole workspace, as the tests' own build of the product does.
+
+# build: the command, the libraries and the examples, in target/debug.
+build() {
+    cargo build --quiet --workspace --features "${TEST_FEATURES:-}" --lib --bins --examples
+}
+
+# tests NAME ARG...: runs the test program NAME.
+tests() {
+    cargo test --quiet --workspace --features "${TEST_FEATURES:-}" --test "$1" -- --format pretty "${@:2}"
+}
+
+# test_program NAME: builds the test program NAME, and prints its path.
+test_program() {
+    cargo test --quiet --workspace --features "${TEST_FEATURES:-}" --test "$1" --no-run --message-format json |
+        grep -o "/[^\"]*/deps/$1-[0-9a-f]*\"" | tr -d '"' | tail -1
+}
+
+# with_rdma: what follows is built with the RDMA transports, and may use .ci/rxe-guest.
+with_rdma() {
+    apt_install iproute2 ibverbs-providers libibverbs-dev librdmacm-dev libfabric-dev libclang-dev pkg-config
+    export TEST_FEATURES=verbs,fabric RXE_CACHE=$CI_CACHE/rxe-guest
+    # The guest's kernel is downloaded, which takes current lists.
+    [ -d "$RXE_CACHE/kernel" ] || apt-get -qq -o DPkg::Lock::Timeout=300 update
+}

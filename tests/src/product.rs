@@ -13,7 +13,9 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are in a folder of the repository")
 }
 
-/// Builds the product in the test's own profile, with `serde` and `TEST_FEATURES`, and returns its folder.
+/// Builds the product in the test's own profile, with `TEST_FEATURES`, and returns its folder.
+///
+/// Building the whole workspace reuses what `cargo test --workspace` has compiled.
 pub fn build_folder() -> &'static Path {
     static FOLDER: OnceLock<Result<PathBuf, String>> = OnceLock::new();
     FOLDER.get_or_init(build).as_ref().unwrap_or_else(|log| panic!("the product does not build:\n{log}"))
@@ -24,9 +26,9 @@ fn build() -> Result<PathBuf, String> {
     let folder = test.ancestors().nth(2).expect("a test runs from TARGET/PROFILE/deps");
     let profile = folder.file_name().filter(|&name| name != "debug").unwrap_or("dev".as_ref());
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(repository()).args(["build", "--quiet", "--lib", "--bins", "--examples", "--profile"]);
+    cargo.current_dir(repository()).args(["build", "--quiet", "--workspace", "--lib", "--bins", "--examples", "--profile"]);
     cargo.arg(profile).arg("--target-dir").arg(folder.parent().unwrap());
-    cargo.arg(format!("--features=rankwire/serde,{}", env::var("TEST_FEATURES").unwrap_or_default()));
+    cargo.arg(format!("--features={}", env::var("TEST_FEATURES").unwrap_or_default()));
     let output = cargo.output().map_err(|error| error.to_string())?;
     if output.status.success() {
         Ok(folder.into())
