@@ -5,6 +5,11 @@ set -euo pipefail
 CI_CACHE=${CI_CACHE:-$HOME/.cache/rankwire-ci}
 mkdir -p "$CI_CACHE"
 
+# apt ARG...: apt-get, for one step at a time. Daemons that it starts do not inherit the lock.
+apt() {
+    flock --close "$CI_CACHE/apt.lock" apt-get -qq -o DPkg::Lock::Timeout=300 "$@"
+}
+
 # apt_install PACKAGE...: installs the Debian packages that are missing.
 apt_install() {
     local package missing=()
@@ -12,9 +17,8 @@ apt_install() {
         [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
     done
     [ ${#missing[@]} -gt 0 ] || return 0
-    apt-get -qq -o DPkg::Lock::Timeout=300 update
-    DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 install -y --no-install-recommends \
-        "${missing[@]}" >/dev/null
+    apt update
+    DEBIAN_FRONTEND=noninteractive apt install -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
 # conda_env NAME PACKAGE...: installs conda-forge packages once, and prints their prefix.
@@ -53,5 +57,5 @@ with_rdma() {
     apt_install iproute2 ibverbs-providers libibverbs-dev librdmacm-dev libfabric-dev libclang-dev pkg-config
     export TEST_FEATURES=verbs,fabric RXE_CACHE=$CI_CACHE/rxe-guest
     # The guest's kernel is downloaded, which takes current lists.
-    [ -d "$RXE_CACHE/kernel" ] || apt-get -qq -o DPkg::Lock::Timeout=300 update
+    [ -d "$RXE_CACHE/kernel" ] || apt update
 }
