@@ -26,7 +26,15 @@ fn build() -> Result<PathBuf, String> {
     let folder = test.ancestors().nth(2).expect("a test runs from TARGET/PROFILE/deps");
     let profile = folder.file_name().filter(|&name| name != "debug").unwrap_or("dev".as_ref());
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(repository()).args(["build", "--quiet", "--workspace", "--lib", "--bins", "--examples", "--profile"]);
+    cargo.current_dir(repository()).args([
+        "build",
+        "--quiet",
+        "--workspace",
+        "--lib",
+        "--bins",
+        "--examples",
+        "--profile",
+    ]);
     cargo.arg(profile).arg("--target-dir").arg(folder.parent().unwrap());
     cargo.arg(format!("--features={}", env::var("TEST_FEATURES").unwrap_or_default()));
     let output = cargo.output().map_err(|error| error.to_string())?;

@@ -32,6 +32,9 @@ pub fn expand(pattern: &str) -> Result<Vec<String>, String> {
             if (to - from).saturating_add(numbers.len() as u64) >= (MAX_HOSTS / names.len()) as u64 {
                 return Err(too_many());
             }
+            if last.parse::<u64>().is_err() {
+                return Err(format!("the number {last} in {pattern:?} is too large"));
+            }
             numbers.extend((from..=to).map(|number| format!("{number:0width$}", width = first.len())));
         }
         check_length(names[0].len() + prefix.len() + numbers[0].len())?;
