@@ -4,6 +4,8 @@ set -euo pipefail
 
 CI_CACHE=${CI_CACHE:-$HOME/.cache/rankwire-ci}
 mkdir -p "$CI_CACHE"
+# rdma-sys cannot be built with libclang 16 or later, which the fuzzer's package brings in.
+export LIBCLANG_PATH=${LIBCLANG_PATH:-/usr/lib/llvm-14/lib}
 
 # apt ARG...: apt-get, for one step at a time. Daemons that it starts do not inherit the lock.
 apt() {
