@@ -183,10 +183,9 @@ impl Engine {
         let parks = unchanged
             && watcher.application.compare_exchange(ASLEEP, BOTH_ASLEEP, AcqRel, Acquire) != Err(AWAKE);
         if parks || round.idle_ticks >= PATIENCE {
-            if watcher.attention.compare_exchange(ASKING, DOZING, Relaxed, Relaxed).is_err()
-                || !self.rest(round, (!parks).then_some(DOZE * round.stretch))
-                || !self.is_application_out()
-            {
+            let dozed = watcher.attention.compare_exchange(ASKING, DOZING, Relaxed, Relaxed).is_ok()
+                && self.rest(round, (!parks).then_some(DOZE * round.stretch));
+            if !dozed || !self.is_application_out() {
                 return;
             }
         }
