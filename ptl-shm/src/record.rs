@@ -3,6 +3,8 @@
 //! A record starts on a cache line, with one word that belongs to the queue, then the header and the
 //! payload. A record never wraps: the last of a lap runs on into slack behind the queue.
 
+use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+
 use rankwire_ptl::{HEADER_LEN, Header};
 
 use crate::area::Area;
@@ -39,10 +41,17 @@ pub fn next(position: u64, len: usize, size: usize) -> u64 {
 }
 
 /// Writes all but the first word. The first line comes last, as the reader may be spinning on it.
-#[inline]
+#[inline(always)]
 pub fn write(area: &Area, at: usize, header: &Header, payload: &[u8]) {
-    area.write(at + payload_at(payload.len()), payload);
-    area.write(at + HEADER_AT, header);
+    match payload.len() {
+        8 => area.write(at + payload_at(8), &payload[..8]),
+        len => area.write(at + payload_at(len), payload),
+    }
+    // The caller has just stored the header as two words. One wide load of both would wait until every
+    // earlier store, the previous frame's too, had reached the cache. The fence keeps the loads apart.
+    area.write(at + HEADER_AT, &header[..8]);
+    compiler_fence(SeqCst);
+    area.write(at + HEADER_AT + 8, &header[8..]);
 }
 
 /// Shows a published record to `take`.
