@@ -48,7 +48,8 @@ pub(crate) unsafe fn copy(bytes: &[u8], to: *mut u8) {
         match bytes.len() {
             8 => std::ptr::copy(bytes.as_ptr(), to, 8),
             0 => {}
-            len => std::ptr::copy(bytes.as_ptr(), to, len),
+            len if bytes.as_ptr().addr().abs_diff(to.addr()) < len => std::ptr::copy(bytes.as_ptr(), to, len),
+            _ => rankwire_ptl::copy_between_cores(bytes, to),
         }
     }
 }

@@ -71,10 +71,11 @@ impl Account {
         Ok(())
     }
 
-    /// As `received` and then `release`, unless the first would fail or the second call for a frame.
+    /// As `received` and then `release`, unless the first would fail or the second call for a frame
+    /// that is not `due` already.
     #[inline]
-    pub fn pass_through(&mut self, cost: u32, credit: u32) -> bool {
-        let passes = cost <= self.granted && self.owed + cost < self.share / 2;
+    pub fn pass_through(&mut self, cost: u32, credit: u32, due: bool) -> bool {
+        let passes = cost <= self.granted && (self.owed + cost < self.share / 2 || due);
         if passes {
             self.available = self.available.saturating_add(credit);
             self.granted -= cost;

@@ -94,7 +94,7 @@ impl Ledger {
             || receive.fate != Fate::Wanted
             || bytes.len() > receive.buffer.len
             || remote.primary != Some(module)
-            || !remote.account.pass_through(credit::cost(bytes.len()), credit)
+            || !remote.account.pass_through(credit::cost(bytes.len()), credit, remote.credit_due)
         {
             return None;
         }

@@ -99,7 +99,7 @@ impl Area {
     pub fn write(&self, offset: usize, bytes: &[u8]) {
         let to = self.at(offset, bytes.len()).as_ptr();
         // SAFETY: the range is mapped, and nobody reads it until the caller publishes it.
-        unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+        unsafe { rankwire_ptl::copy_between_cores(bytes, to) }
     }
 
     /// Bytes that the caller's queue has published and not yet released.

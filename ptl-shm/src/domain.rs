@@ -23,6 +23,7 @@ struct Key {
 }
 
 pub struct Domain {
+    single_copy_min: usize,
     regions: Regions,
     pub transfers: Transfers,
     partners: Partners,
@@ -35,6 +36,7 @@ impl Domain {
     pub fn new(table: Area, limits: Limits) -> Self {
         Self {
             regions: Regions::new(table),
+            single_copy_min: limits.single_copy_min,
             transfers: Transfers::new(limits),
             partners: Partners::default(),
             tickets: PeerMap::default(),
@@ -177,8 +179,10 @@ impl Domain {
 // SAFETY: a job is reported only when the peer's claims on it have ended, and closing a region
 // waits for pins. A peer's unpinned read cannot harm us, and is discarded if the region closed.
 unsafe impl MemoryDomain for Domain {
-    fn serves(&self, peer: PeerId, _len: usize) -> bool {
-        self.reachable(peer).is_some_and(|(_, partner)| !partner.denied) && !self.regions.is_full()
+    fn serves(&self, peer: PeerId, len: usize) -> bool {
+        len >= self.single_copy_min
+            && self.reachable(peer).is_some_and(|(_, partner)| !partner.denied)
+            && !self.regions.is_full()
     }
 
     unsafe fn register(&mut self, start: *mut u8, len: usize, access: Access) -> Result<Region, Error> {

@@ -50,6 +50,12 @@ pub const PARAMETERS: &[Parameter] = &[
         "Copy long messages straight from one rank's memory to the other's, where the kernel allows it.",
     ),
     Parameter::new(
+        "single_copy_min",
+        Kind::Size(0, 1 << 40),
+        "0",
+        "The shortest message that is copied that way.",
+    ),
+    Parameter::new(
         "split_min",
         Kind::Size(0, 1 << 40),
         "16KiB",
@@ -88,6 +94,7 @@ pub struct Limits {
     /// Whether a new ring's pages are faulted in at once, rather than by its first lap of frames.
     pub populate: bool,
     pub single_copy: bool,
+    pub single_copy_min: usize,
     pub split_min: usize,
     pub split_wake: usize,
     pub chunk_size: usize,
@@ -107,6 +114,7 @@ impl Limits {
             ring_after: values.number("ring_after"),
             populate: !site.crowded && !many,
             single_copy: values.flag("single_copy"),
+            single_copy_min: values.number("single_copy_min"),
             split_min: values.number("split_min"),
             // With no core to spare, a woken sender would only displace a rank that has work.
             split_wake: if site.crowded { usize::MAX } else { values.number("split_wake") },

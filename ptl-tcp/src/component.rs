@@ -49,7 +49,9 @@ impl Component for Tcp {
         let open = |(index, rail): (u16, &Rail)| {
             let mut profile = Profile::new(NAME, &rail.name, PRIORITY);
             profile.eager_limit = values.number("eager_limit");
-            profile.frag_size = values.number("frag_size");
+            // With no second rail to share a message with, longer writes are only cheaper.
+            let scale = if site.one_host && !values.is_set("frag_size") { 4 } else { 1 };
+            profile.frag_size = scale * values.number("frag_size");
             let terms = Terms { module: index, probe_seconds: config.probe_seconds() };
             let local = Local { site: site.clone(), config: config.clone(), terms };
             let striper = striper.as_ref().map(|striper| striper.for_module(index));

@@ -37,7 +37,7 @@ pub(crate) const PARAMETERS: &[Parameter] = &[
         "frag_size",
         Kind::Size(256, MAX_PAYLOAD as u64),
         "256KiB",
-        "The pieces that longer messages are cut into, and spread over interfaces in.",
+        "The pieces that longer messages are cut into, and spread over interfaces in. Unless set, they are four times as long in a job on one host.",
     ),
     Parameter::new("sndbuf", BUFFER, "0", "Each socket's send buffer. With 0, the kernel tunes it."),
     Parameter::new("rcvbuf", BUFFER, "0", "Each socket's receive buffer. With 0, the kernel tunes it."),

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use rankwire_ptl::{FreeList, PeerId, Placement, Sink, Token};
 use socket2::{MaybeUninitSlice, Socket};
 
-use crate::frame::{self, MAX_PAYLOAD, PREFIX_LEN};
+use crate::frame::{self, MAX_PAYLOAD};
 
 /// What a read takes when the next frame's length is unknown. It holds hundreds of small frames,
 /// and leaves most of a long one in the socket, to be read into place.
@@ -138,8 +138,7 @@ impl Inbox {
         }
         // Others may be waiting for the last fragment, so then stop where it can be given back.
         let last = shared.fragments.available() == 0;
-        let whole = PREFIX_LEN + frame::split(fragment).map_or(0, |(_, len, _)| len);
-        let missing = if self.landing.is_some() { 0 } else { whole - fragment.len() };
+        let missing = if self.landing.is_some() { 0 } else { frame::missing(fragment) };
         let long = self.landing.is_some() || self.gathering;
         let beyond = if long { READ_PAST } else { READ_AHEAD };
         (missing.min(fragment.len().max(GROWTH)) + if last { 0 } else { beyond }, last)

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, IoSlice};
 use rankwire_ptl::{FreeList, Token};
 use socket2::Socket;
 
-use crate::frame::{self, PREFIX_LEN, Prefix};
+use crate::frame::{self, Prefix};
 
 /// The most bytes that frames are gathered to: one segment on loopback.
 const BATCH: usize = 64_000;
@@ -47,7 +47,7 @@ impl Outbox {
 
     /// The bytes that are queued.
     pub fn len(&self) -> usize {
-        let lent = self.loan.as_ref().map_or(0, |loan| PREFIX_LEN + loan.payload.len());
+        let lent = self.loan.as_ref().map_or(0, |loan| loan.prefix.len() + loan.payload.len());
         lent + self.fragment.as_ref().map_or(0, Vec::len) - self.sent
     }
 
@@ -55,7 +55,7 @@ impl Outbox {
     #[inline]
     pub fn append(&mut self, prefix: &Prefix, payload: &[u8], shared: &mut Sending) -> bool {
         let fragment = match &mut self.fragment {
-            Some(fragment) if fragment.len() + PREFIX_LEN + payload.len() <= BATCH => fragment,
+            Some(fragment) if fragment.len() + prefix.len() + payload.len() <= BATCH => fragment,
             Some(_) => return false,
             None => match shared.fragments.take(frame::fragment) {
                 Some(fragment) => self.fragment.insert(fragment),
@@ -78,7 +78,7 @@ impl Outbox {
         shared: &mut Sending,
     ) -> io::Result<()> {
         let sent = shared.write(socket, prefix, payload)?;
-        if sent < PREFIX_LEN + payload.len() {
+        if sent < prefix.len() + payload.len() {
             let mut fragment = shared.fragments.take(frame::fragment).expect("a fragment is available");
             let (head, tail) = unsent(prefix, payload, sent);
             fragment.extend_from_slice(head);
@@ -103,7 +103,7 @@ impl Outbox {
         shared: &mut Sending,
     ) -> io::Result<()> {
         let sent = shared.write(socket, &prefix, payload)?;
-        if sent < PREFIX_LEN + payload.len() {
+        if sent < prefix.len() + payload.len() {
             (self.loan, self.sent) = (Some(Loan { prefix, payload, token }), sent);
         }
         Ok(())
@@ -171,5 +171,5 @@ impl Sending {
 
 /// What is left of a frame after `sent` bytes.
 fn unsent<'a>(prefix: &'a Prefix, payload: &'a [u8], sent: usize) -> (&'a [u8], &'a [u8]) {
-    (&prefix[sent.min(PREFIX_LEN)..], &payload[sent.saturating_sub(PREFIX_LEN)..])
+    (&prefix[sent.min(prefix.len())..], &payload[sent.saturating_sub(prefix.len())..])
 }

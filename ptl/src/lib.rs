@@ -8,6 +8,7 @@
 mod component;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod copy;
 mod domain;
 mod error;
 mod free_list;
@@ -18,6 +19,8 @@ mod peer;
 mod settings;
 
 pub use component::{Component, Registry, Resource, Site};
+#[doc(hidden)]
+pub use copy::copy_between_cores;
 pub use domain::{Access, MemoryDomain, Region, RemoteKey, Transfer};
 pub use error::Error;
 pub use free_list::FreeList;

@@ -1,0 +1,74 @@
+//! Copying to and from memory that another core is using.
+
+/// Copies `bytes` to `to`.
+///
+/// The C library's long copies use `rep movsb`, which on AMD's processors moves lines between cores at
+/// little over half the speed of a vector loop.
+///
+/// # Safety
+/// `to` is valid for writes of as many bytes, and does not overlap `bytes`.
+#[inline(always)]
+pub unsafe fn copy_between_cores(bytes: &[u8], to: *mut u8) {
+    #[cfg(target_arch = "x86_64")]
+    if bytes.len() >= x86::SHORTEST && x86::prefers_vectors() {
+        // SAFETY: the caller's promise, and the processor has AVX2.
+        return unsafe { x86::copy(bytes, to) };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::{__cpuid, __m256i};
+    use std::sync::LazyLock;
+
+    pub const SHORTEST: usize = 2048;
+    const LINE: usize = 64;
+    /// How far ahead a line is asked for, to be written.
+    const AHEAD: usize = 1024;
+
+    #[inline]
+    pub fn prefers_vectors() -> bool {
+        static PREFERS: LazyLock<bool> = LazyLock::new(|| {
+            #[allow(unused_unsafe, reason = "older compilers take `cpuid` for unsafe")]
+            // SAFETY: every x86-64 processor has `cpuid`.
+            let vendor = unsafe { __cpuid(0) }.ebx;
+            vendor.to_le_bytes() == *b"Auth" && is_x86_feature_detected!("avx2")
+        });
+        *PREFERS
+    }
+
+    #[target_feature(enable = "avx2")]
+    pub unsafe fn copy(bytes: &[u8], to: *mut u8) {
+        let (lines, rest) = bytes.as_chunks::<LINE>();
+        let last = lines.len().saturating_sub(1) * LINE;
+        for (at, line) in (0..).step_by(LINE).zip(lines) {
+            // SAFETY: the line is within both ranges, and a prefetch touches nothing. The assembly also
+            // keeps the compiler from turning the loop back into a call.
+            unsafe {
+                std::arch::asm!("prefetchw [{}]", in(reg) to.add(last.min(at + AHEAD)), options(nostack, preserves_flags));
+                let (from, to) = (line.as_ptr().cast::<__m256i>(), to.add(at).cast::<__m256i>());
+                to.write_unaligned(from.read_unaligned());
+                to.add(1).write_unaligned(from.add(1).read_unaligned());
+            }
+        }
+        // SAFETY: this is the end of the range.
+        unsafe { to.add(bytes.len() - rest.len()).copy_from_nonoverlapping(rest.as_ptr(), rest.len()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_length_and_alignment_is_copied_and_nothing_more() {
+        let source: Vec<u8> = (0..5000).map(|at| (at % 251) as u8).collect();
+        for (len, shift) in (2000..2200).chain([0, 1, 4096]).flat_map(|len| [(len, 0), (len, 3)]) {
+            let mut target = vec![255; len + 8];
+            // SAFETY: the target has room for `len` bytes after `shift`.
+            unsafe { super::copy_between_cores(&source[1..=len], target[shift..].as_mut_ptr()) };
+            assert_eq!(target[shift..shift + len], source[1..=len]);
+            assert!(target[..shift].iter().chain(&target[shift + len..]).all(|&byte| byte == 255));
+        }
+    }
+}
