@@ -82,7 +82,7 @@ impl Area {
     /// The address of `len` bytes at `offset`.
     #[inline]
     pub fn at(&self, offset: usize, len: usize) -> NonNull<u8> {
-        assert!(offset <= self.len && len <= self.len - offset);
+        assert!(offset.saturating_add(len) <= self.len);
         // SAFETY: the offset is within the mapping.
         unsafe { self.start.add(offset) }
     }

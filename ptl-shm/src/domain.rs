@@ -100,6 +100,9 @@ impl Domain {
         let partner = self.partners.get(*self.tickets.get(peer)?)?;
         Some(match if partner.denied { DENIED } else { partner.reach } {
             Reach::None(reason) => format!("two copies ({reason})"),
+            _ if self.single_copy_min != 0 => {
+                format!("single copy from {} KiB", self.single_copy_min.div_ceil(1024))
+            }
             Reach::Threads | Reach::Process(_) => "single copy".to_owned(),
         })
     }
@@ -180,7 +183,8 @@ impl Domain {
 // waits for pins. A peer's unpinned read cannot harm us, and is discarded if the region closed.
 unsafe impl MemoryDomain for Domain {
     fn serves(&self, peer: PeerId, len: usize) -> bool {
-        len >= self.single_copy_min
+        // Memory from the heap is mapped by the peer, which is the quickest way at any length.
+        (len >= self.single_copy_min || !self.heap.is_empty())
             && self.reachable(peer).is_some_and(|(_, partner)| !partner.denied)
             && !self.regions.is_full()
     }

@@ -70,6 +70,10 @@ pub struct Heap {
 }
 
 impl Heap {
+    pub fn is_empty(&self) -> bool {
+        self.blocks.is_empty()
+    }
+
     pub fn allocate(&mut self, len: usize) -> Option<NonNull<u8>> {
         let page = sysconf(SysconfVar::PAGE_SIZE).ok()?? as usize;
         let len = len.max(1).checked_next_multiple_of(page)?;

@@ -1,6 +1,6 @@
 //! The component's parameters.
 
-use rankwire_ptl::{Kind, Parameter, Site, Values};
+use rankwire_ptl::{Kind, Parameter, Site, Values, string_copies_are_slow};
 
 use crate::record::{MAX_PAYLOAD, MAX_QUEUE};
 
@@ -9,13 +9,16 @@ pub const MIN_INBOX: usize = 256 << 10;
 
 /// With more ranks than this on a host, memory counts for more than the last bit of speed.
 const MANY_RANKS: u32 = 32;
+/// With up to this many, rings can be long enough for both ends of a transfer to copy without a pause.
+const FEW_RANKS: u32 = 4;
 
 pub const PARAMETERS: &[Parameter] = &[
     Parameter::new(
         "eager_limit",
         Kind::Size(0, MAX_PAYLOAD as u64),
         "16KiB",
-        "The longest message that is sent without asking the receiver.",
+        "The longest message that is sent without asking the receiver. \
+         Unless set, it is 64KiB on AMD processors with one L3 cache and a core for each rank.",
     ),
     Parameter::new(
         "frag_size",
@@ -35,7 +38,7 @@ pub const PARAMETERS: &[Parameter] = &[
         Kind::Size(4096, MAX_QUEUE as u64),
         "256KiB",
         "The size of a ring, rounded up to a power of two that holds two frames. \
-         Unless set, it is halved on a host with more than 32 ranks.",
+         Unless set, it is 1MiB on a host with up to 4 ranks, and halved with more than 32.",
     ),
     Parameter::new(
         "ring_after",
@@ -53,7 +56,8 @@ pub const PARAMETERS: &[Parameter] = &[
         "single_copy_min",
         Kind::Size(0, 1 << 40),
         "0",
-        "The shortest message that is copied that way.",
+        "The shortest message that is copied that way. \
+         Unless set, it is 2MiB on AMD processors with one L3 cache and a core for each rank.",
     ),
     Parameter::new(
         "split_min",
@@ -101,20 +105,32 @@ pub struct Limits {
     pub unfence_after: usize,
 }
 
+fn cores_share_one_cache() -> bool {
+    let cores = |file| std::fs::read_to_string(format!("/sys/devices/system/cpu/{file}")).ok();
+    cores("cpu0/cache/index3/shared_cpu_list").is_some_and(|sharing| Some(sharing) == cores("online"))
+}
+
 impl Limits {
     pub fn new(values: &Values, site: &Site) -> Self {
         let many = site.local_size > MANY_RANKS;
-        let halve = many && !values.is_set("ring_size");
+        let unless_set = |name, value: Option<usize>| {
+            value.filter(|_| !values.is_set(name)).unwrap_or(values.number(name))
+        };
+        let ring_size =
+            if many { Some(128 << 10) } else { (site.local_size <= FEW_RANKS).then_some(1 << 20) };
+        // Where the kernel copies slowly, two ranks that both run are quicker through a ring, unless
+        // its lines have to move between last-level caches.
+        let prefers_rings = !site.crowded && !many && string_copies_are_slow() && cores_share_one_cache();
         Self {
-            eager_limit: values.number("eager_limit"),
+            eager_limit: unless_set("eager_limit", prefers_rings.then_some(MAX_PAYLOAD)),
             frag_size: values.number("frag_size"),
             inbox_size: values.number("inbox_size").next_power_of_two(),
             rings: values.number("rings"),
-            ring_size: values.number("ring_size") >> usize::from(halve),
+            ring_size: unless_set("ring_size", ring_size),
             ring_after: values.number("ring_after"),
             populate: !site.crowded && !many,
             single_copy: values.flag("single_copy"),
-            single_copy_min: values.number("single_copy_min"),
+            single_copy_min: unless_set("single_copy_min", prefers_rings.then_some(2 << 20)),
             split_min: values.number("split_min"),
             // With no core to spare, a woken sender would only displace a rank that has work.
             split_wake: if site.crowded { usize::MAX } else { values.number("split_wake") },

@@ -54,7 +54,7 @@ impl Link {
         first
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, header: &Header, payload: &[u8]) -> bool {
         let sent = match &mut self.ring {
             Some(ring) => ring.push(header, payload),

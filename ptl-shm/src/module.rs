@@ -121,14 +121,17 @@ impl ShmModule {
             if index >= count {
                 index = 0;
             }
-            let (peer, ring) = &mut self.rings[index];
+            let (peer, ref mut ring) = self.rings[index];
             index += 1;
-            for _ in 0..BATCH {
-                let Some(len) = ring.peek() else { break };
-                let wants_more = ring.pop(len, |header, payload| sink.frame(*peer, header, payload));
-                self.received.count(len);
+            let mut left = BATCH;
+            while left != 0 && ring.peek().is_some() {
+                let (frames, bytes, wants_more) =
+                    ring.drain(left, |header, payload| sink.frame(peer, header, payload));
+                left -= frames;
+                self.received.frames += frames as u64;
+                self.received.bytes += bytes as u64;
                 if ring.release()
-                    && let Some(link) = self.links.get(*peer)
+                    && let Some(link) = self.links.get(peer)
                 {
                     link.bell.ring();
                 }

@@ -15,6 +15,8 @@ pub const MAX_QUEUE: usize = 64 << 20;
 pub const SLACK: usize = MAX_PAYLOAD + LINE;
 
 const HEADER_AT: usize = 8;
+/// The longest payload whose record is one line.
+pub const ONE_LINE: usize = LINE - HEADER_AT - HEADER_LEN;
 
 /// A short payload shares the header's line. A long one is aligned, which copies faster.
 #[inline]

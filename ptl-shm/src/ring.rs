@@ -59,8 +59,31 @@ impl Producer {
     }
 
     /// Publishes a frame, unless the ring is full.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, header: &Header, payload: &[u8]) -> bool {
+        let next = self.tail.wrapping_add(LINE as u64);
+        if payload.len() > record::ONE_LINE
+            || next.wrapping_sub(self.head) > self.size as u64
+            || self.stale[record::offset(next, self.size) / LINE]
+        {
+            return self.push_with_care(header, payload);
+        }
+        self.publish(header, payload, next);
+        true
+    }
+
+    #[inline(always)]
+    fn publish(&mut self, header: &Header, payload: &[u8], next: u64) {
+        let (at, flag) =
+            (DATA + record::offset(self.tail, self.size), stamp(self.tail) | (payload.len() as u64 + 1));
+        self.tail = next;
+        record::write(&self.area, at, header, payload);
+        self.area.word(at).store(flag, Release);
+    }
+
+    /// For a frame that takes several lines, may find no room, or is followed by old payload.
+    #[inline(never)]
+    fn push_with_care(&mut self, header: &Header, payload: &[u8]) -> bool {
         if !self.has_room(payload.len()) {
             return false;
         }
@@ -69,13 +92,11 @@ impl Producer {
         if std::mem::take(&mut self.stale[next_at / LINE]) {
             self.area.word(DATA + next_at).store(0, Relaxed);
         }
-        record::write(&self.area, DATA + at, header, payload);
-        self.area.word(DATA + at).store(stamp(self.tail) | (payload.len() as u64 + 1), Release);
         let lines = next.wrapping_sub(self.tail) as usize / LINE;
+        self.publish(header, payload, next);
         if lines > 1 {
             self.stale[at / LINE + 1..at / LINE + lines].fill(true);
         }
-        self.tail = next;
         true
     }
 
@@ -113,6 +134,31 @@ impl Consumer {
         let result = record::read(&self.area, DATA + record::offset(self.head, self.size), len, take);
         self.head = record::next(self.head, len, self.size);
         result
+    }
+
+    /// Consumes up to `limit` frames, until `take` returns `false` or after a long one. Returns their
+    /// number, their payloads' bytes, and whether `take` wants more.
+    #[inline(always)]
+    pub fn drain(
+        &mut self,
+        limit: usize,
+        mut take: impl FnMut(&Header, &[u8]) -> bool,
+    ) -> (usize, usize, bool) {
+        let (mut frames, mut bytes, mut wants_more) = (0, 0, true);
+        while let Some(len) = self.peek() {
+            // For a frame of one line, all that depends on the length falls away.
+            if len > record::ONE_LINE {
+                return (frames + 1, bytes + len, self.pop(len, take));
+            }
+            wants_more =
+                record::read(&self.area, DATA + record::offset(self.head, self.size), len, &mut take);
+            self.head = self.head.wrapping_add(LINE as u64);
+            (frames, bytes) = (frames + 1, bytes + len);
+            if !wants_more || frames == limit {
+                break;
+            }
+        }
+        (frames, bytes, wants_more)
     }
 
     /// Gives room back, a quarter of the ring at a time. Returns whether to wake the producer.

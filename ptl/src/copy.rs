@@ -18,6 +18,14 @@ pub unsafe fn copy_between_cores(bytes: &[u8], to: *mut u8) {
     unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
 }
 
+/// Whether `rep movsb`, which the kernel copies with too, is the slower way on this processor.
+pub fn string_copies_are_slow() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return x86::prefers_vectors();
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use std::arch::x86_64::{__cpuid, __m256i};
@@ -25,8 +33,8 @@ mod x86 {
 
     pub const SHORTEST: usize = 2048;
     const LINE: usize = 64;
-    /// How far ahead a line is asked for, to be written.
-    const AHEAD: usize = 1024;
+    /// How far ahead lines are asked for.
+    const AHEAD: usize = 2048;
 
     #[inline]
     pub fn prefers_vectors() -> bool {
@@ -47,7 +55,14 @@ mod x86 {
             // SAFETY: the line is within both ranges, and a prefetch touches nothing. The assembly also
             // keeps the compiler from turning the loop back into a call.
             unsafe {
-                std::arch::asm!("prefetchw [{}]", in(reg) to.add(last.min(at + AHEAD)), options(nostack, preserves_flags));
+                std::arch::asm!(
+                    "prefetchw [{to} + {ahead}]",
+                    "prefetcht0 [{from} + {ahead}]",
+                    to = in(reg) to,
+                    from = in(reg) bytes.as_ptr(),
+                    ahead = in(reg) last.min(at + AHEAD),
+                    options(nostack, preserves_flags),
+                );
                 let (from, to) = (line.as_ptr().cast::<__m256i>(), to.add(at).cast::<__m256i>());
                 to.write_unaligned(from.read_unaligned());
                 to.add(1).write_unaligned(from.add(1).read_unaligned());

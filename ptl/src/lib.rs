@@ -20,7 +20,7 @@ mod settings;
 
 pub use component::{Component, Registry, Resource, Site};
 #[doc(hidden)]
-pub use copy::copy_between_cores;
+pub use copy::{copy_between_cores, string_copies_are_slow};
 pub use domain::{Access, MemoryDomain, Region, RemoteKey, Transfer};
 pub use error::Error;
 pub use free_list::FreeList;

@@ -230,7 +230,7 @@ pub unsafe trait Module: Send {
     /// Does a bounded amount of work: flushes, receives, and reports to `sink`.
     ///
     /// This is called in a tight loop. `ready` says that the descriptor was readable, or that a
-    /// deadline from `arm` may have passed; a spinning caller checks every 50 µs or so. Without
+    /// deadline from `arm` may have passed; a spinning caller checks every 200 µs or sooner. Without
     /// it, a module makes system calls only for links that are in use now.
     fn poll(&mut self, sink: &mut dyn Sink, ready: bool) -> Turn;
 

@@ -118,9 +118,18 @@ impl<T> PeerMap<T> {
     }
 
     /// The peer's state, made by `make` if it has none.
-    #[inline]
+    #[inline(always)]
     pub fn get_or_insert_with(&mut self, peer: PeerId, make: impl FnOnce() -> T) -> &mut T {
-        self.slot(peer).get_or_insert_with(|| Box::new(make()))
+        if self.get(peer).is_none() {
+            self.insert_with(peer, make);
+        }
+        self.get_mut(peer).expect("the peer has state")
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn insert_with(&mut self, peer: PeerId, make: impl FnOnce() -> T) {
+        self.insert(peer, make());
     }
 
     /// Sets the peer's state, in place of any that it had.

@@ -1,12 +1,11 @@
 //! Inboxes, rings and connections, with every module in this process.
 
-use rankwire_ptl::conformance::{Frame, Rig, Setup};
+use rankwire_ptl::conformance::{Frame, Rig};
 use rankwire_ptl::{PeerId, Sent};
-use rankwire_ptl_shm::Shm;
 
 #[test]
 fn order_holds_across_the_switch_to_a_ring() {
-    let mut rig = Rig::pair(&Setup::new(Shm));
+    let mut rig = Rig::pair(&crate::setup());
     let frames: Vec<_> = (0..60).map(|number| Frame::numbered(number, number * 7)).collect();
     let send = |rig: &mut Rig, frames: &[Frame]| {
         frames.iter().for_each(|frame| assert_eq!(rig[0].send(1, frame, false), Sent::Gone));
@@ -24,7 +23,7 @@ fn order_holds_across_the_switch_to_a_ring() {
 
 #[test]
 fn rings_are_bounded_and_given_out_again() {
-    let mut rig = Rig::new(&Setup::new(Shm).set("rings", "2").set("ring_after", "1"), 5);
+    let mut rig = Rig::new(&crate::setup().set("rings", "2").set("ring_after", "1"), 5);
     let chat = |rig: &mut Rig, rank| {
         for _ in 0..2 {
             rig.exchange(rank, 0);
@@ -45,7 +44,7 @@ fn rings_are_bounded_and_given_out_again() {
 
 #[test]
 fn a_busy_ring_does_not_starve_another() {
-    let mut rig = Rig::new(&Setup::new(Shm).set("ring_after", "1"), 3);
+    let mut rig = Rig::new(&crate::setup().set("ring_after", "1"), 3);
     for rank in [1, 2, 1, 2] {
         rig.link(rank, 0);
         rig.exchange(rank, 0);
@@ -63,7 +62,7 @@ fn a_busy_ring_does_not_starve_another() {
 #[test]
 fn ends_may_differ_in_their_sizes() {
     let mut rig =
-        Rig::pair(&Setup::new(Shm).set("ring_size", "4KiB").set_side(0, "eager_limit", "64KiB").set_side(
+        Rig::pair(&crate::setup().set("ring_size", "4KiB").set_side(0, "eager_limit", "64KiB").set_side(
             1,
             "frag_size",
             "256",
@@ -80,7 +79,7 @@ fn ends_may_differ_in_their_sizes() {
 #[test]
 fn all_may_dial_all_at_once() {
     const SIZE: usize = 8;
-    let mut rig = Rig::new(&Setup::new(Shm), SIZE);
+    let mut rig = Rig::new(&crate::setup(), SIZE);
     let pairs =
         || (0..SIZE).flat_map(|from| (0..SIZE).map(move |to| (from, to))).filter(|(from, to)| from != to);
     pairs().for_each(|(from, to)| rig[from].connect(to));
@@ -94,7 +93,7 @@ fn all_may_dial_all_at_once() {
 
 #[test]
 fn another_job_gets_frames_and_no_memory() {
-    let mut rig = Rig::new(&Setup::new(Shm), 2);
+    let mut rig = Rig::new(&crate::setup(), 2);
     (0..2).for_each(|rank| rig[rank].edit_peer(1 - rank, |peer| peer.same_job = false));
     rig.link(0, 1);
     rig.exchange(0, 1);
@@ -104,7 +103,7 @@ fn another_job_gets_frames_and_no_memory() {
 
 #[test]
 fn another_host_is_out_of_reach() {
-    let mut rig = Rig::new(&Setup::new(Shm).across_hosts(), 2);
+    let mut rig = Rig::new(&crate::setup().across_hosts(), 2);
     let peer = rig[0].peer(1);
     assert!(rig[0].module().reaches(&peer).unwrap_err().to_string().contains("another host"));
 }

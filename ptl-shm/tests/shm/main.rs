@@ -9,10 +9,16 @@ use rankwire_ptl::conformance::Setup;
 use rankwire_ptl::conformance_suite;
 use rankwire_ptl_shm::Shm;
 
-conformance_suite!(single_copy, Setup::new(Shm).with_domain());
-conformance_suite!(two_copies, Setup::new(Shm).set("single_copy", "off"));
-conformance_suite!(inbox_only, Setup::new(Shm).set("rings", "0").with_domain());
+/// The same limits on every processor.
+fn setup() -> Setup {
+    Setup::new(Shm).set("single_copy_min", "0").set("eager_limit", "16KiB")
+}
+
+conformance_suite!(defaults, Setup::new(Shm));
+conformance_suite!(single_copy, crate::setup().with_domain());
+conformance_suite!(two_copies, crate::setup().set("single_copy", "off"));
+conformance_suite!(inbox_only, crate::setup().set("rings", "0").with_domain());
 conformance_suite!(
     small_rings_at_once,
-    Setup::new(Shm).set("ring_after", "1").set("ring_size", "4KiB").set("unfence_after", "1").with_domain()
+    crate::setup().set("ring_after", "1").set("ring_size", "4KiB").set("unfence_after", "1").with_domain()
 );

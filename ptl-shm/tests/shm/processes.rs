@@ -6,9 +6,8 @@ use std::process::{Child, Command, Stdio};
 
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
-use rankwire_ptl::conformance::{Frame, Node, Rig, Setup};
+use rankwire_ptl::conformance::{Frame, Node, Rig};
 use rankwire_ptl::{Peer, PeerId, RemoteKey, Secret, Sent};
-use rankwire_ptl_shm::Shm;
 
 use crate::regions::{LONG, domain, finish_read, share, start_read};
 
@@ -39,7 +38,7 @@ fn join_job(peer: &mut Peer) {
 /// In the child, runs `before`, links, runs `child`, and serves until it is killed. In the parent,
 /// returns ranks 0 and 2, with the link from the child up and a ring granted to it if `rings` allows.
 fn start(test: &str, rings: &str, before: fn(), child: fn(&mut Node)) -> (Rig, Rank) {
-    let mut rig = Rig::new(&Setup::new(Shm).set("ring_after", "1").set("rings", rings), 3);
+    let mut rig = Rig::new(&crate::setup().set("ring_after", "1").set("rings", rings), 3);
     if let Ok(address) = std::env::var(ADDRESS) {
         before();
         let node = &mut rig[1];

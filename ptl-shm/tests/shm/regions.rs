@@ -1,8 +1,7 @@
 //! Keys and shared copies, with both modules in this process.
 
-use rankwire_ptl::conformance::{Frame, Node, Rig, Setup};
+use rankwire_ptl::conformance::{Frame, Node, Rig};
 use rankwire_ptl::{Access, Error, MemoryDomain, PeerId, Region, RemoteKey, Transfer};
-use rankwire_ptl_shm::Shm;
 
 /// More than one call copies, so that a read is still open when it returns.
 pub const LONG: usize = (6 << 20) + 77;
@@ -42,7 +41,7 @@ pub fn finish_read(node: &mut Node) -> Result<(), Error> {
 #[test]
 fn a_long_read_gets_the_owners_help_from_the_first_message() {
     let (source, mut copy) = (&*Frame::numbered(1, LONG).payload.leak(), vec![0; LONG]);
-    let mut rig = Rig::pair(&Setup::new(Shm));
+    let mut rig = Rig::pair(&crate::setup());
     let (_, packed) = share(&mut rig[1], source);
     let key = domain(&mut rig[0]).unpack_key(PeerId(1), &packed).unwrap();
     // SAFETY: `copy` outlives the rig.
@@ -56,7 +55,7 @@ fn a_long_read_gets_the_owners_help_from_the_first_message() {
 #[test]
 fn a_closed_region_fails_its_reads_and_its_key() {
     let (source, mut copy) = (&*vec![1; LONG].leak(), vec![0; LONG]);
-    let mut rig = Rig::pair(&Setup::new(Shm).set("ring_after", "1"));
+    let mut rig = Rig::pair(&crate::setup().set("ring_after", "1"));
     rig.exchange(0, 1);
     rig.settle();
     let (region, packed) = share(&mut rig[1], source);
@@ -74,7 +73,7 @@ fn a_closed_region_fails_its_reads_and_its_key() {
 
 #[test]
 fn a_full_table_sends_messages_as_fragments() {
-    let mut rig = Rig::pair(&Setup::new(Shm));
+    let mut rig = Rig::pair(&crate::setup());
     let mut regions = Vec::new();
     while domain(&mut rig[1]).serves(PeerId(0), LONG) {
         regions.push(share(&mut rig[1], &[1]).0);
@@ -86,7 +85,7 @@ fn a_full_table_sends_messages_as_fragments() {
 
 #[test]
 fn allocations_outlive_the_module_and_absurd_ones_fail() {
-    let mut rig = Rig::new(&Setup::new(Shm), 1);
+    let mut rig = Rig::new(&crate::setup(), 1);
     assert!([1 << 46, usize::MAX].iter().all(|&len| domain(&mut rig[0]).allocate(len).is_none()));
     let memory = domain(&mut rig[0]).allocate(0).unwrap();
     // SAFETY: the memory is never freed.
