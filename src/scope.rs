@@ -231,12 +231,28 @@ impl Loans<'_> {
     fn settle(&self) -> Result<()> {
         let (engine, mut slots) = (self.comm.engine(), self.slots.borrow_mut());
         engine.flush();
-        for slot in slots.iter_mut() {
-            if let Slot::Open(raw, effect) = *slot {
+        let mut rest = Cell::from_mut(&mut slots[..]).as_slice_of_cells();
+        loop {
+            let mut outcome = Ok(());
+            let requests = rest.iter().map(|slot| match slot.get() {
+                Slot::Open(raw, _) => raw,
+                Slot::Vacant { .. } => runtime::Request::DONE,
+            });
+            let taken = engine.take_run(requests, |place, completion| {
+                if let Slot::Open(_, effect) = rest[place].replace(Slot::Vacant { next: None })
+                    && let (Err(error), Ok(())) = (effect.status(completion), &outcome)
+                {
+                    outcome = Err(error);
+                }
+            });
+            outcome?;
+            let Some((slot, later)) = rest[taken..].split_first() else { break };
+            if let Slot::Open(raw, effect) = slot.get() {
                 let ending = finish_among(engine, raw, &self.call);
-                *slot = Slot::Vacant { next: None };
+                slot.set(Slot::Vacant { next: None });
                 effect.status(ending?)?;
             }
+            rest = later;
         }
         slots.clear();
         Ok(())

@@ -105,12 +105,20 @@ impl<T: Send + Sync, const KIND: usize, const SLOTS: usize> Table<T, KIND, SLOTS
 
     #[inline(always)]
     fn pointer(&self, handle: Handle<KIND>) -> Result<*const T> {
+        self.look_up(handle).ok_or_else(|| handle.invalid())
+    }
+
+    #[inline(always)]
+    fn look_up(&self, handle: Handle<KIND>) -> Option<*const T> {
         let slot = &self.slots[handle.0 % SLOTS];
         let object = slot.object.load(Acquire);
-        if object.is_null() || slot.handle.load(Relaxed) != handle.0 {
-            return Err(handle.invalid());
-        }
-        Ok(object)
+        (!object.is_null() && slot.handle.load(Relaxed) == handle.0).then_some(object)
+    }
+
+    /// As [`Table::get`], with no error to build.
+    #[inline(always)]
+    pub unsafe fn find(&self, handle: Handle<KIND>) -> Option<&T> {
+        Some(&*self.look_up(handle)?)
     }
 
     /// The object, for the length of a call.

@@ -162,6 +162,27 @@ impl Channel {
         unsafe { self.start(to, tag, buffer, Mode::Synchronous) }
     }
 
+    /// [`Channel::send`], or with `batched` [`Channel::isend`], if the send can complete at once. It declines
+    /// wrong arguments too, so a caller may try it before its own checks.
+    ///
+    /// # Safety
+    /// The buffer is readable.
+    #[inline(always)]
+    pub unsafe fn try_send(&self, to: i32, tag: i32, buffer: &Buffer, batched: bool) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { self.send_express(to, tag, buffer, if batched { self.modes.1 } else { self.modes.0 }) }
+    }
+
+    /// [`Channel::irecv`], if the receive only has to be queued. It declines as [`Channel::try_send`] does.
+    ///
+    /// # Safety
+    /// As for [`Channel::irecv`].
+    #[inline(always)]
+    pub unsafe fn try_irecv(&self, from: i32, tag: i32, buffer: &Buffer) -> Option<Request> {
+        // SAFETY: the caller's promise.
+        unsafe { self.post_express(from, tag, buffer, false) }.map(Request::from_id)
+    }
+
     /// Sends, if that takes nothing but handing the bytes to a module.
     #[inline(always)]
     unsafe fn send_express(&self, to: i32, tag: i32, buffer: &Buffer, mode: Mode) -> bool {

@@ -124,6 +124,35 @@ impl Engine {
         self.wait_with(request, Some(request.0), call)
     }
 
+    /// Takes requests in order, for as long as they have ended well and that is quick to see. `taken`
+    /// gets each one's place and completion, inside the engine. Returns how many were taken.
+    #[inline(always)]
+    pub fn take_run(
+        &self,
+        requests: impl Iterator<Item = Request>,
+        mut taken: impl FnMut(usize, Completion),
+    ) -> usize {
+        let count = self.express(
+            true,
+            #[inline(always)]
+            |pml| {
+                pml.flush();
+                let mut count = 0;
+                for request in requests {
+                    let Some(completion) =
+                        request.inborn().or_else(|| pml.take_express(request.0).map(Completion::from))
+                    else {
+                        break;
+                    };
+                    taken(count, completion);
+                    count += 1;
+                }
+                Some(count)
+            },
+        );
+        count.unwrap_or(0)
+    }
+
     /// As [`Engine::wait`], for a caller that will wait for more requests right after this one.
     #[inline]
     pub fn wait_among(&self, request: Request, call: &Call) -> Result<Completion, Error> {

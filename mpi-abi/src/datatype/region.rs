@@ -27,12 +27,20 @@ impl Region {
 
     #[inline(always)]
     pub unsafe fn new(buf: *mut u8, count: Number, datatype: MPI_Datatype) -> Result<Self> {
+        Self::scalars(buf, count.value, datatype)
+            .map_or_else(|| Self::general(buf, count.value, count.name, datatype), Ok)
+    }
+
+    /// The region of some elements of a predefined type, if the arguments are plainly right.
+    #[inline(always)]
+    pub fn scalars(buf: *mut u8, count: i64, datatype: MPI_Datatype) -> Option<Self> {
         let size = predefined::scalar_size(datatype);
         // With such a count the product cannot overflow.
-        if size != 0 && (count.value as u64) < 1 << 56 && (buf.addr() >= FIRST_PAGE || count.value == 0) {
-            return Ok(Self { start: buf, len: size * count.value as usize, layout: None });
-        }
-        Self::general(buf, count.value, count.name, datatype)
+        (size != 0 && (count as u64) < 1 << 56 && (buf.addr() >= FIRST_PAGE || count == 0)).then(|| Self {
+            start: buf,
+            len: size * count as usize,
+            layout: None,
+        })
     }
 
     #[cold]

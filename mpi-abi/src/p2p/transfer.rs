@@ -1,8 +1,30 @@
 //! Plain sends and receives: the calls whose speed matters most.
 
+use rankwire_runtime::{Buffer, Request};
+
 use super::{Mode, buffered};
 use crate::abi::*;
+use crate::comm::{COMMS, Communicator};
+use crate::datatype::Region;
 use crate::request;
+
+/// The communicator and a contiguous buffer, if the arguments are plainly right. The runtime's express
+/// path checks the rest, and what it declines gets the full checks.
+#[inline(always)]
+unsafe fn plain(
+    buf: *mut u8,
+    count: i64,
+    datatype: MPI_Datatype,
+    comm: MPI_Comm,
+) -> Option<(&'static Communicator, Buffer)> {
+    Some((COMMS.find(comm)?, Region::scalars(buf, count, datatype)?.buffer()))
+}
+
+#[cold]
+#[inline(never)]
+fn out_of_line(call: impl FnOnce() -> Result) -> Result {
+    call()
+}
 
 #[inline(always)]
 pub unsafe fn send(
@@ -13,8 +35,15 @@ pub unsafe fn send(
     tag: c_int,
     comm: MPI_Comm,
 ) -> Result {
-    let (comm, buffer) = Mode::Standard.check(buf, count, datatype, dest, tag, comm)?;
-    Ok(comm.send(dest, tag, buffer, call!("MPI_Send"))?)
+    if plain(buf, count.value, datatype, comm)
+        .is_some_and(|(comm, buffer)| comm.try_send(dest, tag, &buffer, false))
+    {
+        return Ok(());
+    }
+    out_of_line(move || {
+        let (comm, buffer) = Mode::Standard.check(buf, count, datatype, dest, tag, comm)?;
+        Ok(comm.send(dest, tag, buffer, call!("MPI_Send"))?)
+    })
 }
 
 pub unsafe fn ssend(
@@ -68,8 +97,20 @@ macro_rules! non_blocking {
             handle: MPI_Comm,
             request: Pointer<MPI_Request>,
         ) -> Result {
-            let (comm, buffer) = Mode::$mode.check(buf, count, datatype, peer, tag, handle)?;
-            request.check()?.set(request::plain(Mode::$mode.start(comm, peer, tag, buffer)?, handle))
+            if let Some((comm, buffer)) = plain(buf, count.value, datatype, handle).filter(|_| !request.raw.is_null()) {
+                let started = match Mode::$mode {
+                    Mode::Standard => comm.try_send(peer, tag, &buffer, true).then_some(Request::DONE),
+                    Mode::Receive => comm.try_irecv(peer, tag, &buffer),
+                    Mode::Synchronous | Mode::Buffered => None,
+                };
+                if let Some(started) = started {
+                    return request.set(request::plain(started, handle));
+                }
+            }
+            out_of_line(move || {
+                let (comm, buffer) = Mode::$mode.check(buf, count, datatype, peer, tag, handle)?;
+                request.check()?.set(request::plain(Mode::$mode.start(comm, peer, tag, buffer)?, handle))
+            })
         }
     )*};
 }

@@ -1,8 +1,10 @@
 //! The wait, test and get-status families.
 
+use std::cell::Cell;
+
 use rankwire_runtime::{Call, Engine};
 
-use super::{DONE, as_plain, awaited, conclude_plain, finish, inspect};
+use super::{as_plain, awaited, conclude_plain, finish, inspect};
 use crate::abi::*;
 use crate::environment::engine;
 
@@ -191,15 +193,20 @@ const WAITALL: &Call = call!("MPI_Waitall");
 #[inline(always)]
 pub unsafe fn waitall(count: c_int, requests: Pointer<MPI_Request>, statuses: Pointer<Status>) -> Result {
     let (engine, handles) = (engine()?, requests.slice_mut(Number::new(count, "count").count()?)?);
-    engine.flush();
-    for (index, handle) in handles.iter_mut().enumerate() {
-        if *handle == DONE && statuses.raw.is_null() {
-            *handle = MPI_REQUEST_NULL;
-        } else if let Err(error) = finish(engine, handle, nth(statuses.raw, index), false, WAITALL) {
-            return waitall_after(error, index, engine, handles, statuses.raw);
+    let mut next = 0;
+    loop {
+        let rest = Cell::from_mut(&mut handles[next..]).as_slice_of_cells();
+        next +=
+            engine.take_run(rest.iter().map_while(|handle| as_plain(handle.get())), |place, completion| {
+                rest[place].set(MPI_REQUEST_NULL);
+                Status::report(completion, nth(statuses.raw, next + place));
+            });
+        let Some(handle) = handles.get_mut(next) else { return Ok(()) };
+        if let Err(error) = finish(engine, handle, nth(statuses.raw, next), false, WAITALL) {
+            return waitall_after(error, next, engine, handles, statuses.raw);
         }
+        next += 1;
     }
-    Ok(())
 }
 
 /// After a truncation the other requests still end. After any other failure they might never, so they stay

@@ -31,14 +31,14 @@ pub const PARAMETERS: &[Parameter] = &[
 /// How long a thread polls with no system call before it starts to yield.
 const SPIN: Duration = Duration::from_micros(20);
 /// A spinning thread reads the clock once in this many turns.
-const TURNS_PER_CLOCK: u32 = 32;
+pub const TURNS_PER_CLOCK: u32 = 64;
 /// How often descriptors are looked at: while traffic flows, and when a wait has gone on for `QUIET`.
-const CHECK_BUSY: Duration = Duration::from_micros(50);
+const CHECK_BUSY: Duration = Duration::from_micros(200);
 const CHECK_QUIET: Duration = Duration::from_micros(2);
 const QUIET: Duration = Duration::from_micros(12);
 /// The same on a shared core, where the time passes in other ranks: an interval, and a count of turns.
 const CHECK_CROWDED: Duration = Duration::from_micros(500);
-const TURNS_PER_CHECK: u32 = 4;
+const TURNS_PER_CHECK: u32 = 8;
 /// A yield that takes this long has lost a whole time slice, where a sleeper would have been woken.
 const STALL: Duration = Duration::from_millis(1);
 const LONGEST_ABSTENTION: Duration = Duration::from_millis(100);
@@ -106,10 +106,10 @@ impl Pace {
             self.quiet_since = None;
             self.quiet_turns = 0;
         }
-        state.turns = state.turns.wrapping_add(1);
+        state.turns += 1;
         let shares_core = policy.crowded || state.company != 0;
         let spins = moved || (!shares_core && self.yielded.is_none());
-        if spins && !state.turns.is_multiple_of(TURNS_PER_CLOCK) {
+        if spins && state.turns < TURNS_PER_CLOCK {
             self.yielded = None;
             return Step::Spin;
         }
@@ -117,6 +117,7 @@ impl Pace {
     }
 
     fn consult_clock(&mut self, state: &mut State, policy: &Policy, shares_core: bool) -> Step {
+        state.turns = 0;
         let now = *self.now.insert(Instant::now());
         let quiet = now - *self.quiet_since.get_or_insert(now);
         self.quiet_turns += 1;
@@ -142,15 +143,14 @@ impl Pace {
         }
     }
 
-    /// Counts a turn, unless it is the one after which the clock is read.
+    /// Whether the descriptors are due for a look before a wait's first spin. The clock is best read
+    /// here, where an answer cannot have come yet.
     #[inline(always)]
-    pub fn take_free_turn(state: &mut State) -> bool {
-        let turns = state.turns.wrapping_add(1);
-        let is_free = !turns.is_multiple_of(TURNS_PER_CLOCK);
-        if is_free {
-            state.turns = turns;
+    pub fn is_check_due_at_start(state: &mut State) -> bool {
+        state.turns >= TURNS_PER_CLOCK && {
+            state.turns = 0;
+            state.checked.elapsed() >= CHECK_BUSY
         }
-        is_free
     }
 
     /// Whether a thread that does not wait, but takes a single turn, should look at the descriptors.

@@ -31,7 +31,7 @@ pub struct State {
     pub checked: Instant,
     /// The modules that have work on their descriptors, for the next turn.
     pub ready: u64,
-    /// Counts turns, so that a spinning thread reads the clock only now and then.
+    /// The turns since the clock was read, so that a spinning thread reads it only now and then.
     pub turns: u32,
     /// While this is set the lock is not biased, or its owner is the sleeper.
     pub armed: bool,

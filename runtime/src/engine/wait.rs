@@ -11,7 +11,7 @@ use rankwire_pml::{Found, RequestId};
 use rankwire_ptl::Arm;
 
 use super::descriptors::Descriptors;
-use super::pace::{Pace, Step};
+use super::pace::{Pace, Step, TURNS_PER_CLOCK};
 use super::state::Sleep;
 use super::{Engine, LEASE, State};
 
@@ -121,7 +121,7 @@ impl Engine {
     }
 
     /// The start of a wait, in the tightest loop there is: turns until a receive has its message by
-    /// the express path, or the clock is due to be read.
+    /// the express path, for as long as the clock can go unread.
     #[inline(always)]
     pub(crate) fn spin_express(&self, id: RequestId, awaited: Option<RequestId>) -> Option<Found> {
         if !self.policy.spins() {
@@ -130,7 +130,11 @@ impl Engine {
         let (found, has_work) = self.within_wait(
             #[inline(always)]
             |state| {
-                while state.company == 0 && Pace::take_free_turn(state) {
+                if Pace::is_check_due_at_start(state) {
+                    self.check_descriptors(state);
+                }
+                for _ in 0..if state.company == 0 { TURNS_PER_CLOCK } else { 0 } {
+                    state.turns += 1;
                     if state.turn(awaited) {
                         if let Some(found) = state.pml.take_express(id) {
                             return (Some(found), state.pml.has_work());
