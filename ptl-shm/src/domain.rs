@@ -7,6 +7,7 @@ use slab::Slab;
 
 use crate::area::Area;
 use crate::claim::Slot;
+use crate::crossover::Crossover;
 use crate::heap::Heap;
 use crate::inbox::Ticket;
 use crate::limits::Limits;
@@ -23,7 +24,7 @@ struct Key {
 }
 
 pub struct Domain {
-    single_copy_min: usize,
+    pub crossover: Crossover,
     regions: Regions,
     pub transfers: Transfers,
     partners: Partners,
@@ -36,7 +37,7 @@ impl Domain {
     pub fn new(table: Area, limits: Limits) -> Self {
         Self {
             regions: Regions::new(table),
-            single_copy_min: limits.single_copy_min,
+            crossover: Crossover::new(limits.single_copy_min),
             transfers: Transfers::new(limits),
             partners: Partners::default(),
             tickets: PeerMap::default(),
@@ -100,8 +101,8 @@ impl Domain {
         let partner = self.partners.get(*self.tickets.get(peer)?)?;
         Some(match if partner.denied { DENIED } else { partner.reach } {
             Reach::None(reason) => format!("two copies ({reason})"),
-            _ if self.single_copy_min != 0 => {
-                format!("single copy from {} KiB", self.single_copy_min.div_ceil(1024))
+            _ if self.crossover.length != 0 => {
+                format!("single copy from {} KiB", self.crossover.length.div_ceil(1024))
             }
             Reach::Threads | Reach::Process(_) => "single copy".to_owned(),
         })
@@ -184,7 +185,7 @@ impl Domain {
 unsafe impl MemoryDomain for Domain {
     fn serves(&self, peer: PeerId, len: usize) -> bool {
         // Memory from the heap is mapped by the peer, which is the quickest way at any length.
-        (len >= self.single_copy_min || !self.heap.is_empty())
+        (self.crossover.prefers_single_copy(len, std::time::Instant::now) || !self.heap.is_empty())
             && self.reachable(peer).is_some_and(|(_, partner)| !partner.denied)
             && !self.regions.is_full()
     }

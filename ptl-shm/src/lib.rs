@@ -11,6 +11,7 @@ mod area;
 mod barrier;
 mod claim;
 mod connection;
+mod crossover;
 mod domain;
 mod heap;
 mod inbox;

@@ -56,7 +56,7 @@ pub const PARAMETERS: &[Parameter] = &[
         "single_copy_min",
         Kind::Size(0, 1 << 40),
         "0",
-        "The shortest message that is copied that way. \
+        "Shorter messages go through the ring, unless that is found slow. \
          Unless set, it is 2MiB on AMD processors with one L3 cache and a core for each rank.",
     ),
     Parameter::new(

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rankwire_ptl::{
-    Arm, Counter, Error, Header, MemoryDomain, Module, Peer, PeerId, PeerMap, Profile, Sent, Sink, Site, Turn,
+    Arm, Counter, Error, Header, Lent, MemoryDomain, Module, Peer, PeerId, PeerMap, Profile, Sent, Sink,
+    Site, Token, Turn,
 };
 
 use crate::connection::{self, Connections, Event};
@@ -358,6 +359,15 @@ unsafe impl Module for ShmModule {
             self.blocked.push(peer);
         }
         Sent::Busy
+    }
+
+    unsafe fn lend(&mut self, peer: PeerId, header: &Header, payload: &[u8], _: Token) -> Lent {
+        let began = Instant::now();
+        let sent = self.send(peer, header, payload, false);
+        if sent != Sent::Busy {
+            self.domain.crossover.note(payload.len(), began, Instant::now());
+        }
+        Lent::Copied(sent)
     }
 
     #[inline]
