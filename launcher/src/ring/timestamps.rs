@@ -48,7 +48,6 @@ pub fn enable(options: &mut Options) {
 /// Measures every hop. Rank 0 gets the result.
 pub fn measure(world: &World, ring: &Ring) -> Result<Option<Hops>, Failure> {
     let comm = world.comm();
-    world.engine().take_timestamps();
     // SAFETY: an empty buffer lends no memory.
     let send = |to, tag| unsafe { comm.send(to, tag, Buffer::of(&[0u8; 0]), &Call::here("send")) };
     // SAFETY: as above.
@@ -69,7 +68,9 @@ pub fn measure(world: &World, ring: &Ring) -> Result<Option<Hops>, Failure> {
     }
 
     let stamps = world.engine().take_timestamps().into_iter();
+    // Earlier stamps are told apart here, not dropped beforehand: a neighbour's first ping may be among them.
     let stamps: HashMap<_, _> = stamps
+        .filter(|(envelope, _)| envelope.context == comm.context())
         .map(|(envelope, stamp)| ((envelope.tag.0, stamp.direction == Direction::Sent), stamp))
         .collect();
     let figures = [true, false].map(|pinging| {

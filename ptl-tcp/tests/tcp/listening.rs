@@ -109,7 +109,7 @@ fn a_frame_past_the_limit_fails_the_link() {
     let (terms, offer) = ([0, 0, 1, 0], [1]);
     stream.write_all(&[&proof[..], &terms, &offer].concat()).unwrap();
     rig.until("the link is up", |rig| rig[0].sink.is_up(PeerId(1)));
-    stream.write_all(&[0xff; 20]).unwrap();
+    stream.write_all(&[0xff; 48]).unwrap();
     assert!(failure(&mut rig, 0).contains("a frame of 4294967295 bytes"));
 }
 
