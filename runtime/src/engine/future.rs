@@ -13,7 +13,8 @@ use super::{Call, Engine, LEASE};
 use crate::{Completion, Error, Request};
 
 /// How long a first poll may spin. A reply that is on its way costs less than a trip through the watcher.
-const SPIN: Duration = Duration::from_micros(15);
+/// It outlasts such a trip at the other end, or two ends that have both stopped spinning would never start again.
+const SPIN: Duration = Duration::from_micros(60);
 /// After spins that were in vain, up to this many polls go without.
 const MOST_UNSPUN: u32 = 64;
 
