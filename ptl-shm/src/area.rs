@@ -94,6 +94,17 @@ impl Area {
         unsafe { self.at(offset & !7, 8).cast().as_ref() }
     }
 
+    /// Starts to fetch the line at `offset`, for a write that is about to come.
+    #[inline(always)]
+    pub fn prefetch(&self, offset: usize) {
+        let _line = self.start.as_ptr().wrapping_add(offset);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch touches nothing, whatever the address.
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, preserves_flags));
+        }
+    }
+
     /// Fills bytes that the caller's queue has not yet published.
     #[inline]
     pub fn write(&self, offset: usize, bytes: &[u8]) {

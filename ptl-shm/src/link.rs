@@ -74,6 +74,14 @@ impl Link {
         }
     }
 
+    /// A frame has come, and an answer is likely. Its line can travel while the wait returns.
+    #[inline(always)]
+    pub fn expect_send(&self) {
+        if let Some((area, offset)) = self.ring.as_ref().map(Producer::next_place) {
+            area.prefetch(offset);
+        }
+    }
+
     /// Asks to be woken when there is room for `len`, and says what there is now.
     pub fn await_room(&mut self, len: usize) -> Room {
         match self.ring.as_mut().map(|ring| ring.await_room(len)) {

@@ -128,6 +128,9 @@ impl ShmModule {
             while left != 0 && ring.peek().is_some() {
                 let (frames, bytes, wants_more) =
                     ring.drain(left, |header, payload| sink.frame(peer, header, payload));
+                if let Some(link) = self.links.get(peer) {
+                    link.expect_send();
+                }
                 left -= frames;
                 self.received.frames += frames as u64;
                 self.received.bytes += bytes as u64;

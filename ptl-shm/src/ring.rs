@@ -100,6 +100,12 @@ impl Producer {
         true
     }
 
+    /// Where in its area the next frame will go.
+    #[inline(always)]
+    pub fn next_place(&self) -> (&Area, usize) {
+        (&self.area, DATA + record::offset(self.tail, self.size))
+    }
+
     /// Asks to be woken by the next release, and says whether there is room for `len` already.
     pub fn await_room(&mut self, len: usize) -> bool {
         self.area.word(WAITING).swap(1, Release);
