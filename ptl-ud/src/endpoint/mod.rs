@@ -178,6 +178,13 @@ impl<M: Medium> Endpoint<M> {
                         break;
                     }
                 }
+                // The peer may have given up on a blocked path just before we would have.
+                let session = self.links.by_peer.get(peer).map(|link| &link.session);
+                let cause = if session.is_some_and(|it| it.acknowledged() == 0 && !it.is_settled()) {
+                    Error::new(format!("{cause}, and had acknowledged no datagram; {}", self.medium.advice()))
+                } else {
+                    cause
+                };
                 let broken = self.links.broken.iter().find(|(broken, _)| *broken == peer);
                 self.fail(peer, broken.map_or(cause, |(_, first)| first.clone()), sink);
             }
