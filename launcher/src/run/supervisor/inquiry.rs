@@ -52,6 +52,8 @@ impl Round {
 pub(super) struct Inquiry {
     /// The last word of each rank.
     pub standings: Vec<Standing>,
+    /// The ranks of the proven deadlock that ended the job, if one did.
+    pub stuck: Vec<u32>,
     /// Whether the ranks use the library. Other programs never answer.
     pub is_heard: bool,
     rounds: Vec<Round>,
@@ -68,6 +70,7 @@ impl Inquiry {
     pub fn new(size: u32) -> Self {
         Self {
             standings: vec![Standing::Silent; size as usize],
+            stuck: Vec::new(),
             is_heard: false,
             rounds: Vec::new(),
             last_number: 0,
@@ -197,6 +200,7 @@ impl Supervisor<'_> {
                     let report = picture.deadlock(&stuck) + "\n";
                     self.sinks.push(Writer::Launcher, Stream::Stderr, report.as_bytes());
                     self.code.get_or_insert(1);
+                    self.inquiry.stuck.extend(stuck.iter().copied());
                     return self.end(Signal::SIGTERM);
                 }
                 let inquiry = &mut self.inquiry;

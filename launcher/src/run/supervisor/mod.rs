@@ -193,7 +193,11 @@ impl Supervisor<'_> {
     }
 
     fn write_trace(&mut self) {
-        match self.trace.take().map(|trace| trace.write(self.plan, &self.inquiry.standings)) {
+        match self
+            .trace
+            .take()
+            .map(|trace| trace.write(self.plan, &self.inquiry.standings, &self.inquiry.stuck))
+        {
             None | Some(Ok(None)) => {}
             Some(Ok(Some(remark))) => self.sinks.say(&remark),
             Some(Err(failure)) => {

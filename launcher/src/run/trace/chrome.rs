@@ -66,7 +66,8 @@ pub(super) fn write(
             }
             let (name, place) = &origins[slice.origin as usize];
             let about = match messages {
-                (_, None) => slice.unfinished.then(|| "\"unfinished\":true".into()),
+                _ if slice.unfinished => Some("\"unfinished\":true".into()),
+                (_, None) => None,
                 (1, Some(Message { side, peer, tag, bytes, .. })) => {
                     let way = if *side == Side::Sent { "to" } else { "from" };
                     Some(format!("\"{way}\":{peer},\"tag\":{tag},\"bytes\":{bytes}"))

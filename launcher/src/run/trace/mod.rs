@@ -113,8 +113,13 @@ impl Trace {
     }
 
     /// Writes the file, and returns what the user should know of it.
-    pub fn write(mut self, plan: &Plan, standings: &[Standing]) -> Result<Option<String>, Failure> {
-        self.add_unfinished(plan, standings);
+    pub fn write(
+        mut self,
+        plan: &Plan,
+        standings: &[Standing],
+        stuck: &[u32],
+    ) -> Result<Option<String>, Failure> {
+        self.add_unfinished(plan, standings, stuck);
         self.tracks.iter_mut().for_each(Track::sort_ends);
         let flows = pair(&self.tracks);
         let mut offsets: Vec<i64> = self.offsets.iter().map(|offset| offset.unwrap_or(0)).collect();
@@ -136,7 +141,7 @@ impl Trace {
     }
 
     /// Adds the calls in which ranks were last seen waiting, and that never returned.
-    fn add_unfinished(&mut self, plan: &Plan, standings: &[Standing]) {
+    fn add_unfinished(&mut self, plan: &Plan, standings: &[Standing], stuck: &[u32]) {
         for (rank, standing) in (0..).zip(standings) {
             let Some((snapshot, offset)) = standing.snapshot().zip(self.offsets[plan.site_of(rank)]) else {
                 continue;
@@ -152,6 +157,13 @@ impl Trace {
                 if last_end <= snapshot.clock {
                     let start = snapshot.clock.saturating_sub((wait.seconds * 1e9) as u64).max(last_end);
                     track.slices.push(Slice { origin, thread, start, end, unfinished: true });
+                } else if stuck.contains(&rank) {
+                    // The call returned only because we ended the peer that it waited for.
+                    let ended_later =
+                        |slice: &&mut Slice| slice.thread == thread && slice.end > snapshot.clock;
+                    if let Some(slice) = track.slices.iter_mut().find(ended_later) {
+                        slice.unfinished = true;
+                    }
                 }
             }
         }
