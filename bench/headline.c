@@ -4,6 +4,8 @@
  * Every case checks the data that it moved, and aborts the job on a mismatch. */
 #include "measure.h"
 
+#include "distance.h"
+
 enum { BATCHES = 15 };
 
 /* Rank 0 learns a figure that rank 1 measured. */
@@ -185,9 +187,14 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
+    watch_distance();
     for (int i = 1; i < argc; i++) {
-        MPI_Barrier(WORLD);
-        double value = measure(argv[i]);
+        double value;
+        do {
+            reach_distance();
+            MPI_Barrier(WORLD);
+            value = measure(argv[i]);
+        } while (!is_at_distance());
         if (rank == 0) printf("%s %.6g\n", argv[i], value), fflush(stdout);
     }
     MPI_Finalize();

@@ -1,4 +1,5 @@
 /* What the benchmark programs share. */
+#include <fcntl.h>
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>

@@ -7,6 +7,8 @@
  * Every step checks the data that it moved, and aborts the job on a mismatch. */
 #include "measure.h"
 
+#include "distance.h"
+
 enum { BATCHES = 9, KIB = 1 << 10, MIB = 1 << 20, LARGEST = 64 * MIB };
 static const double BATCH_SECONDS = 0.004;
 
@@ -32,7 +34,10 @@ static double time_step(MPI_Comm comm, Step *step, long parameter) {
     double times[BATCHES];
     batch(comm, step, parameter, 2);
     while (batch(comm, step, parameter, steps) < BATCH_SECONDS) steps *= 2;
-    for (int i = 0; i < BATCHES; i++) times[i] = batch(comm, step, parameter, steps) / steps;
+    for (int i = 0; i < BATCHES; i += is_at_distance()) {
+        reach_distance();
+        times[i] = batch(comm, step, parameter, steps) / steps;
+    }
     return median(times, BATCHES);
 }
 
@@ -162,18 +167,19 @@ static void late_reply(long microseconds) {
     check(8);
 }
 
-/* Every power of two, and the first length past each that some implementation changes protocol at. */
+/* Every power of two, and both sides of each length that some implementation changes protocol at. */
 #define SIZES                                                                                                \
-    0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, KIB, 2 * KIB, 4 * KIB, 4 * KIB + 1, 8 * KIB, 8 * KIB + 1,      \
-        16 * KIB, 16 * KIB + 1, 32 * KIB, 32 * KIB + 1, 64 * KIB, 64 * KIB + 1, 128 * KIB, 256 * KIB,        \
-        256 * KIB + 1, 512 * KIB, MIB, 2 * MIB, 4 * MIB, 8 * MIB, 16 * MIB, 32 * MIB, LARGEST
+    0, 1, 2, 4, 8, 16, 32, 40, 41, 64, 128, 256, 257, 512, KIB, 2 * KIB, 2 * KIB + 1, 4 * KIB, 4 * KIB + 1,  \
+        8 * KIB, 8 * KIB + 1, 16 * KIB, 16 * KIB + 1, 32 * KIB, 32 * KIB + 1, 64 * KIB, 64 * KIB + 1,        \
+        128 * KIB, 256 * KIB, 256 * KIB + 1, 512 * KIB, MIB, 2 * MIB - 1, 2 * MIB, 4 * MIB, 8 * MIB,         \
+        16 * MIB, 32 * MIB, LARGEST
 
 static const struct Group {
     const char *name;
     Step *step;
     int all_ranks;
     int parts;           /* a step is this many of what is reported */
-    long parameters[40]; /* ends with -1 */
+    long parameters[48]; /* ends with -1 */
 } GROUPS[] = {
     {"pingpong", ping_pong, 0, 2, {SIZES, -1}},
     {"bothways", both_ways, 0, 1, {8, 4 * KIB, 64 * KIB, MIB, 16 * MIB, -1}},
@@ -203,6 +209,7 @@ int main(int argc, char **argv) {
     MPI_Comm_size(WORLD, &size);
     require(size >= 2, "this needs 2 ranks or more");
     side = rank != 0;
+    watch_distance();
     MPI_Comm_split(WORLD, rank == 0 || rank == size - 1 ? 0 : MPI_UNDEFINED, rank, &pair);
     out = new_words(LARGEST), in = new_words(LARGEST);
     for (int group = 0; argc == 1 && group < GROUP_COUNT; group++) run(&GROUPS[group]);
