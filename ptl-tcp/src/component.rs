@@ -48,7 +48,9 @@ impl Component for Tcp {
         let striper = (host.rails.len() > 1).then(Striper::default);
         let open = |(index, rail): (u16, &Rail)| {
             let mut profile = Profile::new(NAME, &rail.name, PRIORITY);
-            profile.eager_limit = values.number("eager_limit");
+            // With no second rail to spread it over, a message of medium length gains nothing by asking.
+            let scale = if striper.is_none() && !values.is_set("eager_limit") { 4 } else { 1 };
+            profile.eager_limit = scale * values.number("eager_limit");
             // With no second rail to share a message with, longer writes are only cheaper.
             let scale = if site.one_host && !values.is_set("frag_size") { 4 } else { 1 };
             profile.frag_size = scale * values.number("frag_size");

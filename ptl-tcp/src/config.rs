@@ -31,7 +31,8 @@ pub(crate) const PARAMETERS: &[Parameter] = &[
         "eager_limit",
         Kind::Size(0, MAX_PAYLOAD as u64),
         "64KiB",
-        "The longest message that is sent without asking the receiver.",
+        "The longest message that is sent without asking the receiver. \
+         Unless set, it is four times as long where one interface is in use.",
     ),
     Parameter::new(
         "frag_size",

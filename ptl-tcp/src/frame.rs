@@ -55,7 +55,7 @@ pub(crate) fn missing(bytes: &[u8]) -> usize {
     }
 }
 
-/// An empty fragment, with room for a frame at the default eager limit. Longer frames grow it.
+/// An empty fragment, with room for a frame of 64 KiB. Longer frames grow it.
 pub(crate) fn fragment() -> Vec<u8> {
     Vec::with_capacity(LONG_PREFIX + (64 << 10))
 }

@@ -22,6 +22,7 @@ mod reactor;
 mod route;
 mod socket;
 mod stripe;
+mod trickle;
 
 pub use component::Tcp;
 pub use interface::{Interface, check_interface_list, interfaces};

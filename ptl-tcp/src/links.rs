@@ -20,6 +20,7 @@ use crate::outbox::Sending;
 use crate::reactor::Reactor;
 use crate::socket::{self, Delivery};
 use crate::stripe::Striper;
+use crate::trickle::Trickle;
 
 /// The most hot links. With more in use, one `epoll_wait` is cheaper than a read of each.
 const HOT: usize = 4;
@@ -47,6 +48,7 @@ pub(crate) struct Links {
     writers: Vec<PeerId>,
     /// The turns left in which epoll is asked unbidden, as more links are in use than can be hot.
     overflow: u32,
+    trickle: Trickle,
     sending: Sending,
     receiving: Receiving,
     /// Loans and placements that the end of their link cut short, and that are yet to be reported.
@@ -69,6 +71,7 @@ impl Links {
             readers: Vec::new(),
             writers: Vec::new(),
             overflow: 0,
+            trickle: Trickle::default(),
             sending: Sending { fragments: config.free_list(), returned: Vec::new(), writes: 0 },
             receiving: Receiving {
                 fragments: config.free_list(),
@@ -183,6 +186,7 @@ impl Links {
     /// Notes that a link took a frame, and says whether all of it is with the kernel.
     #[inline]
     fn took(&mut self, peer: PeerId, len: usize) -> bool {
+        self.trickle.end();
         self.frames_sent += 1;
         self.bytes_sent += len as u64;
         let Some(link) = self.table.get_mut(peer).filter(|link| !link.outbox.is_empty()) else { return true };
@@ -228,7 +232,10 @@ impl Links {
     /// Reads the links that are hot or have something unread.
     #[inline]
     pub fn receive(&mut self, reactor: &Reactor, sink: &mut dyn Sink) {
-        let (mut at, mut starved, frames) = (0, None, self.receiving.frames);
+        if self.trickle.rests(Instant::now) {
+            return;
+        }
+        let (mut at, mut starved, frames, bytes) = (0, None, self.receiving.frames, self.receiving.bytes);
         while let Some(&peer) = self.readers.get(at) {
             match self.read(peer, reactor, sink) {
                 Ok((_, false)) => drop(self.readers.remove(at)),
@@ -242,7 +249,11 @@ impl Links {
         if let Some(at) = starved {
             self.readers.rotate_left(at);
         }
-        if self.readers.len() > 1 && self.receiving.frames != frames {
+        if self.receiving.frames == frames {
+            return;
+        }
+        self.trickle.note(self.receiving.bytes - bytes, Instant::now);
+        if self.readers.len() > 1 {
             for &peer in &self.readers {
                 if let Some(link) = self.table.get_mut(peer) {
                     link.heat = link.heat.saturating_sub(OUTSHONE);

@@ -36,6 +36,8 @@ pub(crate) struct TcpModule {
     closing: Slab<Socket>,
     /// When to look after silent links and closing sockets, while there are any.
     next_look: Option<Instant>,
+    /// It has had a link, a dial or a handshake. Until then a turn has nothing to do without an event.
+    is_in_use: bool,
     profile: Profile,
     address: Vec<u8>,
     host: Arc<Host>,
@@ -59,6 +61,7 @@ impl TcpModule {
             events: Events::with_capacity(EVENTS),
             closing: Slab::new(),
             next_look: None,
+            is_in_use: false,
             profile,
             address,
             host,
@@ -87,6 +90,25 @@ impl TcpModule {
             striper.took(peer, len);
         }
         outcome
+    }
+
+    #[inline(never)]
+    fn turn(&mut self, sink: &mut dyn Sink, ready: bool) -> Turn {
+        if self.links.overflows() || ready {
+            self.take_events(sink);
+        }
+        self.links.flush(&self.reactor);
+        self.links.report(sink);
+        self.links.receive(&self.reactor, sink);
+        if !self.links.lost.is_empty() {
+            self.replace_lost(sink);
+        }
+        let turn = Turn {
+            moved: std::mem::take(&mut self.links.moved),
+            pending: self.links.pending() || self.connector.pending(),
+        };
+        self.is_in_use |= turn.moved;
+        turn
     }
 
     fn take_events(&mut self, sink: &mut dyn Sink) {
@@ -162,6 +184,7 @@ unsafe impl Module for TcpModule {
     }
 
     fn connect(&mut self, peer: &Arc<Peer>) {
+        self.is_in_use = true;
         if self.links.remote(peer.id).is_none() {
             self.connector.connect(peer, self.plan(peer), &mut self.reactor);
         }
@@ -202,19 +225,7 @@ unsafe impl Module for TcpModule {
     }
 
     fn poll(&mut self, sink: &mut dyn Sink, ready: bool) -> Turn {
-        if self.links.overflows() || ready {
-            self.take_events(sink);
-        }
-        self.links.flush(&self.reactor);
-        self.links.report(sink);
-        self.links.receive(&self.reactor, sink);
-        if !self.links.lost.is_empty() {
-            self.replace_lost(sink);
-        }
-        Turn {
-            moved: std::mem::take(&mut self.links.moved),
-            pending: self.links.pending() || self.connector.pending(),
-        }
+        if ready || self.is_in_use { self.turn(sink, ready) } else { Turn::default() }
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {
