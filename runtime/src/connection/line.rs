@@ -126,8 +126,15 @@ impl Line {
         let mut len = [0; 8];
         self.read(&mut len, deadline)?;
         let len = usize::try_from(u64::from_le_bytes(len)).ok().filter(|&len| len <= LONGEST_MESSAGE);
-        let mut message = vec![0; len.ok_or_else(|| io::Error::other("the other end says too much"))?];
-        self.read(&mut message, deadline).map(|()| message)
+        let len = len.ok_or_else(|| io::Error::other("the other end says too much"))?;
+        let mut message = Vec::new();
+        // Memory is taken as the bytes come, and not on the other end's word.
+        while message.len() < len {
+            let start = message.len();
+            message.resize(len.min(2 * start + 4096), 0);
+            self.read(&mut message[start..], deadline)?;
+        }
+        Ok(message)
     }
 
     fn read(&self, mut into: &mut [u8], deadline: Option<Instant>) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! The thread that challenges clients. It waits for none of them.
 
 use std::collections::VecDeque;
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
@@ -10,14 +10,13 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::signal::{SigSet, SigmaskHow};
-use rankwire_ptl::handshake::{Challenge, HELLO_LEN, Hello, PROOF_LEN, Role};
-use socket2::Socket;
 
 use super::backlog::{Backlog, Place};
 use super::endpoint::{Endpoint, Terms};
-use super::line::{self, Line, PATIENCE, REFUSAL};
+use super::line::Line;
 use super::lock;
 use super::socket::{self, Bound};
+use super::stranger::Stranger;
 use crate::{Error, ErrorKind};
 
 /// The most sockets that have proved nothing yet. The oldest makes room for a new one.
@@ -137,43 +136,5 @@ fn attend<T>(
                 }
             }
         }
-    }
-}
-
-/// A client that has not proved itself yet.
-struct Stranger {
-    socket: Socket,
-    deadline: Instant,
-    /// What has come of its hello, and later of its proof.
-    heard: Vec<u8>,
-    challenge: Option<Challenge>,
-}
-
-impl Stranger {
-    fn new(socket: Socket) -> Self {
-        Self { socket, deadline: Instant::now() + PATIENCE, heard: Vec::new(), challenge: None }
-    }
-
-    /// Reads what it has sent, and answers. Gives the challenge once that has been met.
-    fn hear(&mut self, terms: &Terms) -> io::Result<Option<Challenge>> {
-        let missing = if self.challenge.is_some() { PROOF_LEN } else { HELLO_LEN } - self.heard.len();
-        match (&self.socket).take(missing as u64).read_to_end(&mut self.heard) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(None),
-            read => read?,
-        };
-        let heard = std::mem::take(&mut self.heard);
-        let cut_short = |_| io::Error::from(io::ErrorKind::UnexpectedEof);
-        if let Some(challenge) = self.challenge.take() {
-            let verdict = challenge.verify(&heard.try_into().map_err(cut_short)?);
-            line::write_all(&self.socket, &if verdict.is_ok() { challenge.proof() } else { REFUSAL })?;
-            return verdict.map(|()| Some(challenge)).map_err(io::Error::other);
-        }
-        let (theirs, (peer, ours)) = (heard.try_into().map_err(cut_short)?, line::hello(terms)?);
-        // Our hello goes out in any case, as it tells a client of another release which one we are.
-        line::write_all(&self.socket, ours.as_bytes())?;
-        let challenge =
-            Hello::parse(&theirs).and_then(|theirs| Challenge::new(&peer, Role::Acceptor, &ours, &theirs));
-        self.challenge = Some(challenge.map_err(io::Error::other)?);
-        Ok(None)
     }
 }

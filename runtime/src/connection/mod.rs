@@ -13,6 +13,7 @@ mod lobby;
 mod meeting;
 mod party;
 mod socket;
+mod stranger;
 mod tie;
 
 use std::sync::Arc;
