@@ -231,25 +231,25 @@ impl Loans<'_> {
     fn settle(&self) -> Result<()> {
         let (engine, mut slots) = (self.comm.engine(), self.slots.borrow_mut());
         engine.flush();
-        let mut rest = Cell::from_mut(&mut slots[..]).as_slice_of_cells();
+        let mut rest = &mut slots[..];
         loop {
             let mut outcome = Ok(());
-            let requests = rest.iter().map(|slot| match slot.get() {
+            let request_of = |slot: &Slot| match *slot {
                 Slot::Open(raw, _) => raw,
                 Slot::Vacant { .. } => runtime::Request::DONE,
-            });
-            let taken = engine.take_run(requests, |place, completion| {
-                if let Slot::Open(_, effect) = rest[place].replace(Slot::Vacant { next: None })
+            };
+            let taken = engine.take_run(rest, request_of, |_, slot, completion| {
+                if let Slot::Open(_, effect) = std::mem::replace(slot, Slot::Vacant { next: None })
                     && let (Err(error), Ok(())) = (effect.status(completion), &outcome)
                 {
                     outcome = Err(error);
                 }
             });
             outcome?;
-            let Some((slot, later)) = rest[taken..].split_first() else { break };
-            if let Slot::Open(raw, effect) = slot.get() {
+            let Some((slot, later)) = rest[taken..].split_first_mut() else { break };
+            if let Slot::Open(raw, effect) = *slot {
                 let ending = finish_among(engine, raw, &self.call);
-                slot.set(Slot::Vacant { next: None });
+                *slot = Slot::Vacant { next: None };
                 effect.status(ending?)?;
             }
             rest = later;

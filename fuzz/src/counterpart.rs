@@ -46,7 +46,11 @@ pub struct Counterpart<S> {
 impl<S: Read + Write> Counterpart<S> {
     /// `stream` does not block, and leads to the rank `tested`.
     pub fn new(stream: S, role: Role, tested: u32) -> Self {
-        let tested = Pair(tested ^ 1).other();
+        Self::towards(stream, role, Pair(tested ^ 1).other())
+    }
+
+    /// The same, towards a peer that is in no job.
+    pub fn towards(stream: S, role: Role, tested: Arc<Peer>) -> Self {
         Self { stream, role, hello: Hello::new(&tested).unwrap(), tested, heard: Vec::new(), proved: false }
     }
 

@@ -48,8 +48,19 @@ pub(crate) unsafe fn copy(bytes: &[u8], to: *mut u8) {
         match bytes.len() {
             8 => std::ptr::copy(bytes.as_ptr(), to, 8),
             0 => {}
-            len if bytes.as_ptr().addr().abs_diff(to.addr()) < len => std::ptr::copy(bytes.as_ptr(), to, len),
-            _ => rankwire_ptl::copy_between_cores(bytes, to),
+            _ => copy_any(bytes, to),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn copy_any(bytes: &[u8], to: *mut u8) {
+    // SAFETY: as for `copy`.
+    unsafe {
+        if bytes.as_ptr().addr().abs_diff(to.addr()) < bytes.len() {
+            std::ptr::copy(bytes.as_ptr(), to, bytes.len());
+        } else {
+            rankwire_ptl::copy_between_cores(bytes, to);
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::frame::{self, Kind};
 use crate::ledger::Ledger;
 use crate::message::{Body, Message};
 use crate::remote::Outgoing;
-use crate::request::{Fate, State};
+use crate::request::{Express, Fate, State};
 use crate::{Failure, MessageId, Pml, RequestId, Role};
 
 impl Pml {
@@ -121,7 +121,7 @@ impl Ledger {
         // A waker is user code, which is dropped outside the engine, as the woken ones are.
         self.wake(slot);
         self.requests[slot].fate = fate;
-        self.requests[slot].express = false;
+        self.requests[slot].express = Express::Neither;
         self.requests[slot].keep = keep;
     }
 }

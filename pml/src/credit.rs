@@ -7,11 +7,13 @@
 use crate::frame::Breach;
 
 /// Credit is counted in units of this many bytes.
-const UNIT: usize = 64;
+pub(crate) const UNIT: usize = 64;
 /// What a message costs beyond its bytes, in units.
 const OVERHEAD: u32 = 2;
 /// Every peer's share at first. Both ends assume it, so it is part of the wire protocol.
 const FIRST_SHARE: u32 = units(16 << 10);
+/// What a share grows to although its peer never runs out.
+const BUSY_SHARE: u32 = units(128 << 10);
 /// In a large job a busy peer's share still grows to this, while the budget lasts.
 const FAIR_SHARE: u32 = units(256 << 10);
 const LARGEST_SHARE: u32 = units(4 << 20);
@@ -27,6 +29,12 @@ const fn units(bytes: usize) -> u32 {
 #[inline]
 pub(crate) fn cost(len: usize) -> u32 {
     units(len + (UNIT - 1)) + OVERHEAD
+}
+
+/// [`cost`], for a caller that compares it with some credit before it narrows it.
+#[inline(always)]
+pub(crate) fn wide_cost(len: usize) -> usize {
+    (len + (UNIT - 1) + OVERHEAD as usize * UNIT) / UNIT
 }
 
 /// What a waiting message takes up.
@@ -71,17 +79,20 @@ impl Account {
         Ok(())
     }
 
-    /// As `received` and then `release`, unless the first would fail or the second call for a frame
-    /// that is not `due` already.
-    #[inline]
-    pub fn pass_through(&mut self, cost: u32, credit: u32, due: bool) -> bool {
-        let passes = cost <= self.granted && (self.owed + cost < self.share / 2 || due);
-        if passes {
-            self.available = self.available.saturating_add(credit);
-            self.granted -= cost;
-            self.owed += cost;
-        }
-        passes
+    /// What arriving frames may cost before `received` fails, or `release` calls for a frame that is not
+    /// `due` already.
+    #[inline(always)]
+    pub fn leeway(&self, due: bool) -> usize {
+        let quiet = if due { u32::MAX } else { (self.share / 2).saturating_sub(self.owed + 1) };
+        self.granted.min(quiet) as usize
+    }
+
+    /// As `received` and then `release`, for frames within the leeway.
+    #[inline(always)]
+    pub fn pass_through(&mut self, cost: u32, credit: u32) {
+        self.available = self.available.saturating_add(credit);
+        self.granted -= cost;
+        self.owed += cost;
     }
 
     /// A message was received. Returns whether what we owe now deserves a frame of its own.
@@ -95,6 +106,7 @@ impl Account {
 /// What is left of the budget.
 pub(crate) struct Budget {
     unshared: u32,
+    kept: u32,
     largest_share: u32,
     reserve: usize,
 }
@@ -103,12 +115,23 @@ impl Budget {
     pub fn new(bytes: usize, job_size: u32) -> Self {
         let unshared = units(bytes / 2);
         let largest_share = (unshared / job_size.saturating_sub(1).max(1)).clamp(FAIR_SHARE, LARGEST_SHARE);
-        Self { unshared, largest_share, reserve: bytes / 2 }
+        Self { unshared, kept: unshared / 2, largest_share, reserve: bytes / 2 }
     }
 
     /// Raises the share of a peer that had no credit for `len` bytes.
     pub fn raise(&mut self, account: &mut Account, len: usize) {
-        let wanted = (2 * account.share).max(4 * cost(len)).min(self.largest_share);
+        self.grow(account, (2 * account.share).max(4 * cost(len)).min(self.largest_share));
+    }
+
+    /// Raises the share of a peer whose credit needs a frame of its own, so that a reply can carry it next
+    /// time. Half of what there is to share is kept for peers that run out.
+    pub fn widen(&mut self, account: &mut Account) {
+        if self.unshared > self.kept {
+            self.grow(account, (2 * account.share).min(BUSY_SHARE));
+        }
+    }
+
+    fn grow(&mut self, account: &mut Account, wanted: u32) {
         let more = wanted.saturating_sub(account.share).min(self.unshared);
         self.unshared -= more;
         account.share += more;

@@ -1,7 +1,5 @@
 //! What messages and receives are matched by.
 
-use std::hash::{Hash, Hasher};
-
 /// Keeps one communicator's messages from another's. Each receiver picks its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Context(pub u32);
@@ -26,6 +24,7 @@ impl Tag {
 
 /// A message's address. With wildcards it is the pattern of a receive.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
 pub struct Envelope {
     /// The receiver's context.
     pub context: Context,
@@ -58,12 +57,5 @@ impl Envelope {
             source: if shape & 1 == 0 { self.source } else { Rank::ANY },
             tag: if shape & 2 == 0 { self.tag } else { Tag::ANY },
         }
-    }
-}
-
-impl Hash for Envelope {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(u64::from(self.context.0) << 32 | u64::from(self.source.0 as u32));
-        state.write_i32(self.tag.0);
     }
 }

@@ -8,38 +8,41 @@ use rankwire_ptl::{Header, PeerId, Sent};
 
 use crate::frame::{self, Kind};
 use crate::ledger::Ledger;
-use crate::request::{Fate, NOBODY, State};
-use crate::{Buffer, Envelope, Found, Mode, Pml, RequestId, Role, buffer, credit};
+use crate::remote::Remote;
+use crate::request::{Express, NOBODY, Request, State};
+use crate::{Buffer, Envelope, Found, Mode, Pml, RequestId, Role, Taker, buffer, credit};
 
-/// A peer's first non-blocking sends since a flush leave at once. Later ones may be batched.
-const UNBATCHED: u64 = 2;
+/// Keeps the code of a branch out of the straight path.
+#[cold]
+fn rarely() {}
+
+#[cold]
+fn declined() -> bool {
+    false
+}
 
 impl Pml {
     /// [`Pml::send`], if the send completes at once.
     #[inline(always)]
     pub fn send_express(&mut self, peer: PeerId, envelope: Envelope, bytes: &[u8], mode: Mode) -> bool {
-        let Some(remote) = self.ledger.remotes.get_mut(peer) else { return false };
-        if bytes.len() >= remote.direct || mode == Mode::Synchronous || !remote.backlog.is_empty() {
-            return false;
+        let Some(remote) = self.ledger.remotes.get_mut(peer) else { return declined() };
+        if !remote.takes_at_once(bytes.len(), mode) {
+            return declined();
         }
-        let cost = credit::cost(bytes.len());
         let Some(module) = remote.primary.and_then(|module| self.modules.get_mut(module)) else {
-            return false;
+            return declined();
         };
-        if cost > remote.account.available {
-            return false;
+        let hold = mode == Mode::Batched && remote.burst.holds(self.epoch);
+        let sent =
+            module.send(peer, &frame::addressed(Kind::Eager, remote.account.owed, &envelope), bytes, hold);
+        if sent != Sent::Gone {
+            rarely();
+            if sent == Sent::Busy {
+                return false;
+            }
+            (self.held, self.pending) = (self.held | (mode == Mode::Batched), true);
         }
-        let hold = mode == Mode::Batched && {
-            let earlier = if remote.burst.0 == self.epoch { remote.burst.1 } else { 0 };
-            remote.burst = (self.epoch, earlier + 1);
-            earlier >= UNBATCHED
-        };
-        match module.send(peer, &frame::addressed(Kind::Eager, remote.account.owed, &envelope), bytes, hold) {
-            Sent::Gone => {}
-            Sent::Queued => (self.held, self.pending) = (self.held | hold, true),
-            Sent::Busy => return false,
-        }
-        remote.account.sent(cost);
+        remote.account.sent(credit::wide_cost(bytes.len()) as u32);
         remote.frames_sent += 1;
         true
     }
@@ -61,16 +64,49 @@ impl Pml {
             return None;
         }
         let buffer = Buffer::contiguous(into, len);
-        let id =
-            ledger.requests.reopen(Role::Receive, State::Posted, peer.unwrap_or(NOBODY), pattern, buffer)?;
-        ledger.posted.push(id.slot(), pattern);
-        Some(id)
+        let post = |slot| ledger.posted.try_push(slot, pattern);
+        ledger.requests.reopen(Role::Receive, State::Posted, peer.unwrap_or(NOBODY), pattern, buffer, post)
     }
 
-    /// [`Pml::take`], for a receive that got its message by this path.
+    /// [`Pml::take`], for a contiguous request that has ended well.
     #[inline(always)]
     pub fn take_express(&mut self, id: RequestId) -> Option<Found> {
-        self.ledger.requests.take_express(id)
+        self.taking(
+            #[inline(always)]
+            |taker| taker.take(id),
+        )
+    }
+
+    /// [`Pml::take_express`], for many requests.
+    #[inline(always)]
+    pub fn taking<R>(&mut self, work: impl FnOnce(&mut Taker) -> R) -> R {
+        self.ledger.requests.taking(work)
+    }
+}
+
+impl Remote {
+    /// Whether a send of `len` bytes may go straight to the primary module.
+    #[inline(always)]
+    pub fn takes_at_once(&self, len: usize, mode: Mode) -> bool {
+        len < self.direct
+            && mode != Mode::Synchronous
+            && self.backlog.is_empty()
+            && credit::wide_cost(len) <= self.account.available as usize
+    }
+}
+
+impl Request {
+    /// Whether this posted receive can take `len` bytes by the express path.
+    #[inline(always)]
+    fn takes(&self, len: usize) -> bool {
+        self.express == Express::Delivery && len <= self.buffer.len
+    }
+
+    /// Ends a receive whose bytes are about to be copied.
+    #[inline(always)]
+    fn delivered(&mut self, peer: PeerId, arrival: u64, len: usize) {
+        (self.peer, self.arrival, self.len) = (peer, arrival, len);
+        (self.state, self.express) = (State::Done, Express::Taking);
     }
 }
 
@@ -85,28 +121,55 @@ impl Ledger {
         bytes: &[u8],
     ) -> Option<u32> {
         let (envelope, credit) = frame::eager(header)?;
-        let slot = self.posted.first(&envelope)?;
-        let remote = self.remotes.get_mut(peer)?;
-        let receive = &mut self.requests[slot];
-        let is_plain =
-            receive.role == Role::Receive && receive.buffer.layout.is_none() && receive.waker.is_none();
-        if !is_plain
-            || receive.fate != Fate::Wanted
-            || bytes.len() > receive.buffer.len
-            || remote.primary != Some(module)
-            || !remote.account.pass_through(credit::cost(bytes.len()), credit, remote.credit_due)
-        {
+        let &(_, slot) = self.posted.oldest().first().filter(|(pattern, _)| pattern.matches(&envelope))?;
+        let remote = self.remotes.get_mut(peer).filter(|remote| remote.primary == Some(module))?;
+        let (receive, cost) = (&mut self.requests[slot], credit::wide_cost(bytes.len()));
+        if !receive.takes(bytes.len()) || cost > remote.account.leeway(remote.credit_due) {
             return None;
         }
+        remote.account.pass_through(cost as u32, credit);
         remote.frames_handled += 1;
         self.arrivals += 1;
-        (receive.peer, receive.envelope, receive.arrival) = (peer, envelope, self.arrivals);
-        (receive.len, receive.state, receive.express) = (bytes.len(), State::Done, true);
+        receive.envelope = envelope;
+        receive.delivered(peer, self.arrivals, bytes.len());
         let into = receive.buffer.ptr;
         self.requests.incomplete -= 1;
-        self.posted.remove_first();
+        self.posted.remove_oldest(1);
         // SAFETY: the receive's buffer is contiguous, long enough, and ours until the request is taken.
         unsafe { buffer::copy(bytes, into) };
         Some(slot)
+    }
+
+    /// [`Ledger::deliver_express`] for the first frames of a stream: those that cost one unit, return
+    /// no credit, and are named exactly by their receives. Returns their number.
+    #[inline(never)]
+    pub fn deliver_run(&mut self, peer: PeerId, module: usize, frames: &[(Header, &[u8])]) -> usize {
+        let Some(remote) = self.remotes.get_mut(peer).filter(|remote| remote.primary == Some(module)) else {
+            return 0;
+        };
+        let cost = credit::wide_cost(credit::UNIT);
+        let affordable = frames.len().min(remote.account.leeway(remote.credit_due) / cost);
+        let (requests, mut arrival) = (self.requests.slots(), self.arrivals);
+        for ((header, bytes), (pattern, slot)) in frames[..affordable].iter().zip(self.posted.oldest()) {
+            let receive = &mut requests[*slot as usize];
+            let len = bytes.len();
+            if !frame::is_bare_eager(header, pattern)
+                || !(1..=credit::UNIT).contains(&len)
+                || !receive.takes(len)
+            {
+                break;
+            }
+            arrival += 1;
+            receive.delivered(peer, arrival, len);
+            // SAFETY: as in `deliver_express`. The bytes are a module's, and so apart from the buffer.
+            unsafe { rankwire_ptl::copy_between_cores(bytes, receive.buffer.ptr) };
+        }
+        let taken = (arrival - self.arrivals) as usize;
+        remote.account.pass_through((taken * cost) as u32, 0);
+        remote.frames_handled += taken as u64;
+        self.arrivals = arrival;
+        self.requests.incomplete -= taken;
+        self.posted.remove_oldest(taken);
+        taken
     }
 }

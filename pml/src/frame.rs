@@ -110,6 +110,14 @@ pub(crate) fn eager(header: &Header) -> Option<(Envelope, u32)> {
     if header[0] == Kind::Eager as u8 { address(header) } else { None }
 }
 
+/// Whether this is the header of a well-formed eager frame with just this envelope, and no credit.
+#[inline(always)]
+pub(crate) fn is_bare_eager(header: &Header, envelope: &Envelope) -> bool {
+    const SIGNS: u64 = 1 << 31 | 1 << 63;
+    let (theirs, ours) = (words(header), words(&addressed(Kind::Eager, 0, envelope)));
+    theirs == ours && ours.1 & SIGNS == 0
+}
+
 /// The envelope of the message that a frame carries or announces, if it does.
 pub fn envelope_of(header: &Header) -> Option<Envelope> {
     (Kind::Eager as u8..=Kind::Starved as u8).contains(&header[0]).then(|| Some(address(header)?.0))?

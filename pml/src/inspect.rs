@@ -121,7 +121,7 @@ impl Pml {
         let (posted, unexpected) = (&self.ledger.posted, &self.ledger.unexpected);
         Depths {
             posted: posted.len(),
-            posted_peak: posted.peak,
+            posted_peak: posted.peak(),
             unexpected: unexpected.len,
             unexpected_peak: unexpected.peak,
         }

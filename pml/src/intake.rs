@@ -49,9 +49,8 @@ impl Intake<'_> {
         }
         let ledger = &mut *self.ledger;
         ledger.arrivals += 1;
-        match ledger.posted.find(&envelope) {
+        match ledger.posted.take(&envelope) {
             Some(slot) if ledger.requests[slot].role == Role::Receive => {
-                ledger.posted.remove(slot);
                 let len = ledger.accept(slot, peer, envelope, bytes.len(), ledger.arrivals);
                 // SAFETY: the receive is not done, so its buffer is writable; `accept` bounded `len`.
                 unsafe { ledger.requests[slot].buffer.write(0, &bytes[..len]) };
@@ -60,20 +59,30 @@ impl Intake<'_> {
                 ledger.refund(peer, Charge::Share(cost));
                 slot != ledger.awaited
             }
-            _ => {
-                self.keep(peer, envelope, ack, bytes);
+            claim => {
+                self.keep(peer, envelope, ack, bytes, claim);
                 true
             }
         }
     }
 
+    /// Copies a message that matched no receive, or only a claim.
     #[inline(never)]
-    fn keep(&mut self, peer: PeerId, envelope: Envelope, ack: Option<RequestId>, bytes: &[u8]) {
+    fn keep(
+        &mut self,
+        peer: PeerId,
+        envelope: Envelope,
+        ack: Option<RequestId>,
+        bytes: &[u8],
+        claim: Option<u32>,
+    ) {
         let ledger = &mut *self.ledger;
         let (len, arrival) = (bytes.len(), ledger.arrivals);
         let body = Body::Bytes { bytes: ledger.spares.copy_of(bytes), ack };
         let charge = Charge::Share(credit::cost(len));
-        ledger.admit(Message { peer, envelope, len, arrival, body, charge, claimed: false });
+        let message = Message { peer, envelope, len, arrival, body, charge, claimed: false };
+        let message = ledger.messages.insert(message);
+        ledger.place_with(message, claim);
     }
 
     /// Takes in any frame. Returns whether the turn's caller still waits.
@@ -147,6 +156,12 @@ unsafe impl Sink for Intake<'_> {
             Some(slot) => slot != self.ledger.awaited,
             None => self.take_in(peer, header, payload),
         }
+    }
+
+    fn frames(&mut self, peer: PeerId, frames: &[(Header, &[u8])]) -> bool {
+        let taken = self.ledger.deliver_run(peer, self.module, frames);
+        frames[taken..].iter().for_each(|(header, payload)| _ = self.frame(peer, header, payload));
+        !self.ledger.requests.is_done(self.ledger.awaited)
     }
 
     fn place(&mut self, peer: PeerId, header: &Header, len: usize) -> Option<Placement> {

@@ -10,7 +10,7 @@ use crate::message::Messages;
 use crate::posted::Posted;
 use crate::remote::{Outgoing, Remote};
 use crate::rendezvous::Errand;
-use crate::request::{Fate, Requests, State};
+use crate::request::{Express, Fate, Requests, State};
 use crate::spares::Spares;
 use crate::unexpected::Unexpected;
 use crate::{Config, Failure, MessageId, News, RequestId};
@@ -114,6 +114,8 @@ impl Ledger {
         request.state = State::Done;
         if request.waker.is_some() || request.fate != Fate::Wanted {
             self.follow_up(slot);
+        } else if request.has_plain_outcome() {
+            request.express = Express::Taking;
         }
     }
 

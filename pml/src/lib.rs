@@ -9,12 +9,14 @@
 
 mod backlog;
 mod buffer;
+mod burst;
 mod cancel;
 mod credit;
 mod ending;
 mod envelope;
 mod express;
 mod frame;
+mod index;
 mod inspect;
 mod intake;
 mod ledger;
@@ -41,7 +43,7 @@ pub use inspect::{Depths, PeerReport, RequestReport, WaitingMessage};
 pub use message::{Found, MessageId};
 pub use progress::News;
 use rankwire_ptl::{Directory, Module, PeerId};
-pub use request::{Failure, Outcome, RequestId, Role};
+pub use request::{Failure, Outcome, RequestId, Role, Taker};
 pub use send::{Mode, SELF_EAGER_LIMIT};
 
 /// The most modules that one [`Pml`] drives.

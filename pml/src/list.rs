@@ -1,12 +1,6 @@
 //! Doubly linked lists of table slots, for removal in constant time.
 
-use std::collections::hash_map::Entry;
-
-use rustc_hash::FxHashMap;
-
-use crate::Envelope;
-
-const END: u32 = u32::MAX;
+pub(crate) const END: u32 = u32::MAX;
 
 /// How far a queue is searched in order before it is indexed.
 pub(crate) const SCAN: usize = 8;
@@ -95,34 +89,4 @@ pub(crate) fn slot_in<T: Default>(table: &mut Vec<T>, slot: u32) -> &mut T {
         grow(table, slot);
     }
     &mut table[slot as usize]
-}
-
-/// One list for each pattern.
-#[derive(Default)]
-pub(crate) struct Index {
-    lists: FxHashMap<Envelope, List>,
-    links: Links,
-}
-
-impl Index {
-    pub fn head(&self, pattern: &Envelope) -> Option<u32> {
-        self.lists.get(pattern)?.head()
-    }
-
-    pub fn push(&mut self, pattern: Envelope, slot: u32) {
-        self.lists.entry(pattern).or_default().push(&mut self.links, slot);
-    }
-
-    pub fn insert(&mut self, pattern: Envelope, slot: u32, later: impl Fn(u32) -> bool) {
-        self.lists.entry(pattern).or_default().insert(&mut self.links, slot, later);
-    }
-
-    pub fn remove(&mut self, pattern: Envelope, slot: u32) {
-        if let Entry::Occupied(mut list) = self.lists.entry(pattern) {
-            list.get_mut().remove(&mut self.links, slot);
-            if list.get().head().is_none() {
-                list.remove();
-            }
-        }
-    }
 }

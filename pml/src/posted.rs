@@ -4,89 +4,133 @@
 //! a message misses the first few does the queue move into an index. So every indexed receive is
 //! older than every queued one.
 
-use std::collections::VecDeque;
-
 use crate::Envelope;
 use crate::envelope::SHAPES;
-use crate::list::{Index, SCAN, slot_in};
-
-#[derive(Clone, Copy, Default)]
-struct Indexed {
-    pattern: Envelope,
-    /// Its place in the order of posting, or 0 if the slot is not indexed.
-    order: u64,
-}
+use crate::index::Index;
+use crate::list::{SCAN, slot_in};
 
 #[derive(Default)]
 pub(crate) struct Posted {
-    recent: VecDeque<(Envelope, u32)>,
-    /// By slot.
-    entries: Vec<Indexed>,
+    /// Patterns and slots, of which those before `first` are gone.
+    queue: Vec<(Envelope, u32)>,
+    first: usize,
+    /// By slot: its place in the order of posting, or 0 if it is not indexed.
+    orders: Vec<u64>,
     index: Index,
     /// How many are indexed, of each shape and in all.
     shapes: [usize; SHAPES],
     indexed: usize,
     last_order: u64,
-    pub peak: usize,
+    /// The greatest length before a removal.
+    peak: usize,
 }
 
 impl Posted {
     #[inline]
     pub fn len(&self) -> usize {
-        self.recent.len() + self.indexed
+        self.queue.len() - self.first + self.indexed
     }
 
-    #[inline]
-    pub fn push(&mut self, slot: u32, pattern: Envelope) {
-        self.recent.push_back((pattern, slot));
-        if self.len() > self.peak {
-            self.peak = self.len();
+    /// The greatest length so far.
+    #[inline(always)]
+    pub fn peak(&self) -> usize {
+        self.peak.max(self.len())
+    }
+
+    /// [`Posted::push`], unless it would have to make room.
+    #[inline(always)]
+    pub fn try_push(&mut self, slot: u32, pattern: Envelope) -> bool {
+        let has_room = self.queue.len() != self.queue.capacity();
+        if has_room {
+            self.queue.push((pattern, slot));
         }
+        has_room
     }
 
-    /// The oldest receive of all, if it matches `message` and is not indexed.
-    #[inline]
-    pub fn first(&self, message: &Envelope) -> Option<u32> {
-        let (pattern, slot) = self.recent.front()?;
-        (self.indexed == 0 && pattern.matches(message)).then_some(*slot)
+    pub fn push(&mut self, slot: u32, pattern: Envelope) {
+        if self.queue.len() == self.queue.capacity() && self.first > self.queue.len() / 2 {
+            self.queue.drain(..std::mem::take(&mut self.first));
+        }
+        self.queue.push((pattern, slot));
     }
 
-    /// Removes what [`Posted::first`] found.
-    #[inline]
-    pub fn remove_first(&mut self) {
-        self.recent.pop_front();
+    #[inline(always)]
+    fn recent(&self) -> &[(Envelope, u32)] {
+        self.queue.get(self.first..).unwrap_or_default()
+    }
+
+    /// The receives in order, unless some are indexed.
+    #[inline(always)]
+    pub fn oldest(&self) -> &[(Envelope, u32)] {
+        if self.indexed == 0 { self.recent() } else { &[] }
+    }
+
+    /// Removes the first `count` of those that are not indexed.
+    #[inline(always)]
+    pub fn remove_oldest(&mut self, count: usize) {
+        self.peak = self.peak();
+        self.first += count;
+        if self.first == self.queue.len() {
+            self.queue.clear();
+            self.first = 0;
+        }
     }
 
     /// The oldest receive that matches `message`.
     pub fn find(&mut self, message: &Envelope) -> Option<u32> {
-        let scan = || self.recent.iter().take(SCAN).find(|(pattern, _)| pattern.matches(message));
+        let scan = || self.recent().iter().take(SCAN).find(|(pattern, _)| pattern.matches(message));
         let found = self.look_up(message).or_else(|| Some(scan()?.1));
-        if found.is_some() || self.recent.len() <= SCAN {
+        if found.is_some() || self.recent().len() <= SCAN {
             return found;
         }
         self.index_recent();
         self.look_up(message)
     }
 
+    /// Finds and removes the oldest receive that matches `message`.
+    pub fn take(&mut self, message: &Envelope) -> Option<u32> {
+        self.peak = self.peak();
+        // With one shape in the index, one look at it does both.
+        if self.indexed != 0
+            && let Some(shape) = self.shapes.iter().position(|&count| count == self.indexed)
+        {
+            if let Some(slot) = self.index.pop(&message.widened(shape)) {
+                self.unindex(slot, shape);
+                return Some(slot);
+            }
+            if let Some(&(_, slot)) = self.recent().first().filter(|(pattern, _)| pattern.matches(message)) {
+                self.remove_oldest(1);
+                return Some(slot);
+            }
+        }
+        self.find(message).inspect(|&slot| self.remove(slot))
+    }
+
     pub fn remove(&mut self, slot: u32) {
-        if self.entries.get(slot as usize).is_none_or(|entry| entry.order == 0) {
-            if let Some(at) = self.recent.iter().take(SCAN).position(|&(_, other)| other == slot) {
-                self.recent.remove(at);
-                return;
+        self.peak = self.peak();
+        if self.orders.get(slot as usize).is_none_or(|&order| order == 0) {
+            if let Some(at) = self.recent().iter().take(SCAN).position(|&(_, other)| other == slot) {
+                self.queue[self.first..][..=at].rotate_right(1);
+                return self.remove_oldest(1);
             }
             self.index_recent();
         }
-        let Indexed { pattern, .. } = std::mem::take(&mut self.entries[slot as usize]);
-        self.index.remove(pattern, slot);
-        self.shapes[pattern.shape()] -= 1;
+        self.unindex(slot, self.index.pattern(slot).shape());
+        self.index.remove(slot);
+    }
+
+    fn unindex(&mut self, slot: u32, shape: usize) {
+        self.orders[slot as usize] = 0;
+        self.shapes[shape] -= 1;
         self.indexed -= 1;
     }
 
     fn index_recent(&mut self) {
-        self.indexed += self.recent.len();
-        for (pattern, slot) in self.recent.drain(..) {
+        self.indexed += self.recent().len();
+        self.index.reserve(self.recent().len());
+        for (pattern, slot) in self.queue.drain(..).skip(std::mem::take(&mut self.first)) {
             self.last_order += 1;
-            *slot_in(&mut self.entries, slot) = Indexed { pattern, order: self.last_order };
+            *slot_in(&mut self.orders, slot) = self.last_order;
             self.shapes[pattern.shape()] += 1;
             self.index.push(pattern, slot);
         }
@@ -96,6 +140,6 @@ impl Posted {
         (0..SHAPES)
             .filter(|&shape| self.shapes[shape] != 0)
             .filter_map(|shape| self.index.head(&message.widened(shape)))
-            .min_by_key(|&slot| self.entries[slot as usize].order)
+            .min_by_key(|&slot| self.orders[slot as usize])
     }
 }

@@ -5,7 +5,7 @@ use std::task::Waker;
 use rankwire_ptl::{Arm, Error, PeerId};
 
 use crate::intake::Intake;
-use crate::request::{NOBODY, State};
+use crate::request::{Express, NOBODY, State};
 use crate::{Buffer, Envelope, Failure, Outcome, Pml, RequestId, Role};
 
 /// What the layer's owner has to act on.
@@ -106,7 +106,9 @@ impl Pml {
             return waker;
         }
         self.ledger.watched += usize::from(waker.is_some());
-        let old = std::mem::replace(&mut self.ledger.requests[id.slot()].waker, waker);
+        let request = &mut self.ledger.requests[id.slot()];
+        request.express = Express::Neither;
+        let old = std::mem::replace(&mut request.waker, waker);
         self.ledger.watched -= usize::from(old.is_some());
         old
     }

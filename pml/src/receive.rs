@@ -82,9 +82,14 @@ impl Ledger {
     }
 
     pub fn place_message(&mut self, message: u32) {
+        let matched = self.posted.take(&self.messages[message].envelope);
+        self.place_with(message, matched);
+    }
+
+    /// Gives a message to the request that it has taken from the posted queue, or with none lets it wait.
+    pub fn place_with(&mut self, message: u32, matched: Option<u32>) {
         let Message { envelope, arrival, .. } = self.messages[message];
-        if let Some(slot) = self.posted.find(&envelope) {
-            self.posted.remove(slot);
+        if let Some(slot) = matched {
             return self.meet(slot, message);
         }
         if self.troubled && self.is_broken(envelope.context) {
@@ -223,7 +228,9 @@ impl Ledger {
                 if let Some(remote) = self.remotes.get_mut(peer)
                     && remote.account.release(cost)
                 {
-                    remote.credit_due = true;
+                    if !std::mem::replace(&mut remote.credit_due, true) {
+                        self.budget.widen(&mut remote.account);
+                    }
                     self.attend(peer);
                 }
             }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use rankwire_ptl::Header;
 
+use crate::burst::Burst;
 use crate::credit::Account;
 use crate::{Failure, RequestId};
 
@@ -33,8 +34,7 @@ pub(crate) struct Remote {
     pub primary: Option<usize>,
     pub account: Account,
     pub backlog: VecDeque<Outgoing>,
-    /// The epoch of the last non-blocking send, and the number of them in it.
-    pub burst: (u64, u64),
+    pub burst: Burst,
     pub frames_sent: u64,
     pub frames_handled: u64,
 

@@ -37,6 +37,13 @@ impl RequestId {
         Self(u64::from(generation) << 32 | u64::from(slot))
     }
 
+    /// The same slot in its next generation.
+    #[inline(always)]
+    fn next(self) -> Self {
+        let next = self.0 + (1 << 32);
+        Self(if next >> 32 > u64::from(LAST_GENERATION) { Self::new(self.slot(), 1).0 } else { next })
+    }
+
     #[inline]
     pub(crate) fn slot(self) -> u32 {
         self.0 as u32
@@ -127,19 +134,32 @@ pub(crate) enum Fate {
     Feeds(u32),
 }
 
+/// Which step of the express path is open to a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Express {
+    Neither,
+    /// It is a wanted receive into contiguous memory, with no waker.
+    Delivery,
+    /// It is done and wanted, and has a plain outcome.
+    Taking,
+}
+
+/// Ends the list of vacant slots.
+const NO_SLOT: u32 = u32::MAX;
+
 /// The peer of a request that has none, or none yet.
 pub(crate) const NOBODY: PeerId = PeerId(u32::MAX);
 
 /// In a vacant slot every option is `None` and every flag and count is clear.
 pub(crate) struct Request {
-    generation: u32,
-    next_vacant: Option<u32>,
+    /// In a vacant slot, that of its next use.
+    id: RequestId,
+    next_vacant: u32,
     pub state: State,
     pub role: Role,
     /// On a send that is not done: a cancel was sent.
     pub cancelled: bool,
-    /// It is a receive that is done, wanted, and has nothing to report but its message.
-    pub express: bool,
+    pub express: Express,
     pub fate: Fate,
     pub peer: PeerId,
     /// The pattern until the match, then the message's.
@@ -165,10 +185,16 @@ pub(crate) struct Request {
 
 impl Request {
     #[inline(always)]
-    fn vacate(&mut self, slot: u32, vacant: &mut Option<u32>) {
-        self.next_vacant = vacant.replace(slot);
-        self.generation = next_generation(self.generation);
-        (self.state, self.express) = (State::Vacant, false);
+    fn vacate(&mut self, vacant: &mut u32) {
+        self.next_vacant = std::mem::replace(vacant, self.id.slot());
+        self.id = self.id.next();
+        (self.state, self.express) = (State::Vacant, Express::Neither);
+    }
+
+    /// Whether it has nothing to report but its message, and nothing to drop.
+    #[inline]
+    pub fn has_plain_outcome(&self) -> bool {
+        self.failure.is_none() && !self.cancelled && self.message.is_none() && self.buffer.layout.is_none()
     }
 
     pub fn is_send(&self) -> bool {
@@ -176,13 +202,18 @@ impl Request {
     }
 }
 
-#[derive(Default)]
 pub(crate) struct Requests {
     slots: Vec<Request>,
     /// The first of a list of vacant slots.
-    vacant: Option<u32>,
+    vacant: u32,
     /// How many are neither vacant nor done.
     pub incomplete: usize,
+}
+
+impl Default for Requests {
+    fn default() -> Self {
+        Self { slots: Vec::new(), vacant: NO_SLOT, incomplete: 0 }
+    }
 }
 
 impl Requests {
@@ -194,13 +225,13 @@ impl Requests {
         envelope: Envelope,
         buffer: Buffer,
     ) -> u32 {
-        if self.vacant.is_none() {
+        if self.vacant == NO_SLOT {
             self.grow();
         }
-        self.reopen(role, state, peer, envelope, buffer).expect("a slot is vacant").slot()
+        self.reopen(role, state, peer, envelope, buffer, |_| true).expect("a slot is vacant").slot()
     }
 
-    /// Opens a request, if a slot is vacant.
+    /// Opens a request, if a slot is vacant and `admit` takes it.
     #[inline(always)]
     pub fn reopen(
         &mut self,
@@ -209,36 +240,37 @@ impl Requests {
         peer: PeerId,
         envelope: Envelope,
         buffer: Buffer,
+        admit: impl FnOnce(u32) -> bool,
     ) -> Option<RequestId> {
-        let slot = self.vacant?;
-        let request = self.slots.get_mut(slot as usize)?;
+        let slot = self.vacant;
+        let request = self.slots.get_mut(slot as usize).filter(|_| admit(slot))?;
         self.vacant = request.next_vacant;
         self.incomplete += 1;
         (request.role, request.state, request.peer, request.envelope) = (role, state, peer, envelope);
-        // A vacant slot has no layout to drop.
-        std::mem::forget(std::mem::replace(&mut request.buffer, buffer));
-        Some(RequestId::new(slot, request.generation))
+        (request.buffer.ptr, request.buffer.len) = (buffer.ptr, buffer.len);
+        request.express = Express::Neither;
+        if buffer.layout.is_some() {
+            request.buffer.layout = buffer.layout;
+        } else if role == Role::Receive {
+            request.express = Express::Delivery;
+        }
+        Some(request.id)
     }
 
+    /// Lends out what it takes to free requests by the express path.
     #[inline(always)]
-    pub fn take_express(&mut self, id: RequestId) -> Option<Found> {
-        let request = self.slots.get_mut(id.slot() as usize)?;
-        if !request.express || RequestId::new(id.slot(), request.generation) != id {
-            return None;
-        }
-        request.vacate(id.slot(), &mut self.vacant);
-        Some(Found {
-            source: request.envelope.source,
-            tag: request.envelope.tag,
-            len: std::mem::take(&mut request.len),
-        })
+    pub fn taking<R>(&mut self, work: impl FnOnce(&mut Taker) -> R) -> R {
+        let mut taker = Taker { slots: &mut self.slots, vacant: self.vacant };
+        let result = work(&mut taker);
+        self.vacant = taker.vacant;
+        result
     }
 
     /// Frees a request that is done, and whose waker and keep are gone.
     #[inline]
     pub fn take(&mut self, slot: u32) -> Outcome {
         let request = &mut self.slots[slot as usize];
-        request.vacate(slot, &mut self.vacant);
+        request.vacate(&mut self.vacant);
         request.buffer.layout = None;
         Outcome {
             source: request.envelope.source,
@@ -257,15 +289,27 @@ impl Requests {
         self.take(slot)
     }
 
+    /// The whole table, for a loop that would otherwise find it anew after each copy.
+    #[inline(always)]
+    pub fn slots(&mut self) -> &mut [Request] {
+        &mut self.slots
+    }
+
     #[inline]
     pub fn id(&self, slot: u32) -> RequestId {
-        RequestId::new(slot, self[slot].generation)
+        self[slot].id
     }
 
     #[inline]
     pub fn get(&self, id: RequestId) -> Option<&Request> {
         let request = self.slots.get(id.slot() as usize)?;
-        (u64::from(request.generation) == id.0 >> 32 && request.state != State::Vacant).then_some(request)
+        (request.id == id && request.state != State::Vacant).then_some(request)
+    }
+
+    /// Whether a slot, which may be out of range, holds a request that is done.
+    #[inline]
+    pub fn is_done(&self, slot: u32) -> bool {
+        self.slots.get(slot as usize).is_some_and(|request| request.state == State::Done)
     }
 
     /// A request that its maker still holds.
@@ -284,12 +328,12 @@ impl Requests {
     fn grow(&mut self) {
         let slot = u32::try_from(self.slots.len()).expect("memory ends before 2^32 requests");
         self.slots.push(Request {
-            generation: 1,
-            next_vacant: self.vacant.replace(slot),
+            id: RequestId::new(slot, 1),
+            next_vacant: std::mem::replace(&mut self.vacant, slot),
             state: State::Vacant,
             role: Role::Promise,
             cancelled: false,
-            express: false,
+            express: Express::Neither,
             fate: Fate::Wanted,
             peer: NOBODY,
             envelope: Envelope::default(),
@@ -305,6 +349,26 @@ impl Requests {
             partner: RequestId(0),
             registration: None,
         });
+    }
+}
+
+/// Frees requests one after another, with the table at hand.
+pub struct Taker<'a> {
+    slots: &'a mut [Request],
+    vacant: u32,
+}
+
+impl Taker<'_> {
+    /// [`Pml::take`](crate::Pml::take), for a contiguous request that has ended well.
+    #[inline(always)]
+    pub fn take(&mut self, id: RequestId) -> Option<Found> {
+        let request = self.slots.get_mut(id.slot() as usize)?;
+        if request.express != Express::Taking || request.id != id {
+            return None;
+        }
+        request.vacate(&mut self.vacant);
+        let Envelope { source, tag, .. } = request.envelope;
+        Some(Found { source, tag, len: std::mem::take(&mut request.len) })
     }
 }
 

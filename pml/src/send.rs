@@ -37,12 +37,30 @@ impl Pml {
         buffer: Buffer,
         mode: Mode,
     ) -> Option<RequestId> {
-        // SAFETY: the buffer is contiguous, and the caller vouches for it.
-        let bytes = buffer.layout.is_none().then(|| unsafe { buffer.slice(0, buffer.len) });
-        if bytes.is_some_and(|bytes| self.send_express(peer, envelope, bytes, mode)) {
-            return None;
+        // SAFETY: the caller vouches for the buffer, and only a contiguous one is sliced.
+        let left = unsafe {
+            match buffer.layout {
+                None => self.send_express(peer, envelope, buffer.slice(0, buffer.len), mode),
+                Some(_) => self.send_packed(peer, envelope, &buffer, mode),
+            }
+        };
+        (!left).then(|| self.queue_send(peer, envelope, buffer, mode))
+    }
+
+    /// Packs a short message, and sends it by the express path.
+    ///
+    /// # Safety
+    /// The buffer is readable.
+    unsafe fn send_packed(&mut self, peer: PeerId, envelope: Envelope, buffer: &Buffer, mode: Mode) -> bool {
+        if !self.ledger.remotes.get(peer).is_some_and(|remote| remote.takes_at_once(buffer.len, mode)) {
+            return false;
         }
-        Some(self.queue_send(peer, envelope, buffer, mode))
+        let mut packed = self.ledger.spares.take(buffer.len);
+        // SAFETY: the caller's promise.
+        unsafe { buffer.append_to(0, buffer.len, &mut packed) };
+        let left = self.send_express(peer, envelope, &packed, mode);
+        self.ledger.spares.give(packed);
+        left
     }
 
     fn queue_send(&mut self, peer: PeerId, envelope: Envelope, buffer: Buffer, mode: Mode) -> RequestId {

@@ -5,7 +5,8 @@
 
 use crate::Envelope;
 use crate::envelope::SHAPES;
-use crate::list::{Index, Links, List, SCAN, slot_in};
+use crate::index::Index;
+use crate::list::{Links, List, SCAN, slot_in};
 
 #[derive(Clone, Copy, Default)]
 struct Entry {
@@ -57,9 +58,8 @@ impl Unexpected {
 
     pub fn remove(&mut self, slot: u32) {
         self.order.remove(&mut self.links, slot);
-        let envelope = self.entries[slot as usize].envelope;
         for shape in (0..SHAPES).filter(|&shape| self.built[shape]) {
-            self.indexes[shape].remove(envelope.widened(shape), slot);
+            self.indexes[shape].remove(slot);
         }
         self.len -= 1;
         if self.len == 0 {
@@ -80,6 +80,7 @@ impl Unexpected {
             if found.is_some() || self.len <= SCAN {
                 return found;
             }
+            self.indexes[shape].reserve(self.len);
             for slot in self.order.iter(&self.links) {
                 self.indexes[shape].push(self.entries[slot as usize].envelope.widened(shape), slot);
             }

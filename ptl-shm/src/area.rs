@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::marker::PhantomData;
 use std::num::NonZeroUsize;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -54,6 +55,14 @@ pub struct Area {
     mapping: Arc<Mapping>,
 }
 
+/// A part of an area. Where its length is a constant, accesses at constant offsets cost no check.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    start: NonNull<u8>,
+    len: usize,
+    area: PhantomData<&'a Area>,
+}
+
 // SAFETY: the memory is shared by design, and `mapping` keeps it in place.
 unsafe impl Send for Area {}
 
@@ -79,24 +88,27 @@ impl Area {
         Self { start: self.at(offset, len), len, mapping: self.mapping.clone() }
     }
 
+    /// The `len` bytes at `offset`, rounded down to a word.
+    #[inline(always)]
+    pub fn view(&self, offset: usize, len: usize) -> View<'_> {
+        View { start: self.start, len: self.len, area: PhantomData }.view(offset, len)
+    }
+
     /// The address of `len` bytes at `offset`.
-    #[inline]
+    #[inline(always)]
     pub fn at(&self, offset: usize, len: usize) -> NonNull<u8> {
-        assert!(offset.saturating_add(len) <= self.len);
-        // SAFETY: the offset is within the mapping.
-        unsafe { self.start.add(offset) }
+        View { start: self.start, len: self.len, area: PhantomData }.at(offset, len)
     }
 
     /// The word that holds the byte at `offset`.
-    #[inline]
+    #[inline(always)]
     pub fn word(&self, offset: usize) -> &AtomicU64 {
-        // SAFETY: the word is aligned, and mapped for as long as `self` lives.
-        unsafe { self.at(offset & !7, 8).cast().as_ref() }
+        self.view(offset, 8).word(0)
     }
 
     /// Starts to fetch the line at `offset`, for a write that is about to come.
     #[inline(always)]
-    pub fn prefetch(&self, offset: usize) {
+    pub fn prefetch_to_write(&self, offset: usize) {
         let _line = self.start.as_ptr().wrapping_add(offset);
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch touches nothing, whatever the address.
@@ -104,18 +116,46 @@ impl Area {
             std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, preserves_flags));
         }
     }
+}
+
+impl<'a> View<'a> {
+    #[inline(always)]
+    fn at(self, offset: usize, len: usize) -> NonNull<u8> {
+        assert!(offset.checked_add(len).is_some_and(|end| end <= self.len));
+        // SAFETY: the offset is within the mapping.
+        unsafe { self.start.add(offset) }
+    }
+
+    /// The `len` bytes at `offset`, rounded down to a word.
+    #[inline(always)]
+    pub fn view(self, offset: usize, len: usize) -> Self {
+        Self { start: self.at(offset & !7, len), len, ..self }
+    }
+
+    /// The word that holds the byte at `offset`.
+    #[inline(always)]
+    pub fn word(self, offset: usize) -> &'a AtomicU64 {
+        // SAFETY: the word is aligned as the view is, and mapped for as long as the area lives.
+        unsafe { self.at(offset & !7, 8).cast().as_ref() }
+    }
+
+    /// Starts to fetch the line at `offset`, for a read that is about to come.
+    #[inline(always)]
+    pub fn prefetch(self, offset: usize) {
+        rankwire_ptl::prefetch(self.start.as_ptr().wrapping_add(offset));
+    }
 
     /// Fills bytes that the caller's queue has not yet published.
-    #[inline]
-    pub fn write(&self, offset: usize, bytes: &[u8]) {
+    #[inline(always)]
+    pub fn write(self, offset: usize, bytes: &[u8]) {
         let to = self.at(offset, bytes.len()).as_ptr();
         // SAFETY: the range is mapped, and nobody reads it until the caller publishes it.
         unsafe { rankwire_ptl::copy_between_cores(bytes, to) }
     }
 
     /// Bytes that the caller's queue has published and not yet released.
-    #[inline]
-    pub fn bytes(&self, offset: usize, len: usize) -> &[u8] {
+    #[inline(always)]
+    pub fn bytes(self, offset: usize, len: usize) -> &'a [u8] {
         // SAFETY: the range is mapped, and nobody writes it until the caller releases it.
         unsafe { std::slice::from_raw_parts(self.at(offset, len).as_ptr(), len) }
     }

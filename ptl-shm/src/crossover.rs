@@ -5,8 +5,8 @@
 
 use std::time::{Duration, Instant};
 
-/// Between caches a ring manages about half of this, and within one over twice as much.
-const SLOW_BYTES_PER_NANO: u128 = 8;
+/// Between caches a ring manages about 4, and within one 12 to 20.
+const SLOW_BYTES_PER_NANO: u128 = 6;
 /// The bytes that one verdict rests on.
 const SAMPLE: usize = 1 << 20;
 /// How long a verdict against the ring stands, before it is tried again.

@@ -110,7 +110,7 @@ impl Writer {
                     if word.compare_exchange(tail, tail | self.ticket.lock(), Acquire, Relaxed).is_ok() =>
                 {
                     let at = DATA + record::offset(tail, self.size);
-                    record::write(&self.area, at, header, payload);
+                    record::write(self.area.view(at, record::span(payload.len())), header, payload);
                     self.area.word(at).store(u64::from(self.ticket.0) << 32 | u64::from(label), Relaxed);
                     word.store(record::next(tail, payload.len(), self.size) & POSITION, Release);
                     return true;
@@ -185,7 +185,11 @@ impl Reader {
 
     /// Consumes the entry that `peek` found. A switch has no payload.
     pub fn pop<T>(&mut self, len: usize, take: impl FnOnce(&Header, &[u8]) -> T) -> T {
-        let result = record::read(&self.area, DATA + record::offset(self.head, self.size), len, take);
+        let result = record::read(
+            self.area.view(DATA + record::offset(self.head, self.size), record::span(len)),
+            len,
+            take,
+        );
         self.head = record::next(self.head, len, self.size) & POSITION;
         result
     }

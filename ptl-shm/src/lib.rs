@@ -15,6 +15,7 @@ mod crossover;
 mod domain;
 mod heap;
 mod inbox;
+mod inlet;
 mod limits;
 mod link;
 mod module;

@@ -18,7 +18,8 @@ pub const PARAMETERS: &[Parameter] = &[
         Kind::Size(0, MAX_PAYLOAD as u64),
         "16KiB",
         "The longest message that is sent without asking the receiver. \
-         Unless set, it is 64KiB on AMD processors with one L3 cache and a core for each rank.",
+         Unless set, it is 32KiB where up to 32 ranks outnumber the cores, \
+         and 64KiB on AMD processors with one L3 cache and a core for each rank.",
     ),
     Parameter::new(
         "frag_size",
@@ -63,7 +64,8 @@ pub const PARAMETERS: &[Parameter] = &[
         "split_min",
         Kind::Size(0, 1 << 40),
         "16KiB",
-        "The shortest single copy that the sender is asked to share.",
+        "The shortest single copy that the sender is asked to share. \
+         Unless set, it is 4MiB where ranks outnumber the cores.",
     ),
     Parameter::new(
         "split_wake",
@@ -121,8 +123,11 @@ impl Limits {
         // Where the kernel copies slowly, two ranks that both run are quicker through a ring, unless
         // its lines have to move between last-level caches.
         let prefers_rings = !site.crowded && !many && string_copies_are_slow() && cores_share_one_cache();
+        // On a shared core, asking the receiver costs several switches, and a helper may lose the core.
+        let eager_limit =
+            if site.crowded && !many { Some(32 << 10) } else { prefers_rings.then_some(MAX_PAYLOAD) };
         Self {
-            eager_limit: unless_set("eager_limit", prefers_rings.then_some(MAX_PAYLOAD)),
+            eager_limit: unless_set("eager_limit", eager_limit),
             frag_size: values.number("frag_size"),
             inbox_size: values.number("inbox_size").next_power_of_two(),
             rings: values.number("rings"),
@@ -131,7 +136,7 @@ impl Limits {
             populate: !site.crowded && !many,
             single_copy: values.flag("single_copy"),
             single_copy_min: unless_set("single_copy_min", prefers_rings.then_some(2 << 20)),
-            split_min: values.number("split_min"),
+            split_min: unless_set("split_min", site.crowded.then_some(4 << 20)),
             // With no core to spare, a woken sender would only displace a rank that has work.
             split_wake: if site.crowded { usize::MAX } else { values.number("split_wake") },
             chunk_size: values.number("chunk_size"),

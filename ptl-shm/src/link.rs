@@ -54,7 +54,15 @@ impl Link {
         first
     }
 
+    /// Publishes a frame in the quickest way, or declines. The caller rings the bell.
     #[inline(always)]
+    pub fn push_short(&mut self, header: &Header, payload: &[u8]) -> bool {
+        self.ring.as_mut().is_some_and(
+            #[inline(always)]
+            |ring| ring.push_short(header, payload),
+        )
+    }
+
     pub fn send(&mut self, header: &Header, payload: &[u8]) -> bool {
         let sent = match &mut self.ring {
             Some(ring) => ring.push(header, payload),
@@ -78,7 +86,7 @@ impl Link {
     #[inline(always)]
     pub fn expect_send(&self) {
         if let Some((area, offset)) = self.ring.as_ref().map(Producer::next_place) {
-            area.prefetch(offset);
+            area.prefetch_to_write(offset);
         }
     }
 

@@ -15,9 +15,10 @@ use rankwire_ptl::{
 use crate::connection::{self, Connections, Event};
 use crate::domain::Domain;
 use crate::inbox::{self, Entry, Room, Ticket};
+use crate::inlet::{Inlet, Taken};
 use crate::limits::Limits;
 use crate::link::{Inbound, Link};
-use crate::offer::{Local, Notice, Remote};
+use crate::offer::{Bell, Local, Notice, Remote};
 use crate::partner::{self, Partner};
 use crate::ring::{self, Consumer, Producer};
 use crate::segment::{Lane, Segment};
@@ -49,7 +50,9 @@ pub struct ShmModule {
     links: PeerMap<Link>,
     inbox: inbox::Reader,
     /// The rings that peers have switched to.
-    rings: Vec<(PeerId, Consumer)>,
+    rings: Vec<Inlet>,
+    /// Placements that the end of their link cut short, and that are yet to be reported.
+    cut_landings: Vec<Token>,
     /// The ring that the next turn starts with, so that a turn that stops early starves none.
     first_ring: usize,
     rings_granted: usize,
@@ -58,8 +61,10 @@ pub struct ShmModule {
     blocked: Vec<PeerId>,
     sent: Traffic,
     received: Traffic,
-    /// Whether the last look at the sockets left some for the next.
+    /// Whether the last look at the sockets left some for the next, or a landing has been cut since.
     more_events: bool,
+    /// Clear only while sockets, dials and the domain need no look.
+    has_chores: bool,
     tickets: Vec<Ticket>,
     max_payload: usize,
     limits: Limits,
@@ -81,6 +86,13 @@ fn make_room_for_links(count: u32) {
     }
 }
 
+/// Out of line, so that the quickest send has no registers to save.
+#[inline(never)]
+fn ring_after_send(bell: &Bell) -> Sent {
+    bell.ring();
+    std::hint::black_box(Sent::Gone)
+}
+
 impl ShmModule {
     pub fn open(limits: Limits, site: &Site) -> io::Result<Self> {
         let mut profile = Profile::new(crate::NAME, crate::RESOURCE, PRIORITY);
@@ -98,6 +110,7 @@ impl ShmModule {
             links: PeerMap::default(),
             inbox: inbox::Reader::new(segment.inbox, limits.inbox_size),
             rings: Vec::new(),
+            cut_landings: Vec::new(),
             first_ring: 0,
             rings_granted: 0,
             sleeper: Sleeper::new(segment.sleep, if registered { limits.unfence_after } else { 0 }),
@@ -105,6 +118,7 @@ impl ShmModule {
             sent: Traffic::default(),
             received: Traffic::default(),
             more_events: false,
+            has_chores: true,
             tickets: Vec::new(),
             max_payload,
             limits,
@@ -114,37 +128,120 @@ impl ShmModule {
         })
     }
 
+    #[inline(never)]
+    fn send_in_full(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
+        assert!(payload.len() <= self.max_payload, "the payload is longer than the profile allows");
+        let Some(link) = self.links.get_mut(peer) else { return Sent::Busy };
+        if link.send(header, payload) {
+            self.sent.count(payload.len());
+            return Sent::Gone;
+        }
+        if link.blocked.replace(payload.len()).is_none() {
+            self.blocked.push(peer);
+        }
+        Sent::Busy
+    }
+
+    /// The commonest turn that moves anything: one ring has frames, and there is nothing else to do.
+    #[inline(never)]
+    fn read_short_frames(&mut self, sink: &mut dyn Sink, index: usize) -> Turn {
+        let Inlet { peer, ref mut ring, .. } = self.rings[index];
+        let (before, link) = (self.received.frames, self.links.get(peer));
+        let deliver = |header: &Header, payload: &[u8]| {
+            self.received.count(payload.len());
+            sink.frame(peer, header, payload)
+        };
+        match ring.pop_short(deliver) {
+            None => return self.finish_turn(sink, before),
+            Some(false) => drop(link.inspect(|link| link.expect_send())),
+            Some(true) => Self::read_runs(ring, peer, &mut self.received, sink),
+        }
+        self.sleeper.received((self.received.frames - before) as usize);
+        if ring.release() {
+            link.inspect(|link| link.bell.ring());
+        }
+        Turn { moved: true, pending: false }
+    }
+
+    /// The rest of a turn that has only rings to read.
+    #[inline(never)]
+    fn finish_turn(&mut self, sink: &mut dyn Sink, before: u64) -> Turn {
+        let moved = self.read_rings(sink);
+        let frames = (self.received.frames - before) as usize;
+        self.sleeper.received(frames);
+        Turn { moved: moved || frames != 0, pending: false }
+    }
+
+    #[inline(never)]
+    fn read_runs(ring: &mut Consumer, peer: PeerId, received: &mut Traffic, sink: &mut dyn Sink) {
+        let end = received.frames + BATCH as u64;
+        let mut deliver = |frames: &[(Header, &[u8])], bytes: usize| {
+            received.frames += frames.len() as u64;
+            received.bytes += bytes as u64;
+            sink.frames(peer, frames) && received.frames < end
+        };
+        while !ring.is_silent() && ring.pop_run(&mut deliver) == Some(true) {}
+    }
+
+    #[inline(never)]
+    fn poll_in_full(&mut self, sink: &mut dyn Sink, ready: bool) -> Turn {
+        let before = self.received.frames;
+        if self.inbox.refresh() {
+            self.read_inbox(sink, false);
+        }
+        let mut turn = self.finish_turn(sink, before);
+        if ready || self.more_events || self.connections.is_pending() {
+            turn.moved |= self.serve_sockets(sink);
+            turn.pending = self.more_events || self.connections.is_pending();
+        }
+        if self.domain.is_active() {
+            if let Some(peer) = self.domain.take_ring_wish() {
+                self.grant_ring(peer);
+            }
+            // A frame may need an answer that the peer waits for, so it goes before helping.
+            turn.moved |= self.domain.poll(sink, self.received.frames == before);
+            turn.pending |= self.domain.has_loans();
+        }
+        self.has_chores = turn.pending || self.domain.is_active();
+        turn
+    }
+
+    /// Returns whether anything came.
     #[inline]
-    fn read_rings(&mut self, sink: &mut dyn Sink) {
+    fn read_rings(&mut self, sink: &mut dyn Sink) -> bool {
         let count = self.rings.len();
-        let mut index = self.first_ring;
+        let (mut index, mut moved) = (self.first_ring, false);
         for _ in 0..count {
             if index >= count {
                 index = 0;
             }
-            let (peer, ref mut ring) = self.rings[index];
+            let inlet = &mut self.rings[index];
             index += 1;
             let mut left = BATCH;
-            while left != 0 && ring.peek().is_some() {
-                let (frames, bytes, wants_more) =
-                    ring.drain(left, |header, payload| sink.frame(peer, header, payload));
-                if let Some(link) = self.links.get(peer) {
-                    link.expect_send();
-                }
+            while left != 0
+                && let Some(Taken { frames, bytes, is_enough }) = inlet.read(sink)
+            {
+                moved = true;
+                let link = self.links.get(inlet.peer);
+                link.inspect(|link| link.expect_send());
                 left -= frames;
                 self.received.frames += frames as u64;
                 self.received.bytes += bytes as u64;
-                if ring.release()
-                    && let Some(link) = self.links.get(peer)
-                {
-                    link.bell.ring();
+                if inlet.ring.release() {
+                    link.inspect(|link| link.bell.ring());
                 }
-                if !wants_more {
+                if is_enough {
                     self.first_ring = index;
-                    return;
+                    return true;
                 }
             }
         }
+        moved
+    }
+
+    #[cold]
+    fn report_cut_landings(&mut self, sink: &mut dyn Sink) {
+        self.cut_landings.drain(..).for_each(|token| sink.landed(token, false));
     }
 
     /// Delivers what the inbox's last `refresh` noted: all of it, or until the sink has enough.
@@ -226,7 +323,7 @@ impl ShmModule {
         let Some(peer) = self.connections.peer(ticket) else { return };
         let Some(link) = self.links.get_mut(peer) else { return };
         match std::mem::replace(&mut link.inbound, Inbound::Ring) {
-            Inbound::Granted(ring) => self.rings.push((peer, ring)),
+            Inbound::Granted(ring) => self.rings.push(Inlet::new(peer, ring)),
             other => link.inbound = other,
         }
     }
@@ -236,7 +333,8 @@ impl ShmModule {
     fn serve_sockets(&mut self, sink: &mut dyn Sink) -> bool {
         let mut tickets = std::mem::take(&mut self.tickets);
         self.more_events = self.connections.gather(&mut tickets);
-        let mut moved = self.more_events;
+        let mut moved = self.more_events || !self.cut_landings.is_empty();
+        self.report_cut_landings(sink);
         for ticket in tickets.drain(..) {
             while let Some(event) = self.connections.advance(ticket) {
                 moved = true;
@@ -278,14 +376,15 @@ impl ShmModule {
         self.inbox.refresh();
         self.read_inbox(sink, true);
         if let Some(peer) = self.connections.peer(ticket) {
-            if let Some((_, ring)) = self.rings.iter_mut().find(|(owner, _)| *owner == peer) {
-                for _ in 0..ring.capacity() {
-                    let Some(len) = ring.peek() else { break };
-                    ring.pop(len, |header, payload| sink.frame(peer, header, payload));
-                    self.received.count(len);
+            if let Some(inlet) = self.rings.iter_mut().find(|inlet| inlet.peer == peer) {
+                for _ in 0..inlet.ring.capacity() {
+                    let Some(taken) = inlet.read(sink) else { break };
+                    self.received.frames += taken.frames as u64;
+                    self.received.bytes += taken.bytes as u64;
                 }
             }
             self.forget(peer);
+            self.report_cut_landings(sink);
             sink.failed(peer, Error::new("its process ended, or closed the shared-memory link"));
         }
         self.domain.remove(ticket);
@@ -306,7 +405,10 @@ impl ShmModule {
     fn forget(&mut self, peer: PeerId) {
         let Some(link) = self.links.remove(peer) else { return };
         self.rings_granted -= usize::from(!matches!(link.inbound, Inbound::Inbox(_)));
-        self.rings.retain(|(owner, _)| *owner != peer);
+        if let Some(at) = self.rings.iter().position(|inlet| inlet.peer == peer) {
+            self.cut_landings.extend(self.rings.remove(at).abandon());
+            self.more_events |= !self.cut_landings.is_empty();
+        }
         self.blocked.retain(|&blocked| blocked != peer);
         self.domain.close(peer);
     }
@@ -327,7 +429,8 @@ impl ShmModule {
     }
 }
 
-// SAFETY: frames are copied, so the only loans are the domain's, which keeps the same rules.
+// SAFETY: an inlet writes to a placement only within its length, and gives its token up, once, when it stops.
+// Frames that are sent are copied, so the other loans are the domain's, which keeps the same rules.
 unsafe impl Module for ShmModule {
     fn profile(&self) -> &Profile {
         &self.profile
@@ -342,26 +445,24 @@ unsafe impl Module for ShmModule {
     }
 
     fn connect(&mut self, peer: &Arc<Peer>) {
+        self.has_chores = true;
         self.connections.connect(peer);
     }
 
     fn disconnect(&mut self, peer: PeerId) {
+        self.has_chores = true;
         self.forget(peer);
         self.connections.disconnect(peer);
     }
 
     #[inline]
     fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8], _hold: bool) -> Sent {
-        assert!(payload.len() <= self.max_payload, "the payload is longer than the profile allows");
         let Some(link) = self.links.get_mut(peer) else { return Sent::Busy };
-        if link.send(header, payload) {
-            self.sent.count(payload.len());
-            return Sent::Gone;
+        if !link.push_short(header, payload) {
+            return self.send_in_full(peer, header, payload);
         }
-        if link.blocked.replace(payload.len()).is_none() {
-            self.blocked.push(peer);
-        }
-        Sent::Busy
+        self.sent.count(payload.len());
+        if link.bell.may_be_heard() { ring_after_send(&link.bell) } else { Sent::Gone }
     }
 
     unsafe fn lend(&mut self, peer: PeerId, header: &Header, payload: &[u8], _: Token) -> Lent {
@@ -375,29 +476,15 @@ unsafe impl Module for ShmModule {
 
     #[inline]
     fn poll(&mut self, sink: &mut dyn Sink, ready: bool) -> Turn {
-        let before = self.received.frames;
-        if self.inbox.refresh() {
-            self.read_inbox(sink, false);
+        if ready || self.has_chores || self.inbox.refresh() {
+            return self.poll_in_full(sink, ready);
         }
-        self.read_rings(sink);
-        let frames = (self.received.frames - before) as usize;
-        let mut turn = Turn { moved: frames != 0, pending: false };
-        if turn.moved {
-            self.sleeper.received(frames);
+        let mut heard = self.rings.iter().enumerate().filter(|(_, inlet)| !inlet.ring.is_silent());
+        match (heard.next(), heard.next()) {
+            (None, _) => Turn::default(),
+            (Some((index, _)), None) => self.read_short_frames(sink, index),
+            _ => self.poll_in_full(sink, false),
         }
-        if ready || self.more_events || self.connections.is_pending() {
-            turn.moved |= self.serve_sockets(sink);
-            turn.pending = self.more_events || self.connections.is_pending();
-        }
-        if self.domain.is_active() {
-            if let Some(peer) = self.domain.take_ring_wish() {
-                self.grant_ring(peer);
-            }
-            // A frame may need an answer that the peer waits for, so it goes before helping.
-            turn.moved |= self.domain.poll(sink, frames == 0);
-            turn.pending |= self.domain.has_loans();
-        }
-        turn
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {
@@ -409,7 +496,7 @@ unsafe impl Module for ShmModule {
         let room = self.await_room();
         if room == Room::Free
             || self.inbox.refresh()
-            || self.rings.iter().any(|(_, ring)| ring.peek().is_some())
+            || self.rings.iter().any(|inlet| inlet.ring.peek().is_some())
             || self.more_events
             || self.connections.has_failures()
             || self.domain.has_work()
@@ -425,6 +512,7 @@ unsafe impl Module for ShmModule {
     }
 
     fn domain(&mut self) -> Option<&mut dyn MemoryDomain> {
+        self.has_chores = true;
         Some(&mut self.domain)
     }
 

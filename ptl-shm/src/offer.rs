@@ -79,7 +79,14 @@ impl Bell {
         }
     }
 
+    /// Whether [`Bell::ring`] could do anything.
+    #[inline(always)]
+    pub fn may_be_heard(&self) -> bool {
+        self.waker.is_fenced()
+    }
+
     #[cold]
+    #[inline(never)]
     fn write(&self) {
         let _ = (&*self.eventfd).write(&1u64.to_ne_bytes());
     }

@@ -7,7 +7,7 @@ use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 use rankwire_ptl::{HEADER_LEN, Header};
 
-use crate::area::Area;
+use crate::area::View;
 
 pub const LINE: usize = 64;
 pub const MAX_PAYLOAD: usize = 64 << 10;
@@ -15,6 +15,8 @@ pub const MAX_QUEUE: usize = 64 << 20;
 pub const SLACK: usize = MAX_PAYLOAD + LINE;
 
 const HEADER_AT: usize = 8;
+/// In the first line of a long payload, a word that is free to say how much of it has been written.
+pub const WRITTEN_AT: usize = HEADER_AT + HEADER_LEN;
 /// The longest payload whose record is one line.
 pub const ONE_LINE: usize = LINE - HEADER_AT - HEADER_LEN;
 
@@ -44,22 +46,19 @@ pub fn next(position: u64, len: usize, size: usize) -> u64 {
 
 /// Writes all but the first word. The first line comes last, as the reader may be spinning on it.
 #[inline(always)]
-pub fn write(area: &Area, at: usize, header: &Header, payload: &[u8]) {
-    match payload.len() {
-        8 => area.write(at + payload_at(8), &payload[..8]),
-        len => area.write(at + payload_at(len), payload),
-    }
+pub fn write(record: View, header: &Header, payload: &[u8]) {
+    record.write(payload_at(payload.len()), payload);
     // The caller has just stored the header as two words. One wide load of both would wait until every
     // earlier store, the previous frame's too, had reached the cache. The fence keeps the loads apart.
-    area.write(at + HEADER_AT, &header[..8]);
+    record.write(HEADER_AT, &header[..8]);
     compiler_fence(SeqCst);
-    area.write(at + HEADER_AT + 8, &header[8..]);
+    record.write(HEADER_AT + 8, &header[8..]);
 }
 
 /// Shows a published record to `take`.
-#[inline]
-pub fn read<T>(area: &Area, at: usize, len: usize, take: impl FnOnce(&Header, &[u8]) -> T) -> T {
+#[inline(always)]
+pub fn read<'a, T>(record: View<'a>, len: usize, take: impl FnOnce(&Header, &'a [u8]) -> T) -> T {
     let mut header = [0; HEADER_LEN];
-    header.copy_from_slice(area.bytes(at + HEADER_AT, HEADER_LEN));
-    take(&header, area.bytes(at + payload_at(len), len))
+    header.copy_from_slice(record.bytes(HEADER_AT, HEADER_LEN));
+    take(&header, record.bytes(payload_at(len), len))
 }

@@ -2,12 +2,15 @@
 //!
 //! A record's first word is its flag: the record's position and its length. The consumer polls that
 //! word, so a short frame moves one cache line. A flag from the lap before has another position.
+//!
+//! A long frame is flagged as *unfinished* after its first piece, and its first line then says how much
+//! of it is there. So the consumer can copy it out while the producer still copies it in.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use rankwire_ptl::Header;
 
-use crate::area::Area;
+use crate::area::{Area, View};
 use crate::barrier::fence;
 use crate::record::{self, LINE, MAX_PAYLOAD, SLACK};
 
@@ -16,6 +19,21 @@ const HEAD: usize = 0;
 /// Nonzero while the producer wants to be woken by a release.
 const WAITING: usize = 8;
 const DATA: usize = 2 * LINE;
+/// In a flag: the payload is still being written.
+const UNFINISHED: u64 = 1 << 19;
+/// A long payload is written in this many pieces, unless they would be shorter than the next. Short
+/// pieces keep the loom model small.
+const PIECES: usize = 8;
+const SHORTEST_PIECE: usize = if cfg!(test) { 5 * LINE } else { 2 << 10 };
+/// How many lines the producer looks ahead at a time, and how many of them it wipes.
+const LOOK_AHEAD: usize = 64;
+const MOST_WIPED: usize = 8;
+/// The most short frames that are shown at once.
+const RUN: usize = 16;
+/// How far ahead of a short frame the producer asks for a line.
+const AHEAD: usize = 8 * LINE;
+/// After a long frame it asks for as many lines again, up to this many, while the frame travels.
+const MOST_AHEAD: usize = 64;
 
 /// The bytes that a ring of `size` takes.
 pub const fn footprint(size: usize) -> usize {
@@ -28,10 +46,38 @@ pub fn size_for(wanted: usize, max_payload: usize) -> usize {
     wanted.max(2 * record::span(max_payload)).next_power_of_two()
 }
 
-/// Positions are multiples of a line, so this leaves 20 bits for the length.
+/// Positions are multiples of a line, so this leaves 20 bits for the length and its mark.
 #[inline]
 fn stamp(position: u64) -> u64 {
     position << 14
+}
+
+#[inline(always)]
+fn flag(position: u64, len: usize) -> u64 {
+    stamp(position) | (len as u64 + 1)
+}
+
+/// The length in a record's flag, if it is one for `position` with these `marks`.
+#[inline(always)]
+fn flagged(record: View, position: u64, marks: u64) -> usize {
+    let len = (record.word(0).load(Acquire) ^ stamp(position) ^ marks).wrapping_sub(1);
+    usize::try_from(len).unwrap_or(usize::MAX)
+}
+
+/// Writes all of a record but its final flag.
+fn write_in_pieces(record: View, flag: u64, header: &Header, payload: &[u8]) {
+    let (step, mut written) = ((payload.len() / PIECES).next_multiple_of(LINE).max(SHORTEST_PIECE), 0);
+    for piece in payload.chunks(step) {
+        if written != 0 {
+            record.word(record::WRITTEN_AT).store(written as u64, Release);
+        }
+        if written == step {
+            record::write(record, header, &[]);
+            record.word(0).store(flag | UNFINISHED, Release);
+        }
+        record.write(LINE + written, piece);
+        written += piece.len();
+    }
 }
 
 pub struct Producer {
@@ -42,11 +88,23 @@ pub struct Producer {
     head: u64,
     /// For each line, whether it starts with old payload, which could pass for a flag.
     stale: Box<[bool]>,
+    /// Up to this position there is room, and no line is stale.
+    clear_until: u64,
+    /// From this position on no line is stale, as a whole lap has passed since the last long frame.
+    stale_until: u64,
 }
 
 impl Producer {
     pub fn new(area: Area, size: usize) -> Self {
-        Self { area, size, tail: 0, head: 0, stale: vec![false; size / LINE].into() }
+        Self {
+            area,
+            size,
+            tail: 0,
+            head: 0,
+            stale: vec![false; size / LINE].into(),
+            clear_until: 0,
+            stale_until: 0,
+        }
     }
 
     #[inline]
@@ -58,46 +116,72 @@ impl Producer {
         }
     }
 
-    /// Publishes a frame, unless the ring is full.
+    /// Publishes a frame, if it takes one line and nothing is in its way. It calls no function.
     #[inline(always)]
-    pub fn push(&mut self, header: &Header, payload: &[u8]) -> bool {
-        let next = self.tail.wrapping_add(LINE as u64);
-        if payload.len() > record::ONE_LINE
-            || next.wrapping_sub(self.head) > self.size as u64
-            || self.stale[record::offset(next, self.size) / LINE]
-        {
-            return self.push_with_care(header, payload);
+    pub fn push_short(&mut self, header: &Header, payload: &[u8]) -> bool {
+        let (tail, next) = (self.tail, self.tail.wrapping_add(LINE as u64));
+        if payload.len() > record::ONE_LINE || next > self.clear_until {
+            return false;
         }
-        self.publish(header, payload, next);
+        let at = DATA + record::offset(tail, self.size);
+        let record = self.area.view(at, LINE);
+        self.area.prefetch_to_write(at + AHEAD);
+        self.tail = next;
+        record::write(record, header, payload);
+        record.word(0).store(flag(tail, payload.len()), Release);
         true
     }
 
-    #[inline(always)]
-    fn publish(&mut self, header: &Header, payload: &[u8], next: u64) {
-        let (at, flag) =
-            (DATA + record::offset(self.tail, self.size), stamp(self.tail) | (payload.len() as u64 + 1));
-        self.tail = next;
-        record::write(&self.area, at, header, payload);
-        self.area.word(at).store(flag, Release);
-    }
-
-    /// For a frame that takes several lines, may find no room, or is followed by old payload.
-    #[inline(never)]
-    fn push_with_care(&mut self, header: &Header, payload: &[u8]) -> bool {
+    /// Publishes a frame, unless the ring is full.
+    pub fn push(&mut self, header: &Header, payload: &[u8]) -> bool {
         if !self.has_room(payload.len()) {
             return false;
         }
-        let next = record::next(self.tail, payload.len(), self.size);
-        let (at, next_at) = (record::offset(self.tail, self.size), record::offset(next, self.size));
+        let (tail, next) = (self.tail, record::next(self.tail, payload.len(), self.size));
+        let (at, next_at) = (record::offset(tail, self.size), record::offset(next, self.size));
         if std::mem::take(&mut self.stale[next_at / LINE]) {
             self.area.word(DATA + next_at).store(0, Relaxed);
         }
-        let lines = next.wrapping_sub(self.tail) as usize / LINE;
-        self.publish(header, payload, next);
-        if lines > 1 {
-            self.stale[at / LINE + 1..at / LINE + lines].fill(true);
+        let (record, flag) =
+            (self.area.view(DATA + at, record::span(payload.len())), flag(tail, payload.len()));
+        if payload.len() > SHORTEST_PIECE {
+            write_in_pieces(record, flag, header, payload);
+        } else {
+            record::write(record, header, payload);
+        }
+        record.word(0).store(flag, Release);
+        self.tail = next;
+        let lines = next.wrapping_sub(tail) as usize / LINE;
+        self.stale[at / LINE + 1..at / LINE + lines].fill(true);
+        self.clear_until = 0;
+        if lines == 1 {
+            self.clear_ahead();
+        } else {
+            self.stale_until = next.wrapping_add(self.size as u64);
+            (1..=lines.min(MOST_AHEAD))
+                .for_each(|line| self.area.prefetch_to_write(DATA + next_at + line * LINE));
         }
         true
+    }
+
+    /// Finds how far short frames can go with no further look, and wipes some stale lines on the way.
+    fn clear_ahead(&mut self) {
+        let end = self.head.wrapping_add(self.size as u64);
+        if self.tail >= self.stale_until {
+            self.clear_until = end;
+            return;
+        }
+        let room = end.wrapping_sub(self.tail) as usize / LINE;
+        let (mut clear, mut wiped) = (0, 0);
+        while clear < room.min(LOOK_AHEAD) && wiped < MOST_WIPED {
+            clear += 1;
+            let at = record::offset(self.tail.wrapping_add((clear * LINE) as u64), self.size);
+            if std::mem::take(&mut self.stale[at / LINE]) {
+                self.area.word(DATA + at).store(0, Relaxed);
+                wiped += 1;
+            }
+        }
+        self.clear_until = self.tail.wrapping_add((clear * LINE) as u64);
     }
 
     /// Where in its area the next frame will go.
@@ -126,45 +210,80 @@ impl Consumer {
         Self { area, size, head: 0, released: 0 }
     }
 
+    #[inline(always)]
+    fn record(&self, len: usize) -> View<'_> {
+        self.area.view(DATA + record::offset(self.head, self.size), len)
+    }
+
+    /// Whether no frame has come, whole or unfinished.
+    #[inline(always)]
+    pub fn is_silent(&self) -> bool {
+        flagged(self.record(LINE), self.head, 0) >= 2 * UNFINISHED as usize
+    }
+
     /// The length of the next frame's payload, once it has arrived.
     #[inline]
     pub fn peek(&self) -> Option<usize> {
-        let flag = self.area.word(DATA + record::offset(self.head, self.size)).load(Acquire);
-        let len = (flag ^ stamp(self.head)).wrapping_sub(1);
-        (len <= MAX_PAYLOAD as u64).then_some(len as usize)
+        Some(flagged(self.record(LINE), self.head, 0)).filter(|&len| len <= MAX_PAYLOAD)
+    }
+
+    /// The header and the length of the next frame, while it is being written.
+    #[inline]
+    pub fn peek_unfinished(&self) -> Option<(Header, usize)> {
+        let len = flagged(self.record(LINE), self.head, UNFINISHED);
+        (len <= MAX_PAYLOAD).then(|| record::read(self.record(LINE), 0, |header, _| (*header, len)))
+    }
+
+    /// What is there so far of the payload that `peek_unfinished` found, past the first `skip` bytes.
+    pub fn written(&self, len: usize, skip: usize) -> &[u8] {
+        let record = self.record(LINE + len);
+        let end = record.word(record::WRITTEN_AT).load(Acquire).clamp(skip as u64, len as u64);
+        record.bytes(LINE + skip, end as usize - skip)
     }
 
     /// Consumes the frame that `peek` found.
     #[inline]
     pub fn pop<T>(&mut self, len: usize, take: impl FnOnce(&Header, &[u8]) -> T) -> T {
-        let result = record::read(&self.area, DATA + record::offset(self.head, self.size), len, take);
+        let record = self.record(record::span(len));
+        // These lines travel while the sink looks for the receive.
+        (LINE..record::span(len).min(AHEAD)).step_by(LINE).for_each(|at| record.prefetch(at));
+        let result = record::read(record, len, take);
         self.head = record::next(self.head, len, self.size);
         result
     }
 
-    /// Consumes up to `limit` frames, until `take` returns `false` or after a long one. Returns their
-    /// number, their payloads' bytes, and whether `take` wants more.
+    /// Consumes the next frame, if it takes one line.
     #[inline(always)]
-    pub fn drain(
-        &mut self,
-        limit: usize,
-        mut take: impl FnMut(&Header, &[u8]) -> bool,
-    ) -> (usize, usize, bool) {
-        let (mut frames, mut bytes, mut wants_more) = (0, 0, true);
-        while let Some(len) = self.peek() {
-            // For a frame of one line, all that depends on the length falls away.
+    pub fn pop_short<T>(&mut self, take: impl FnOnce(&Header, &[u8]) -> T) -> Option<T> {
+        let record = self.record(LINE);
+        let len = flagged(record, self.head, 0);
+        let result = (len <= record::ONE_LINE).then(
+            #[inline(always)]
+            || record::read(record, len, take),
+        )?;
+        self.head = self.head.wrapping_add(LINE as u64);
+        Some(result)
+    }
+
+    /// Consumes the next frames that take one line each, if there are any, and shows them all at once,
+    /// with the sum of their lengths.
+    #[inline(always)]
+    pub fn pop_run<T>(&mut self, take: impl FnOnce(&[(Header, &[u8])], usize) -> T) -> Option<T> {
+        let lines = RUN.min((self.size - record::offset(self.head, self.size)) / LINE);
+        let (run, mut frames, mut count) = (self.record(RUN * LINE), [(Header::default(), &[][..]); RUN], 0);
+        let mut bytes = 0;
+        while count < lines {
+            let record = run.view(count * LINE, LINE);
+            let len = flagged(record, self.head.wrapping_add((count * LINE) as u64), 0);
             if len > record::ONE_LINE {
-                return (frames + 1, bytes + len, self.pop(len, take));
-            }
-            wants_more =
-                record::read(&self.area, DATA + record::offset(self.head, self.size), len, &mut take);
-            self.head = self.head.wrapping_add(LINE as u64);
-            (frames, bytes) = (frames + 1, bytes + len);
-            if !wants_more || frames == limit {
                 break;
             }
+            frames[count] = record::read(record, len, |header, payload| (*header, payload));
+            (count, bytes) = (count + 1, bytes + len);
         }
-        (frames, bytes, wants_more)
+        let result = (count != 0).then(|| take(&frames[..count], bytes));
+        self.head = self.head.wrapping_add((count * LINE) as u64);
+        result
     }
 
     /// Gives room back, a quarter of the ring at a time. Returns whether to wake the producer.

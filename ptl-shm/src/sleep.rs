@@ -71,15 +71,21 @@ impl Waker {
         Self { area, always: if registered { 0 } else { FENCED } }
     }
 
+    /// Called after publishing work. Unless this is so, the owner will see it unasked.
+    #[inline(always)]
+    pub fn is_fenced(&self) -> bool {
+        barrier::light();
+        self.area.word(0).load(Relaxed) | self.always != 0
+    }
+
     /// Called after publishing work. Of those who find the owner asleep, one is told to wake it.
     #[inline]
     pub fn must_wake(&self) -> bool {
-        barrier::light();
-        let word = self.area.word(0);
-        if word.load(Relaxed) | self.always == 0 {
+        if !self.is_fenced() {
             return false;
         }
         fence(SeqCst);
+        let word = self.area.word(0);
         word.load(Relaxed) & ASLEEP != 0 && word.fetch_and(!ASLEEP, Relaxed) & ASLEEP != 0
     }
 }

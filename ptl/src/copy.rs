@@ -9,6 +9,30 @@
 /// `to` is valid for writes of as many bytes, and does not overlap `bytes`.
 #[inline(always)]
 pub unsafe fn copy_between_cores(bytes: &[u8], to: *mut u8) {
+    let (from, len) = (bytes.as_ptr(), bytes.len());
+    // SAFETY: the caller's promise. No arm's `half` exceeds `len`.
+    unsafe {
+        // Two moves that may overlap save the call to `memcpy`.
+        let both_ends = |half: usize| {
+            to.copy_from_nonoverlapping(from, half);
+            to.add(len - half).copy_from_nonoverlapping(from.add(len - half), half);
+        };
+        if len == 8 {
+            to.copy_from_nonoverlapping(from, 8);
+        } else if len > 64 {
+            copy_long(bytes, to);
+        } else if len >= 16 {
+            if len > 32 { both_ends(32) } else { both_ends(16) }
+        } else if len >= 4 {
+            if len > 8 { both_ends(8) } else { both_ends(4) }
+        } else if len != 0 {
+            if len > 1 { both_ends(2) } else { both_ends(1) }
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn copy_long(bytes: &[u8], to: *mut u8) {
     #[cfg(target_arch = "x86_64")]
     if bytes.len() >= x86::SHORTEST && x86::prefers_vectors() {
         // SAFETY: the caller's promise, and the processor has AVX2.
@@ -16,6 +40,18 @@ pub unsafe fn copy_between_cores(bytes: &[u8], to: *mut u8) {
     }
     // SAFETY: the caller's promise.
     unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+}
+
+/// Starts to fetch the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch touches nothing, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }
 
 /// Whether `rep movsb`, which the kernel copies with too, is the slower way on this processor.
@@ -78,7 +114,7 @@ mod tests {
     #[test]
     fn every_length_and_alignment_is_copied_and_nothing_more() {
         let source: Vec<u8> = (0..5000).map(|at| (at % 251) as u8).collect();
-        for (len, shift) in (2000..2200).chain([0, 1, 4096]).flat_map(|len| [(len, 0), (len, 3)]) {
+        for (len, shift) in (0..70).chain(2000..2200).chain([4096]).flat_map(|len| [(len, 0), (len, 3)]) {
             let mut target = vec![255; len + 8];
             // SAFETY: the target has room for `len` bytes after `shift`.
             unsafe { super::copy_between_cores(&source[1..=len], target[shift..].as_mut_ptr()) };

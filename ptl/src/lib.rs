@@ -20,7 +20,7 @@ mod settings;
 
 pub use component::{Component, Registry, Resource, Site};
 #[doc(hidden)]
-pub use copy::{copy_between_cores, string_copies_are_slow};
+pub use copy::{copy_between_cores, prefetch, string_copies_are_slow};
 pub use domain::{Access, MemoryDomain, Region, RemoteKey, Transfer};
 pub use error::Error;
 pub use free_list::FreeList;
@@ -33,4 +33,4 @@ pub use peer::{Directory, Identity, Peer, PeerId, PeerMap, Secret};
 pub use settings::{Settings, nearest};
 
 /// The version of all that ranks send each other. Ranks that differ in it refuse each other.
-pub const WIRE_VERSION: u32 = 1;
+pub const WIRE_VERSION: u32 = 2;

@@ -109,6 +109,13 @@ pub unsafe trait Sink {
     /// for, so that the module may leave further frames for its next turn.
     fn frame(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> bool;
 
+    /// As [`Sink::frame`] for each of these in turn, which a sink can take more quickly together.
+    fn frames(&mut self, peer: PeerId, frames: &[(Header, &[u8])]) -> bool {
+        frames
+            .iter()
+            .fold(true, |wants_more, (header, payload)| wants_more & self.frame(peer, header, payload))
+    }
+
     /// The header of the link's next frame arrived, and `len` bytes of payload are on their way.
     /// With `Some`, the frame counts as delivered, and the module writes the payload there. With
     /// `None`, the module gathers the frame and calls `frame`. A module need never ask.

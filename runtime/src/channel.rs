@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rankwire_pml::{Context, Envelope, Mode, Rank, RequestId, Tag};
+use rankwire_pml::{Context, Envelope, Mode, Pml, Rank, RequestId, Tag};
 use rankwire_ptl::PeerId;
 
 use crate::{Buffer, Call, Completion, Engine, Error, ErrorKind, Request};
@@ -13,6 +13,16 @@ pub const ANY_SOURCE: i32 = Rank::ANY.0;
 pub const ANY_TAG: i32 = Tag::ANY.0;
 /// The rank that takes every message and sends empty ones, at once.
 pub const NULL_RANK: i32 = -3;
+
+/// Keeps the code of a branch out of the straight path.
+#[cold]
+fn rarely() {}
+
+/// Lets a closure that is kept in a variable have an attribute.
+#[inline(always)]
+fn inlined<R, F: Fn(&mut Pml) -> R>(work: F) -> F {
+    work
+}
 
 /// Where messages for one rank go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,7 +111,7 @@ impl Channel {
     pub unsafe fn send(&self, to: i32, tag: i32, buffer: Buffer, call: &Call) -> Result<(), Error> {
         // SAFETY: the caller's promise.
         unsafe {
-            if self.send_express(to, tag, &buffer, self.modes.0) {
+            if self.send_express(to, tag, &buffer, Mode::Prompt) {
                 Ok(())
             } else {
                 self.send_in_full(to, tag, buffer, call)
@@ -131,7 +141,7 @@ impl Channel {
     pub unsafe fn isend(&self, to: i32, tag: i32, buffer: Buffer) -> Result<Request, Error> {
         // SAFETY: the caller's promise.
         unsafe {
-            if self.send_express(to, tag, &buffer, self.modes.1) {
+            if self.send_express(to, tag, &buffer, Mode::Batched) {
                 Ok(Request::DONE)
             } else {
                 self.isend_in_full(to, tag, buffer)
@@ -170,7 +180,7 @@ impl Channel {
     #[inline(always)]
     pub unsafe fn try_send(&self, to: i32, tag: i32, buffer: &Buffer, batched: bool) -> bool {
         // SAFETY: the caller's promise.
-        unsafe { self.send_express(to, tag, buffer, if batched { self.modes.1 } else { self.modes.0 }) }
+        unsafe { self.send_express(to, tag, buffer, if batched { Mode::Batched } else { Mode::Prompt }) }
     }
 
     /// [`Channel::irecv`], if the receive only has to be queued. It declines as [`Channel::try_send`] does.
@@ -186,7 +196,9 @@ impl Channel {
     /// Sends, if that takes nothing but handing the bytes to a module.
     #[inline(always)]
     unsafe fn send_express(&self, to: i32, tag: i32, buffer: &Buffer, mode: Mode) -> bool {
-        let Some(route) = self.routes.get(to as usize).filter(|_| tag >= 0 && buffer.layout.is_none()) else {
+        let is_standard = tag >= 0 && buffer.layout.is_none() && self.modes.0 != Mode::Synchronous;
+        let Some(route) = self.routes.get(to as usize).filter(|_| is_standard) else {
+            rarely();
             return false;
         };
         // SAFETY: the buffer is contiguous, and the caller vouches for it.
@@ -266,15 +278,20 @@ impl Channel {
     #[inline(always)]
     unsafe fn post_express(&self, from: i32, tag: i32, buffer: &Buffer, waits: bool) -> Option<RequestId> {
         let (peer, pattern) = self.valid_pattern(from, tag).filter(|_| buffer.layout.is_none())?;
+        // SAFETY: the buffer is contiguous, and the caller vouches for it.
+        let post = inlined(
+            #[inline(always)]
+            |pml| unsafe { pml.receive_express(peer, pattern, buffer.ptr, buffer.len) },
+        );
+        if !waits {
+            return self.engine.express_leaving(post);
+        }
         self.engine.express(
-            !waits,
+            false,
             #[inline(always)]
             |pml| {
-                if waits {
-                    pml.flush();
-                }
-                // SAFETY: the buffer is contiguous, and the caller vouches for it.
-                unsafe { pml.receive_express(peer, pattern, buffer.ptr, buffer.len) }
+                pml.flush();
+                post(pml)
             },
         )
     }
@@ -321,7 +338,7 @@ impl Channel {
         self.pattern(from, tag)?;
         // SAFETY: the caller's promise, which lasts until both requests are finished here.
         let (send, received) = unsafe {
-            let left = self.send_express(to, send_tag, &sent, self.modes.0);
+            let left = self.send_express(to, send_tag, &sent, Mode::Prompt);
             let send = if left { Request::DONE } else { self.start(to, send_tag, sent, self.modes.0)? };
             (send, self.recv(from, tag, into, call))
         };
@@ -402,10 +419,16 @@ impl Channel {
     #[inline(always)]
     fn valid_pattern(&self, from: i32, tag: i32) -> Option<(Option<PeerId>, Envelope)> {
         let peer = match self.routes.get(from as usize) {
-            _ if tag < 0 && tag != ANY_TAG => return None,
-            Some(route) => Some(route.peer),
-            None if from == ANY_SOURCE => (self.routes.len() == 1).then(|| self.routes[0].peer),
-            None => return None,
+            Some(route) if tag >= 0 => Some(route.peer),
+            route => {
+                rarely();
+                match route {
+                    _ if tag < 0 && tag != ANY_TAG => return None,
+                    Some(route) => Some(route.peer),
+                    None if from == ANY_SOURCE => (self.routes.len() == 1).then(|| self.routes[0].peer),
+                    None => return None,
+                }
+            }
         };
         Some((peer, Envelope { context: self.context, source: Rank(from), tag: Tag(tag) }))
     }

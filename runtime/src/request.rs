@@ -1,6 +1,6 @@
 //! Requests, and the calls that end them.
 
-use rankwire_pml::{Failure, Found, MessageId, Outcome, RequestId};
+use rankwire_pml::{Failure, Found, MessageId, Outcome, Pml, RequestId};
 
 use crate::engine::State;
 use crate::{ANY_TAG, Buffer, Call, Engine, Error, ErrorKind, NULL_RANK};
@@ -124,33 +124,42 @@ impl Engine {
         self.wait_with(request, Some(request.0), call)
     }
 
-    /// Takes requests in order, for as long as they have ended well and that is quick to see. `taken`
-    /// gets each one's place and completion, inside the engine. Returns how many were taken.
+    /// Takes the requests of `items` in order, for as long as they have ended well and that is quick to
+    /// see. `taken` gets each one's place, item and completion. Both functions run inside the engine.
+    /// Returns how many were taken.
     #[inline(always)]
-    pub fn take_run(
+    pub fn take_run<T>(
         &self,
-        requests: impl Iterator<Item = Request>,
-        mut taken: impl FnMut(usize, Completion),
+        items: &mut [T],
+        request_of: impl Fn(&T) -> Request + Copy,
+        mut taken: impl FnMut(usize, &mut T, Completion),
     ) -> usize {
-        let count = self.express(
-            true,
-            #[inline(always)]
-            |pml| {
-                pml.flush();
-                let mut count = 0;
-                for request in requests {
-                    let Some(completion) =
-                        request.inborn().or_else(|| pml.take_express(request.0).map(Completion::from))
-                    else {
-                        break;
-                    };
-                    taken(count, completion);
-                    count += 1;
+        #[inline(never)]
+        fn take_each<T>(
+            pml: &mut Pml,
+            items: &mut [T],
+            request_of: impl Fn(&T) -> Request,
+            taken: &mut impl FnMut(usize, &mut T, Completion),
+        ) -> usize {
+            pml.flush();
+            pml.taking(|taker| {
+                for (place, item) in items.iter_mut().enumerate() {
+                    let request = request_of(item);
+                    match request.inborn().or_else(|| taker.take(request.0).map(Completion::from)) {
+                        Some(completion) => taken(place, item, completion),
+                        None => return place,
+                    }
                 }
-                Some(count)
-            },
-        );
-        count.unwrap_or(0)
+                items.len()
+            })
+        }
+        if self.policy.traced {
+            return 0;
+        }
+        self.with(
+            #[inline(always)]
+            |state| take_each(&mut state.pml, items, request_of, &mut taken),
+        )
     }
 
     /// As [`Engine::wait`], for a caller that will wait for more requests right after this one.
@@ -208,9 +217,17 @@ impl Engine {
         awaited: Option<RequestId>,
         call: &Call,
     ) -> Result<Completion, Error> {
-        if let Some(found) = self.spin_express(id, awaited) {
-            return Ok(found.into());
-        }
+        self.spin_express(id, awaited)
+            .map_or_else(|| self.wait_at_length(id, awaited, call), |found| Ok(found.into()))
+    }
+
+    #[inline(never)]
+    fn wait_at_length(
+        &self,
+        id: RequestId,
+        awaited: Option<RequestId>,
+        call: &Call,
+    ) -> Result<Completion, Error> {
         match self.block(&[id], awaited, call, |state| take(state, id)) {
             Some(outcome) => self.conclude(outcome),
             None => Err(timed_out(call)),

@@ -94,6 +94,59 @@ fn no_wake_up_is_lost_between_threads_futures_and_the_watcher() {
     }
 }
 
+/// The busy thread never waits, so only the watcher can find the sleeper's message.
+#[test]
+fn a_sleeping_thread_hears_beside_one_that_keeps_calling_and_after_that_stops() {
+    on_each_transport(&[], |world| {
+        if world.comm().rank() == 1 {
+            return converse(world, 1, 100).and_then(|()| converse(world, 2, 100));
+        }
+        thread::scope(|scope| {
+            let sleeper = scope.spawn(|| converse(world, 1, 100));
+            while !sleeper.is_finished() {
+                world.engine().flush();
+            }
+            sleeper.join().unwrap()?;
+            let sleeper = scope.spawn(|| converse(world, 2, 100));
+            (0..100_000).for_each(|_| world.engine().flush());
+            sleeper.join().unwrap()
+        })
+    });
+}
+
+#[test]
+fn threads_that_stream_at_once_lose_and_reorder_nothing() {
+    const WINDOW: u32 = 50;
+    let stream = |world: &World, tag: i32| {
+        let comm = world.comm();
+        (0..200).try_for_each(|round| {
+            let numbers: Vec<_> =
+                (0..WINDOW).map(|n| (round * WINDOW + n + tag as u32).to_le_bytes()).collect();
+            let mut data = if comm.rank() == 0 { numbers.clone() } else { vec![[0; 4]; numbers.len()] };
+            // SAFETY: the vector outlives the requests, which are waited for below.
+            let start = |bytes: &mut [u8; 4]| unsafe {
+                if comm.rank() == 0 {
+                    comm.isend(1, tag, Buffer::of(bytes))
+                } else {
+                    comm.irecv(0, tag, Buffer::of_mut(bytes))
+                }
+            };
+            let requests: Vec<_> = data.iter_mut().map(start).collect();
+            requests
+                .into_iter()
+                .try_for_each(|request| world.engine().wait_among(request?, &call()).map(drop))?;
+            assert_eq!(data, numbers);
+            if comm.rank() == 0 { recv(world, tag, &mut []) } else { send(world, tag, &[]) }
+        })
+    };
+    on_each_transport(&[], |world| {
+        thread::scope(|scope| {
+            let threads: Vec<_> = (1..8).map(|tag| scope.spawn(move || stream(world, tag))).collect();
+            stream(world, 0).and(threads.into_iter().try_for_each(|thread| thread.join().unwrap()))
+        })
+    });
+}
+
 #[test]
 fn a_burst_and_a_long_message_arrive_while_their_sender_makes_no_call() {
     let arrived = AtomicBool::new(false);

@@ -6,9 +6,13 @@ mod lock;
 
 mod sync {
     pub use loom::cell::UnsafeCell;
-    pub use loom::sync::atomic::{AtomicBool, AtomicU64};
+    pub use loom::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
     pub use loom::sync::{Mutex, MutexGuard};
     pub use loom::thread::yield_now;
+
+    /// A second guest finds no seat.
+    pub const SEATS: usize = 3;
+    pub const STAND_BACKS: u32 = 0;
 
     pub fn thread_id() -> usize {
         loom::thread_local!(static PLACE: Box<u8> = Box::new(0));
@@ -30,16 +34,19 @@ use loom::sync::Arc;
 
 /// Loom fails the test if two threads reach the count without one access ordered before the other.
 fn add_one(lock: &lock::BiasedLock<u32>) {
-    let mut guard = lock.try_biased().unwrap_or_else(|| lock.lock());
-    guard.with(|count| *count += 1);
-    guard.restore_bias();
+    let mut guard = lock.try_biased().unwrap_or_else(|| lock.lock(false).0);
+    let count = guard.with(|count| std::mem::replace(count, *count + 1));
+    guard.take_bias();
+    if count % 3 == 1 {
+        lock.give_way();
+    }
 }
 
 fn check(owner_entries: u32, guests: u32, guest_entries: u32) {
     let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(3);
+    model.preemption_bound = Some(if guests == 1 { 3 } else { 2 });
     model.check(move || {
-        let lock = Arc::new(lock::BiasedLock::new(0));
+        let lock = Arc::new(lock::BiasedLock::new(0, true));
         let guest = |_| {
             let lock = Arc::clone(&lock);
             loom::thread::spawn(move || (0..guest_entries).for_each(|_| add_one(&lock)))
@@ -47,13 +54,13 @@ fn check(owner_entries: u32, guests: u32, guest_entries: u32) {
         let threads: Vec<_> = (0..guests).map(guest).collect();
         (0..owner_entries).for_each(|_| add_one(&lock));
         threads.into_iter().for_each(|thread| thread.join().unwrap());
-        assert_eq!(lock.lock().with(|count| *count), owner_entries + guests * guest_entries);
+        assert_eq!(lock.lock(false).0.with(|count| *count), owner_entries + guests * guest_entries);
     });
 }
 
 #[test]
-fn the_watcher_takes_over_and_the_owner_takes_back() {
-    check(3, 1, 2);
+fn the_bias_passes_back_and_forth() {
+    check(3, 1, 3);
 }
 
 #[test]

@@ -69,6 +69,7 @@ impl Link {
                 Some(Event::Frame { header, payload, place }) => {
                     match place.then(|| sink.place(peer, &header, payload.len())).flatten() {
                         Some(placement) => self.landing = Some((placement, payload)),
+                        None if place => _ = sink.frames(peer, &[(header, &payload)]),
                         None => _ = sink.frame(peer, &header, &payload),
                     }
                 }

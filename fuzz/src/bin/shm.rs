@@ -83,6 +83,7 @@ fn queues(mut input: Input) {
         let len = input.number() as usize % (RING_SIZE / 2);
         match step {
             0 => _ = writer.push(&[0; 16], &PAYLOAD[..len]) || writer.await_room(len) == inbox::Room::Free,
+            1 if producer.push_short(&[0; 16], &PAYLOAD[..len]) => {}
             1 => _ = producer.push(&[0; 16], &PAYLOAD[..len]) || producer.await_room(len),
             2 => {
                 reader.refresh();
@@ -94,13 +95,19 @@ fn queues(mut input: Input) {
                 reader.release();
             }
             3 => {
-                if let Some(len) = consumer.peek() {
+                if len % 2 == 0 {
+                    consumer.pop_run(|frames, bytes| assert!(bytes <= frames.len() * LINE));
+                } else if let Some(len) = consumer.peek() {
                     consumer.pop(len, |_, bytes| assert_eq!(bytes.len(), len));
+                } else if let Some((_, len)) = consumer.peek_unfinished() {
+                    assert!(consumer.written(len, len / 2).len() <= len - len / 2);
                 }
                 consumer.release();
             }
             4 => _ = (writer.push_switch(), reader.evict(Ticket(len as u32))),
-            _ => areas[usize::from(step % 2)].write(len % 68 * LINE, &input.number().to_le_bytes()),
+            _ => areas[usize::from(step % 2)]
+                .view(len % 68 * LINE, LINE)
+                .write(input.pick(&[0, record::WRITTEN_AT]), &input.number().to_le_bytes()),
         }
     }
 }

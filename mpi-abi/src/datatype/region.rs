@@ -22,6 +22,12 @@ pub struct Region {
 /// No data lies in the first page, where the ABI's buffer constants point.
 const FIRST_PAGE: usize = 4096;
 
+/// Keeps the code of a branch out of the straight path.
+#[cold]
+fn declined() -> Option<Region> {
+    None
+}
+
 impl Region {
     pub const EMPTY: Self = Self { start: std::ptr::null_mut(), len: 0, layout: None };
 
@@ -36,11 +42,13 @@ impl Region {
     pub fn scalars(buf: *mut u8, count: i64, datatype: MPI_Datatype) -> Option<Self> {
         let size = predefined::scalar_size(datatype);
         // With such a count the product cannot overflow.
-        (size != 0 && (count as u64) < 1 << 56 && (buf.addr() >= FIRST_PAGE || count == 0)).then(|| Self {
-            start: buf,
-            len: size * count as usize,
-            layout: None,
-        })
+        if size == 0 || (count as u64) >= 1 << 56 {
+            return declined();
+        }
+        if buf.addr() < FIRST_PAGE {
+            return declined().or((count == 0).then_some(Self::EMPTY));
+        }
+        Some(Self { start: buf, len: size * count as usize, layout: None })
     }
 
     #[cold]

@@ -1,10 +1,8 @@
 //! The wait, test and get-status families.
 
-use std::cell::Cell;
-
 use rankwire_runtime::{Call, Engine};
 
-use super::{as_plain, awaited, conclude_plain, finish, inspect};
+use super::{as_plain, awaited, conclude_plain, finish, inspect, unchecked};
 use crate::abi::*;
 use crate::environment::engine;
 
@@ -195,12 +193,15 @@ pub unsafe fn waitall(count: c_int, requests: Pointer<MPI_Request>, statuses: Po
     let (engine, handles) = (engine()?, requests.slice_mut(Number::new(count, "count").count()?)?);
     let mut next = 0;
     loop {
-        let rest = Cell::from_mut(&mut handles[next..]).as_slice_of_cells();
-        next +=
-            engine.take_run(rest.iter().map_while(|handle| as_plain(handle.get())), |place, completion| {
-                rest[place].set(MPI_REQUEST_NULL);
-                Status::report(completion, nth(statuses.raw, next + place));
-            });
+        let (rest, first) = (&mut handles[next..], nth(statuses.raw, next));
+        next += if first.is_null() {
+            engine.take_run(rest, unchecked, |_, handle, _| *handle = MPI_REQUEST_NULL)
+        } else {
+            engine.take_run(rest, unchecked, |place, handle, completion| {
+                *handle = MPI_REQUEST_NULL;
+                Status::report(completion, first.add(place));
+            })
+        };
         let Some(handle) = handles.get_mut(next) else { return Ok(()) };
         if let Err(error) = finish(engine, handle, nth(statuses.raw, next), false, WAITALL) {
             return waitall_after(error, next, engine, handles, statuses.raw);

@@ -28,7 +28,13 @@ pub fn plain(request: Request, comm: MPI_Comm) -> MPI_Request {
 /// The runtime's request, if the handle is a plain one.
 #[inline(always)]
 pub fn as_plain(handle: MPI_Request) -> Option<Request> {
-    (handle.0 > u32::MAX as usize).then(|| Request::from_bits(handle.0 as u64 & ((1 << COMM_SHIFT) - 1)))
+    (handle.0 > u32::MAX as usize).then(|| unchecked(&handle))
+}
+
+/// The runtime's request if the handle is a plain one, and otherwise one that names nothing.
+#[inline(always)]
+fn unchecked(handle: &MPI_Request) -> Request {
+    Request::from_bits(handle.0 as u64 & ((1 << COMM_SHIFT) - 1))
 }
 
 /// A send that the program has no handle of its own for, and the copy that it reads, if any.

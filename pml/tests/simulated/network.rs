@@ -194,7 +194,7 @@ impl Simulated {
 
     /// Hands over the next thing from `peer`. Returns whether there was any.
     fn deliver(&self, net: &mut Network, peer: u32, sink: &mut dyn Sink) -> bool {
-        let ask = net.rng.bool();
+        let (ask, run) = (net.rng.bool(), net.rng.usize(..12).saturating_sub(8));
         let end = net.end(self.rail, self.rank, peer);
         if let Some((placement, bytes)) = end.landing.take() {
             if !end.closed {
@@ -206,6 +206,20 @@ impl Simulated {
         }
         if end.closed || matches!(end.inbox.front(), None | Some(Packet::Lent(..))) {
             return false;
+        }
+        let is_frame = |packet: &&Packet| matches!(packet, Packet::Frame(..));
+        let run = end.inbox.iter().take(run).take_while(is_frame).count();
+        if run != 0 {
+            let packets: Vec<_> = end.inbox.drain(..run).collect();
+            let frames = packets.iter().filter_map(|packet| match packet {
+                Packet::Frame(header, bytes) => Some((*header, &bytes[..])),
+                _ => None,
+            });
+            let frames: Vec<_> = frames.collect();
+            sink.frames(PeerId(peer), &frames);
+            let envelopes = frames.iter().filter_map(|(header, _)| envelope_of(header));
+            net.arrivals[self.rank as usize].extend(envelopes.map(|envelope| (peer, envelope)));
+            return true;
         }
         match end.inbox.pop_front() {
             Some(Packet::Frame(header, bytes)) => {

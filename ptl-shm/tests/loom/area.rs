@@ -23,17 +23,41 @@ impl Area {
         Self { words: self.words.clone(), start: self.start + offset }
     }
 
+    pub fn view(&self, offset: usize, _len: usize) -> View<'_> {
+        View { words: &self.words, start: self.start + offset }
+    }
+
     pub fn word(&self, offset: usize) -> &AtomicU64 {
+        self.view(offset, 8).word(0)
+    }
+
+    pub fn prefetch_to_write(&self, _offset: usize) {}
+}
+
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    words: &'a BTreeMap<usize, AtomicU64>,
+    start: usize,
+}
+
+impl<'a> View<'a> {
+    pub fn view(self, offset: usize, _len: usize) -> Self {
+        Self { start: self.start + offset, ..self }
+    }
+
+    pub fn word(self, offset: usize) -> &'a AtomicU64 {
         &self.words[&(self.start + offset)]
     }
 
-    pub fn write(&self, offset: usize, bytes: &[u8]) {
+    pub fn prefetch(self, _offset: usize) {}
+
+    pub fn write(self, offset: usize, bytes: &[u8]) {
         for (at, word) in (offset..).step_by(8).zip(bytes.chunks(8)) {
             self.word(at).store(u64::from_le_bytes(word.try_into().unwrap()), Relaxed);
         }
     }
 
-    pub fn bytes(&self, offset: usize, len: usize) -> &[u8] {
+    pub fn bytes(self, offset: usize, len: usize) -> &'a [u8] {
         let words = (offset..offset + len).step_by(8);
         words.flat_map(|at| self.word(at).load(Relaxed).to_le_bytes()).collect::<Vec<_>>().leak()
     }

@@ -66,7 +66,7 @@ fn a_ring_delivers_in_order_and_old_payload_is_no_flag() {
         let sent = frames.clone();
         let sender = spawn(move || {
             for (header, payload) in sent {
-                while !producer.push(&header, &payload) {
+                while !(producer.push_short(&header, &payload) || producer.push(&header, &payload)) {
                     yield_now();
                 }
             }
@@ -82,6 +82,21 @@ fn a_ring_delivers_in_order_and_old_payload_is_no_flag() {
             consumer.release();
         }
         sender.join().unwrap();
+    });
+}
+
+#[test]
+fn what_an_unfinished_frame_shows_has_been_written() {
+    const LEN: usize = 11 * 64;
+    model(|| {
+        let (mut producer, consumer) = ring(16);
+        let sender = spawn(move || assert!(producer.push(&[1; 16], &[2; LEN])));
+        if let Some(start) = consumer.peek_unfinished() {
+            assert_eq!(start, ([1; 16], LEN));
+            assert!(matches!(consumer.written(LEN, 5 * 64 - 8), [.., 2]));
+        }
+        sender.join().unwrap();
+        assert_eq!(consumer.peek(), Some(LEN));
     });
 }
 

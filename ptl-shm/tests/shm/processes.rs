@@ -273,3 +273,29 @@ fn a_sender_killed_in_mid_write_blocks_nobody() {
         rig.expect(1, 0, &[Frame { header: [0; 16], payload: b"whole".into() }]);
     }
 }
+
+/// The parent, with a placement that the child has stopped in the middle of.
+fn start_landing(test: &str) -> (Rig, Rank) {
+    let child = |node: &mut Node| _ = node.module().send(PARENT, &[0; 16], with_trap(16 << 10), false);
+    let (mut rig, child) = start(test, "1", || (), child);
+    child.wait_until_stopped();
+    rig[0].sink.placing = true;
+    rig[0].until("the frame is placed", |node| node.sink.outstanding() == 1);
+    (rig, child)
+}
+
+#[test]
+fn a_landing_ends_with_its_sender() {
+    let (mut rig, child) = start_landing("a_landing_ends_with_its_sender");
+    drop(child);
+    rig[0].until("the link fails", |node| !node.sink.is_up(CHILD));
+    assert_eq!((rig[0].sink.outstanding(), rig[0].sink.frames(CHILD)), (0, &[][..]));
+}
+
+#[test]
+fn a_landing_ends_in_the_turn_after_a_disconnect() {
+    let (mut rig, _child) = start_landing("a_landing_ends_in_the_turn_after_a_disconnect");
+    rig[0].disconnect(1);
+    rig[0].poll(false);
+    assert_eq!((rig[0].sink.outstanding(), rig[0].sink.frames(CHILD)), (0, &[][..]));
+}

@@ -2,6 +2,7 @@
 
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// An ordered set of bytes in memory.
 #[derive(Clone, Debug)]
@@ -169,9 +170,17 @@ unsafe fn copy_runs<const PACK: bool>(
     len: usize,
     count: usize,
 ) {
+    // A long column touches more pages than the TLB holds. Going back and forth starts each pass on the
+    // pages that the last one ended on.
+    static BACKWARDS: AtomicBool = AtomicBool::new(false);
+    let is_long_column = count >= 1024 && stride.unsigned_abs() >= len.max(4096);
+    let backwards = is_long_column && BACKWARDS.fetch_not(Relaxed);
     macro_rules! copy_each {
         ($len:expr) => {
-            for n in 0..count {
+            if backwards { copy_each!($len, (0..count).rev()) } else { copy_each!($len, 0..count) }
+        };
+        ($len:expr, $runs:expr) => {
+            for n in $runs {
                 let address = first.wrapping_add_signed(stride.wrapping_mul(n as isize));
                 // SAFETY: run `n` is part of the range that the caller vouches for.
                 unsafe { copy_run::<PACK>(address, packed.add(n * $len), $len) }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rankwire_pml::{Outcome, RequestId};
 
-use super::{Call, Engine, LEASE};
+use super::{Call, Engine};
 use crate::{Completion, Error, Request};
 
 /// How long a first poll may spin. A reply that is on its way costs less than a trip through the watcher.
@@ -50,7 +50,7 @@ impl Engine {
                 let found = crate::request::take(state, id);
                 if found.is_none() && self.policy.watcher {
                     waker = state.pml.watch(id, waker.take());
-                    state.lease = LEASE;
+                    self.take_lease(state);
                 }
                 found
             });

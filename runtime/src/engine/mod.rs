@@ -3,6 +3,7 @@
 //! A thread that waits drives the engine itself. When the application stays away, or waits in
 //! futures or on several threads, the watcher goes *on duty* and drives it instead.
 
+mod company;
 mod control;
 mod descriptors;
 mod future;
@@ -40,8 +41,6 @@ use crate::trace::Tracer;
 
 /// See [`State::lease`].
 const LEASE: u32 = 64;
-/// See [`State::company`].
-const COMPANY: u32 = 1000;
 
 /// One rank's messaging state, shared by its communicators and its watcher.
 pub struct Engine {
@@ -83,7 +82,7 @@ fn wake(waker: Waker) {
 impl Engine {
     pub(crate) fn new(pml: Pml, roster: Arc<Roster>, policy: Policy) -> Result<Self, Error> {
         Ok(Self {
-            lock: BiasedLock::new(State::new(pml)),
+            lock: BiasedLock::new(State::new(pml), !policy.traced),
             watcher: Watcher::new()?,
             waiters: AtomicU32::new(0),
             visits: AtomicU64::new(0),
@@ -104,11 +103,11 @@ impl Engine {
         self.run(self.enter(), true, work)
     }
 
-    /// Runs one of the PML's express functions, if this thread has the bias and no trace is kept.
+    /// Runs one of the PML's express functions, if this thread has the bias. None has while a trace is kept.
     /// `may_leave` says that the program may stay away afterwards.
     #[inline(always)]
     pub(crate) fn express<R>(&self, may_leave: bool, work: impl FnOnce(&mut Pml) -> Option<R>) -> Option<R> {
-        let mut guard = self.lock.try_biased().filter(|_| !self.policy.traced)?;
+        let mut guard = self.lock.try_biased()?;
         let no_unwinding = NoUnwinding;
         let (result, has_work) = guard.with(
             #[inline(always)]
@@ -120,10 +119,27 @@ impl Engine {
         result
     }
 
+    /// As [`Engine::express`], for work that always leaves some behind. It declines when the watcher
+    /// would have to be told, and so makes no call of its own.
+    #[inline(always)]
+    pub(crate) fn express_leaving<R>(&self, work: impl FnOnce(&mut Pml) -> Option<R>) -> Option<R> {
+        if self.watcher.is_alert() { self.express(false, work) } else { None }
+    }
+
     /// As [`Engine::with`], for a thread that will be back at once, whatever work is left.
     #[inline(always)]
     pub(crate) fn within_wait<R>(&self, work: impl FnOnce(&mut State) -> R) -> R {
         self.run(self.enter(), false, work)
+    }
+
+    /// Has the watcher drive the engine from now on. The caller entered by [`Engine::unbiased`].
+    fn take_lease(&self, state: &mut State) {
+        state.lease = LEASE;
+        if self.waiters.load(Relaxed) == 0 && state.napping {
+            // Going on duty again wakes it.
+            state.napping = false;
+            self.watcher.set_duty(false);
+        }
     }
 
     /// As [`Engine::with`], and leaves the watcher on duty if the work took out a lease.
@@ -151,34 +167,38 @@ impl Engine {
         result
     }
 
-    #[cold]
+    #[inline(never)]
     fn enter_by_mutex(&self) -> Guard<'_, State> {
-        let mut guard = self.lock.lock();
+        let is_application = !self.watcher.is_current_thread();
+        let (mut guard, revoked) = self.lock.lock(is_application);
         guard.with(|state| {
             state.disarm();
-            if !self.watcher.is_current_thread() {
+            if is_application {
                 self.visits.store(self.visits.load(Relaxed) + 1, Relaxed);
-                state.company = if self.lock.is_owner() { state.company.saturating_sub(1) } else { COMPANY };
+                state.company.enter(sync::thread_id(), revoked);
             }
         });
         guard
     }
 
-    #[cold]
+    #[inline(never)]
     fn leave(&self, mut guard: Guard<'_, State>) {
-        let by_mutex = !guard.is_biased();
-        let (wakers, ring_sleeper, ring_watcher, alone) = guard.with(|state| {
-            let ring_watcher = by_mutex && !self.watcher.is_current_thread() && self.brief_watcher(state);
-            let wakers = self.take_news(state);
+        let is_guest = !guard.is_biased() && !self.watcher.is_current_thread();
+        let (wakers, ring_sleeper, ring_watcher, takes_bias) = guard.with(|state| {
+            let ring_watcher = is_guest && self.brief_watcher(state);
+            let wakers = if state.pml.has_news() { self.take_news(state) } else { Vec::new() };
             if !wakers.is_empty() {
                 self.waking.fetch_add(1, Relaxed);
             }
             let displaced = state.sleeper.as_mut().filter(|_| !state.armed);
             let ring_sleeper = displaced.is_some_and(|sleep| !std::mem::replace(&mut sleep.rung, true));
-            (wakers, ring_sleeper, ring_watcher, state.company == 0 && state.lease == 0)
+            // A watcher that sleeps on armed modules has to hear of every entry.
+            let takes_bias =
+                is_guest && state.company.has_earned_bias() && (state.lease == 0 || state.napping);
+            (wakers, ring_sleeper, ring_watcher, takes_bias)
         });
-        if alone {
-            guard.restore_bias()
+        if takes_bias {
+            guard.take_bias()
         } else {
             drop(guard)
         }
@@ -201,6 +221,7 @@ impl Engine {
         }
         if state.lease == 0 {
             self.watcher.set_duty(false);
+            state.napping = false;
             return state.watcher.take().is_some();
         }
         if self.waiters.load(Relaxed) != 0 {

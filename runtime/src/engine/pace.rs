@@ -30,15 +30,19 @@ pub const PARAMETERS: &[Parameter] = &[
 
 /// How long a thread polls with no system call before it starts to yield.
 const SPIN: Duration = Duration::from_micros(20);
+/// The same among threads. It keeps two that talk to each other on their cores, once both are there.
+const SPIN_IN_COMPANY: Duration = Duration::from_micros(10);
 /// A spinning thread reads the clock once in this many turns.
 pub const TURNS_PER_CLOCK: u32 = 64;
 /// How often descriptors are looked at: while traffic flows, and when a wait has gone on for `QUIET`.
 const CHECK_BUSY: Duration = Duration::from_micros(200);
 const CHECK_QUIET: Duration = Duration::from_micros(2);
 const QUIET: Duration = Duration::from_micros(12);
-/// The same on a shared core, where the time passes in other ranks: an interval, and a count of turns.
+/// The same on a shared core, where the time passes in other ranks: an interval, and a count of yields.
 const CHECK_CROWDED: Duration = Duration::from_micros(500);
-const TURNS_PER_CHECK: u32 = 8;
+const YIELDS_PER_CHECK: u32 = 8;
+/// A yield that takes this long has let another thread do some work.
+const LONG_YIELD: Duration = Duration::from_micros(20);
 /// A yield that takes this long has lost a whole time slice, where a sleeper would have been woken.
 const STALL: Duration = Duration::from_millis(1);
 const LONGEST_ABSTENTION: Duration = Duration::from_millis(100);
@@ -85,14 +89,20 @@ pub enum Step {
     Look,
 }
 
+/// A part of a wait in which nothing has moved.
+#[derive(Default)]
+struct Quiet {
+    /// When the clock was first read in it.
+    since: Option<Instant>,
+    yields: u32,
+}
+
 /// The course of one wait.
 #[derive(Default)]
 pub struct Pace {
-    /// When the clock was first read since anything moved.
-    quiet_since: Option<Instant>,
-    quiet_turns: u32,
-    /// When the last step began, if it was a yield.
-    yielded: Option<Instant>,
+    quiet: Quiet,
+    /// If the last step was a yield: when it began, and the rank's activity then.
+    yielded: Option<(Instant, u64)>,
     /// The last reading of the clock.
     pub now: Option<Instant>,
     /// The descriptors are due for a look.
@@ -100,46 +110,65 @@ pub struct Pace {
 }
 
 impl Pace {
+    /// `activity` counts the calls of all the rank's threads.
     #[inline]
-    pub fn step(&mut self, state: &mut State, policy: &Policy, moved: bool) -> Step {
+    pub fn step(
+        &mut self,
+        state: &mut State,
+        policy: &Policy,
+        moved: bool,
+        activity: impl Fn() -> u64,
+    ) -> Step {
         if moved {
-            self.quiet_since = None;
-            self.quiet_turns = 0;
+            self.quiet = Quiet::default();
         }
         state.turns += 1;
-        let shares_core = policy.crowded || state.company != 0;
-        let spins = moved || (!shares_core && self.yielded.is_none());
-        if spins && state.turns < TURNS_PER_CLOCK {
+        let may_spin = !policy.crowded && state.company.may_spin();
+        // Among threads, what moved may be another's, which now needs the core.
+        let goes_on = moved && state.company.is_alone();
+        if (goes_on || (may_spin && self.yielded.is_none())) && state.turns < TURNS_PER_CLOCK {
             self.yielded = None;
             return Step::Spin;
         }
-        self.consult_clock(state, policy, shares_core)
+        self.consult_clock(state, policy, may_spin, activity())
     }
 
-    fn consult_clock(&mut self, state: &mut State, policy: &Policy, shares_core: bool) -> Step {
+    fn consult_clock(&mut self, state: &mut State, policy: &Policy, may_spin: bool, activity: u64) -> Step {
         state.turns = 0;
         let now = *self.now.insert(Instant::now());
-        let quiet = now - *self.quiet_since.get_or_insert(now);
-        self.quiet_turns += 1;
-        if let Some(stall) = self.yielded.take().map(|began| now - began).filter(|&took| took > STALL) {
-            state.no_yield_until = now + (10 * stall).min(LONGEST_ABSTENTION);
+        let has_yielded = self.yielded.is_some();
+        if let Some((began, before)) = self.yielded.take() {
+            self.judge_yield(state, now, now - began, activity.wrapping_sub(before));
         }
+        let quiet = now - *self.quiet.since.get_or_insert(now);
+        let shares_core = policy.crowded || !state.company.is_alone();
         let unchecked = now.saturating_duration_since(state.checked);
         self.check = if shares_core {
-            unchecked >= CHECK_CROWDED || self.quiet_turns.is_multiple_of(TURNS_PER_CHECK)
+            unchecked >= CHECK_CROWDED || (self.quiet.yields + 1).is_multiple_of(YIELDS_PER_CHECK)
         } else {
             unchecked >= if quiet >= QUIET { CHECK_QUIET } else { CHECK_BUSY }
         };
         let limit = policy.poll_time.map(|time| if shares_core { time / 10 } else { time });
         if limit.is_some_and(|limit| quiet >= limit) {
             Step::Sleep
-        } else if !shares_core && quiet < SPIN {
+        } else if may_spin && !has_yielded && quiet < if shares_core { SPIN_IN_COMPANY } else { SPIN } {
             Step::Spin
         } else if limit.is_some() && now < state.no_yield_until {
             Step::Sleep
         } else {
-            self.yielded = Some(now);
+            self.yielded = Some((now, activity));
             Step::Yield
+        }
+    }
+
+    /// Learns from a yield that `took` some time, in which the rank's activity grew by `calls`.
+    fn judge_yield(&mut self, state: &mut State, now: Instant, took: Duration, calls: u64) {
+        self.quiet.yields += 1;
+        if took >= LONG_YIELD && u128::from(calls) >= took.as_micros() / 2 {
+            // The core went to our own threads, as it should. To be woken would only displace them.
+            self.quiet = Quiet::default();
+        } else if took > STALL {
+            state.no_yield_until = now + (10 * took).min(LONGEST_ABSTENTION);
         }
     }
 

@@ -99,7 +99,7 @@ impl Engine {
         match state.stalls.callers {
             Callers::Shared => !owner_waits,
             // A program that has broken its promise is not taken at its word.
-            Callers::Funneled if state.company == 0 => !owner_waits,
+            Callers::Funneled if state.company.is_only_first() => !owner_waits,
             _ => thread_count() != Some(records.len() + usize::from(self.policy.watcher)),
         }
     }

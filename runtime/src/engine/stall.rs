@@ -178,7 +178,7 @@ impl Engine {
             requests: copy,
             since: now,
             thread: thread_number(),
-            is_owner: self.lock.is_owner(),
+            is_owner: self.lock.is_maker(),
             next_look,
             stalled: false,
             printed: false,

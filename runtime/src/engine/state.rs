@@ -9,6 +9,7 @@ use std::time::Instant;
 use rankwire_pml::{Context, Failure, MAX_MODULES, Pml, Reach, RequestId};
 use rankwire_ptl::{Arm, Module, PeerId};
 
+use super::company::Company;
 use super::descriptors::Descriptors;
 use super::stall::Stalls;
 use crate::channel::{Purpose, Route};
@@ -33,17 +34,18 @@ pub struct State {
     pub ready: u64,
     /// The turns since the clock was read, so that a spinning thread reads it only now and then.
     pub turns: u32,
-    /// While this is set the lock is not biased, or its owner is the sleeper.
+    /// While this is set the lock is not biased, or the sleeper has the bias.
     pub armed: bool,
     /// A waiting thread of the application's sleeps.
     pub sleeper: Option<Sleep>,
     /// The watcher sleeps, on duty.
     pub watcher: Option<Sleep>,
+    /// The watcher sleeps on duty with the modules unarmed, as threads keep calling.
+    pub napping: bool,
     /// While futures or parked threads rely on the watcher, and for this many calls after, it stays
     /// on duty.
     pub lease: u32,
-    /// The calls that the lock's owner must make alone before it counts as the only thread again.
-    pub company: u32,
+    pub company: Company,
     /// Until this time a yield is taken to hand the core to some long computation.
     pub no_yield_until: Instant,
     /// How many polls of futures are to go without a spin, and how many did after the last vain one.
@@ -69,8 +71,9 @@ impl State {
             armed: false,
             sleeper: None,
             watcher: None,
+            napping: false,
             lease: 0,
-            company: 0,
+            company: Company::new(super::sync::thread_id()),
             no_yield_until: now,
             unspun_polls: (0, 0),
             channels: HashMap::new(),

@@ -1,10 +1,15 @@
 //! What the lock is made of. Its model check puts loom's parts in their place.
 
 use std::sync::OnceLock;
-pub use std::sync::atomic::{AtomicBool, AtomicU64};
+pub use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 use std::sync::atomic::{Ordering, compiler_fence};
 pub use std::sync::{Mutex, MutexGuard};
 pub use std::thread::yield_now;
+
+/// One for each value of a byte, which saves a bounds check.
+pub const SEATS: usize = 256;
+/// How often a thread tries to enter while nobody else is, before it insists.
+pub const STAND_BACKS: u32 = 16;
 
 pub struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
 

@@ -13,7 +13,7 @@ use rankwire_ptl::Arm;
 use super::descriptors::Descriptors;
 use super::pace::{Pace, Step, TURNS_PER_CLOCK};
 use super::state::Sleep;
-use super::{Engine, LEASE, State};
+use super::{Engine, State};
 
 /// With no watcher, a thread that cannot be the sleeper polls this often.
 const UNWATCHED_NAP: Duration = Duration::from_millis(1);
@@ -72,18 +72,23 @@ impl Engine {
         mut done: impl FnMut(&mut State) -> Option<R>,
     ) -> Option<R> {
         let mut pace = Pace::default();
-        let mut counted = false;
+        let (mut counted, mut gave_way) = (false, false);
         // The wait's number once it is on record, and when it next looks at its rank.
         let (mut serial, mut look) = (0, None);
         loop {
-            let mut hears_launcher = false;
+            let (mut hears_launcher, mut gives_way) = (false, false);
             let turn = self.within_wait(|state| {
                 let moved = state.turn(awaited);
                 let result = done(state);
-                let step = if result.is_none() { pace.step(state, &self.policy, moved) } else { Step::Spin };
+                let step = if result.is_none() {
+                    pace.step(state, &self.policy, moved, || self.activity())
+                } else {
+                    Step::Spin
+                };
                 let expired = call.deadline.zip(pace.now).is_some_and(|(deadline, now)| now >= deadline);
                 if result.is_some() || expired {
                     self.count_waiter(-i32::from(counted));
+                    state.company.waited(gave_way);
                     if serial != 0 {
                         self.forget_wait(state, serial);
                     }
@@ -99,10 +104,18 @@ impl Engine {
                     }
                     hears_launcher = step != Step::Sleep && self.check_descriptors(state);
                 }
+                gives_way = step != Step::Spin && !state.company.is_alone();
+                if gives_way {
+                    state.company.give_way();
+                }
                 Ok(if state.ready == 0 { step } else { Step::Spin })
             });
             if hears_launcher {
                 self.hear_launcher();
+            }
+            if gives_way {
+                self.lock.give_way();
+                gave_way = true;
             }
             match turn {
                 Ok(Step::Spin) => {}
@@ -133,10 +146,11 @@ impl Engine {
                 if Pace::is_check_due_at_start(state) {
                     self.check_descriptors(state);
                 }
-                for _ in 0..if state.company == 0 { TURNS_PER_CLOCK } else { 0 } {
+                for _ in 0..if state.company.may_spin() { 3 * TURNS_PER_CLOCK } else { 0 } {
                     state.turns += 1;
                     if state.turn(awaited) {
                         if let Some(found) = state.pml.take_express(id) {
+                            state.company.waited(false);
                             return (Some(found), state.pml.has_work());
                         }
                         if state.pml.has_news() || state.pml.is_done(id) != Some(false) {
@@ -194,7 +208,9 @@ impl Engine {
             if requests.iter().any(|&id| state.pml.is_done(id) != Some(false)) {
                 return Some(Arm::Busy);
             }
-            if state.sleeper.is_some() || (self.policy.watcher && (state.company != 0 || state.lease != 0)) {
+            if state.sleeper.is_some()
+                || (self.policy.watcher && (!state.company.is_alone() || state.lease != 0))
+            {
                 return None;
             }
             let arm = state.arm();
@@ -237,10 +253,13 @@ impl Engine {
             let must_wait = requests.iter().all(|&id| state.pml.is_done(id) == Some(false));
             if must_wait {
                 replaced.extend(requests.iter().filter_map(|&id| state.pml.watch(id, Some(waker.clone()))));
-                state.lease = if self.policy.watcher { LEASE } else { 0 };
+                if self.policy.watcher {
+                    self.take_lease(state);
+                }
             }
             must_wait
         });
+        self.lock.give_way();
         let remaining = call.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         match remaining.into_iter().chain((!self.policy.watcher).then_some(UNWATCHED_NAP)).min() {
             _ if !must_wait => {}

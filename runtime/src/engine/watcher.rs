@@ -29,6 +29,11 @@ const PATIENCE: u32 = 8;
 /// On duty with work in hand, it polls for this long before it sleeps.
 const LINGER: Duration = Duration::from_micros(20);
 
+/// On duty beside threads that show this much activity in a nap, it naps with the modules unarmed.
+/// Otherwise each call would have to arm them again, and each frame would wake it.
+const BUSY: u64 = 500;
+const NAP: Duration = Duration::from_micros(500);
+
 /// Values of [`Watcher::attention`]: a call has left work since the last tick,
 const ALERT: u8 = 0;
 /// none has yet,
@@ -69,9 +74,14 @@ impl Watcher {
     /// Says that a call has left work behind. A race with a tick delays the watcher by one doze at most.
     #[inline(always)]
     pub fn alert(&self) {
-        if self.attention.load(Relaxed) != ALERT {
+        if !self.is_alert() {
             self.rouse();
         }
+    }
+
+    #[inline(always)]
+    pub fn is_alert(&self) -> bool {
+        self.attention.load(Relaxed) == ALERT
     }
 
     #[cold]
@@ -124,6 +134,22 @@ struct Round {
     idle_ticks: u32,
     /// How many times longer than usual the ticks are.
     stretch: u32,
+    /// When it began to measure the application's activity, and the count then.
+    counted: Option<(Instant, u64)>,
+}
+
+impl Round {
+    /// Whether the application's activity has grown at the pace of [`BUSY`].
+    fn is_busy(&mut self, activity: u64) -> bool {
+        let now = Instant::now();
+        let (since, before) = *self.counted.get_or_insert((now, activity));
+        let naps = ((now - since).as_micros() / NAP.as_micros()) as u64;
+        let is_busy = activity.saturating_sub(before) >= BUSY * naps.max(1);
+        if is_busy || naps != 0 {
+            self.counted = Some((now, activity));
+        }
+        is_busy
+    }
 }
 
 impl Engine {
@@ -208,6 +234,15 @@ impl Engine {
         let until = loop {
             let arm = self.unbiased(|state| {
                 state.watcher = None;
+                let is_needed =
+                    watcher.on_duty.load(Relaxed) && state.lease != 0 && !state.company.is_alone();
+                state.napping = is_needed && round.is_busy(self.activity());
+                if state.napping {
+                    self.check_descriptors(state);
+                    state.turn(None);
+                    round.descriptors.set_modules(None);
+                    return Some(Arm::Sleep(Some(Instant::now() + NAP)));
+                }
                 if self.waiters.load(Relaxed) != 0 {
                     watcher.set_duty(false);
                 }
