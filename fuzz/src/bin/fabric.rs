@@ -1,5 +1,6 @@
 //! The libfabric transport: its side channel, and the window that orders its messages.
 
+#[allow(unused_imports, reason = "the target uses a part of what the module exports")]
 #[path = "../../../ptl-fabric/src/side/mod.rs"]
 mod side;
 #[path = "../../../ptl-fabric/src/transport/window.rs"]

@@ -95,7 +95,7 @@ fn queues(mut input: Input) {
                 reader.release();
             }
             3 => {
-                if len % 2 == 0 {
+                if len.is_multiple_of(2) {
                     consumer.pop_run(|frames, bytes| assert!(bytes <= frames.len() * LINE));
                 } else if let Some(len) = consumer.peek() {
                     consumer.pop(len, |_, bytes| assert_eq!(bytes.len(), len));
