@@ -18,7 +18,8 @@ pub const PARAMETERS: &[Parameter] = &[
         "poll_time",
         Kind::Duration,
         "2ms",
-        "How long a rank with a core of its own polls before it sleeps. One that shares a core takes a tenth.",
+        "How long a rank with a core of its own polls before it sleeps. \
+         One that shares a core takes a tenth at most.",
     ),
     Parameter::new(
         "watcher",
@@ -41,6 +42,11 @@ const QUIET: Duration = Duration::from_micros(12);
 /// The same on a shared core, where the time passes in other ranks: an interval, and a count of yields.
 const CHECK_CROWDED: Duration = Duration::from_micros(500);
 const YIELDS_PER_CHECK: u32 = 8;
+/// A yield that takes this long was a switch to another rank, and after so many a rank sleeps. Yielders keep
+/// their order in the run queue, but a sleeper is put back just after the rank that wakes it. So ranks
+/// come to run in the order of their messages.
+const SWITCH: Duration = Duration::from_micros(2);
+const MOST_SWITCHES: u32 = 5;
 /// A yield that takes this long has let another thread do some work.
 const LONG_YIELD: Duration = Duration::from_micros(20);
 /// A yield that takes this long has lost a whole time slice, where a sleeper would have been woken.
@@ -95,6 +101,8 @@ struct Quiet {
     /// When the clock was first read in it.
     since: Option<Instant>,
     yields: u32,
+    /// The yields that were switches.
+    switches: u32,
 }
 
 /// The course of one wait.
@@ -149,7 +157,8 @@ impl Pace {
             unchecked >= if quiet >= QUIET { CHECK_QUIET } else { CHECK_BUSY }
         };
         let limit = policy.poll_time.map(|time| if shares_core { time / 10 } else { time });
-        if limit.is_some_and(|limit| quiet >= limit) {
+        let is_out_of_turn = policy.crowded && self.quiet.switches >= MOST_SWITCHES;
+        if limit.is_some_and(|limit| quiet >= limit || is_out_of_turn) {
             Step::Sleep
         } else if may_spin && !has_yielded && quiet < if shares_core { SPIN_IN_COMPANY } else { SPIN } {
             Step::Spin
@@ -164,6 +173,7 @@ impl Pace {
     /// Learns from a yield that `took` some time, in which the rank's activity grew by `calls`.
     fn judge_yield(&mut self, state: &mut State, now: Instant, took: Duration, calls: u64) {
         self.quiet.yields += 1;
+        self.quiet.switches += u32::from(took >= SWITCH && state.company.is_alone());
         if took >= LONG_YIELD && u128::from(calls) >= took.as_micros() / 2 {
             // The core went to our own threads, as it should. To be woken would only displace them.
             self.quiet = Quiet::default();
