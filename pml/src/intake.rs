@@ -94,7 +94,7 @@ impl Intake<'_> {
         if let Err(breach) = self.other(peer, header, payload) {
             self.breach(peer, breach);
         }
-        true
+        !self.ledger.requests.is_done(self.ledger.awaited)
     }
 
     fn other(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Result<(), Breach> {

@@ -31,6 +31,8 @@ pub struct Domain {
     tickets: PeerMap<Ticket>,
     keys: Slab<Key>,
     heap: Heap,
+    /// Whether any partner has been in this process.
+    has_threads: bool,
 }
 
 impl Domain {
@@ -43,6 +45,7 @@ impl Domain {
             tickets: PeerMap::default(),
             keys: Slab::with_capacity(16),
             heap: Heap::default(),
+            has_threads: false,
         }
     }
 
@@ -50,6 +53,7 @@ impl Domain {
         if let Some(peer) = partner.peer {
             self.tickets.insert(peer, ticket);
         }
+        self.has_threads |= partner.reach == Reach::Threads;
         self.partners.set(ticket, Some(partner));
     }
 
@@ -196,7 +200,7 @@ unsafe impl MemoryDomain for Domain {
     }
 
     fn deregister(&mut self, region: Region) {
-        self.regions.close(region, |ticket| self.partners.has_ended(ticket));
+        self.regions.close(region, self.has_threads, |ticket| self.partners.has_ended(ticket));
     }
 
     fn pack_key(&mut self, region: Region, _peer: PeerId, out: &mut Vec<u8>) {

@@ -37,6 +37,7 @@ struct Registered {
     region: Region,
     address: u64,
     len: usize,
+    writable: bool,
 }
 
 /// Our own regions.
@@ -71,24 +72,34 @@ impl Regions {
         }
         self.generation = self.generation.checked_add(1).unwrap_or(1);
         let region = Region(u64::from(self.generation) << 32 | self.open.vacant_key() as u64);
-        let at = self.open.insert(Registered { region, address: place.address, len }) * LINE;
+        let writable = access == Access::ReadWrite;
+        let at = self.open.insert(Registered { region, address: place.address, len, writable }) * LINE;
         // Whoever reads the new fields must also see that the entry's last region was closed.
         fence(Release);
         self.table
             .word(at + EXTENT)
-            .store((len as u64) << 1 | u64::from(access == Access::ReadWrite), Relaxed);
+            .store((len as u64) << 1 | u64::from(writable), Relaxed);
         place.store(&self.table, at + PLACE);
         state(&self.table, region).store(region.0 & !LOW, Release);
         Some(region)
     }
 
     /// Closes a region, and waits out the chunk that a peer may be copying under a pin.
-    pub fn close(&mut self, region: Region, has_ended: impl Fn(Ticket) -> bool) {
+    /// `has_threads` says that a peer is in this process.
+    pub fn close(&mut self, region: Region, has_threads: bool, has_ended: impl Fn(Ticket) -> bool) {
         if self.locate(region, 0, 0).is_none() {
             return;
         }
         let state = state(&self.table, region);
-        let mut pin = state.fetch_and(LOW, AcqRel) & LOW;
+        let mut pin = if has_threads || self.open[index(region)].writable {
+            state.fetch_and(LOW, AcqRel) & LOW
+        } else {
+            // Nobody can have pinned it, and a store does not wait for the line. A reader that sees what
+            // the memory is used for next sees this too.
+            state.store(0, Relaxed);
+            fence(Release);
+            0
+        };
         while pin != 0 && !has_ended(Ticket(pin as u32 - 1)) {
             std::thread::yield_now();
             pin = state.load(Acquire) & LOW;

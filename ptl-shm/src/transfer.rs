@@ -17,6 +17,8 @@ use crate::region::{Regions, Window};
 
 /// One call starts no further chunk once it has copied this much.
 const BUDGET: usize = 2 << 20;
+/// How far past the middle the reader copies, as the owner starts later and has to report back.
+const HEAD_START: usize = 4 << 10;
 
 pub fn link_ended() -> Error {
     Error::new("the shared-memory link ended during a transfer")
@@ -116,7 +118,7 @@ impl Job {
         let Some(slots) = &mut partner.slots else { return };
         let Some(index) = slots.iter().position(|(_, in_use)| !in_use) else { return };
         let rest = self.len - self.done;
-        let chunk = rest.div_ceil(2).next_multiple_of(LINE).min(limits.chunk_size);
+        let chunk = (rest.div_ceil(2) + HEAD_START.min(rest / 4)).next_multiple_of(LINE).min(limits.chunk_size);
         let Ok(chunks @ 2..) = u32::try_from(rest.div_ceil(chunk)) else { return };
         let (slot, in_use) = &mut slots[index];
         let request = Request {
