@@ -76,9 +76,7 @@ impl Regions {
         let at = self.open.insert(Registered { region, address: place.address, len, writable }) * LINE;
         // Whoever reads the new fields must also see that the entry's last region was closed.
         fence(Release);
-        self.table
-            .word(at + EXTENT)
-            .store((len as u64) << 1 | u64::from(writable), Relaxed);
+        self.table.word(at + EXTENT).store((len as u64) << 1 | u64::from(writable), Relaxed);
         place.store(&self.table, at + PLACE);
         state(&self.table, region).store(region.0 & !LOW, Release);
         Some(region)

@@ -118,7 +118,8 @@ impl Job {
         let Some(slots) = &mut partner.slots else { return };
         let Some(index) = slots.iter().position(|(_, in_use)| !in_use) else { return };
         let rest = self.len - self.done;
-        let chunk = (rest.div_ceil(2) + HEAD_START.min(rest / 4)).next_multiple_of(LINE).min(limits.chunk_size);
+        let chunk =
+            (rest.div_ceil(2) + HEAD_START.min(rest / 4)).next_multiple_of(LINE).min(limits.chunk_size);
         let Ok(chunks @ 2..) = u32::try_from(rest.div_ceil(chunk)) else { return };
         let (slot, in_use) = &mut slots[index];
         let request = Request {

@@ -25,7 +25,7 @@ pub use domain::{Access, MemoryDomain, Region, RemoteKey, Transfer};
 pub use error::Error;
 pub use free_list::FreeList;
 pub use module::{
-    Arm, Clock, Counter, Direction, HEADER_LEN, Header, Lent, Module, Placement, Profile, Sent, Sink,
+    Arm, Clock, Counter, Direction, HEADER_LEN, Header, Lent, Lull, Module, Placement, Profile, Sent, Sink,
     Timestamp, Token, Turn,
 };
 pub use parameter::{Kind, Parameter, Values, parse_duration, parse_size};

@@ -15,6 +15,7 @@ mod state;
 mod sync;
 mod wait;
 mod watcher;
+mod yielding;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
