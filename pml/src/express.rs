@@ -4,7 +4,7 @@
 //! Each function here does what its general counterpart would, or declines and changes nothing. None
 //! makes news or leaves anything on the agenda.
 
-use rankwire_ptl::{Header, PeerId, Sent};
+use rankwire_ptl::{Header, Outlet, PeerId, Sent};
 
 use crate::frame::{self, Kind};
 use crate::ledger::Ledger;
@@ -22,6 +22,35 @@ fn declined() -> bool {
 }
 
 impl Pml {
+    /// [`Pml::send_express`] through an outlet, in a mode that is not synchronous. It calls no function.
+    /// `Some(true)` says that [`Pml::attend`] has to follow.
+    #[inline(always)]
+    pub fn send_short(&mut self, peer: PeerId, envelope: Envelope, bytes: &[u8]) -> Option<bool> {
+        let remote = self.ledger.remotes.get_mut(peer)?;
+        let outlet = remote.outlet.as_deref()?;
+        // SAFETY: we have the module to ourselves.
+        let needs_attention = || unsafe { outlet.needs_attention() };
+        if bytes.len() > Outlet::LONGEST
+            || !remote.takes_at_once(bytes.len(), Mode::Prompt)
+            || !outlet.has_room()
+            || needs_attention()
+        {
+            rarely();
+            return None;
+        }
+        let header = frame::addressed(Kind::Eager, remote.account.owed, &envelope);
+        remote.account.sent(credit::wide_cost(bytes.len()) as u32);
+        remote.frames_sent += 1;
+        // SAFETY: as above, and the rest was just checked.
+        unsafe { outlet.push(&header, bytes) };
+        Some(needs_attention())
+    }
+
+    /// Tells a peer that has just gone to sleep of what [`Pml::send_short`] sent it.
+    pub fn attend(&mut self, peer: PeerId) {
+        self.modules.iter_mut().for_each(|module| module.attend(peer));
+    }
+
     /// [`Pml::send`], if the send completes at once.
     #[inline(always)]
     pub fn send_express(&mut self, peer: PeerId, envelope: Envelope, bytes: &[u8], mode: Mode) -> bool {

@@ -34,6 +34,7 @@ impl Pml {
             match remote.primary {
                 Some(module) if !remote.parting.begun() => {
                     remote.direct = self.modules[module].profile().eager_limit + 1;
+                    remote.outlet = self.modules[module].outlet(peer);
                 }
                 None if remote.wanted && remote.dialling == 0 => {
                     if let Err(cause) = self.dial(peer) {

@@ -1,8 +1,9 @@
 //! What is kept for each peer in use.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use rankwire_ptl::Header;
+use rankwire_ptl::{Header, Outlet};
 
 use crate::burst::Burst;
 use crate::credit::Account;
@@ -30,6 +31,8 @@ pub(crate) fn members(mut mask: u64) -> impl Iterator<Item = usize> {
 pub(crate) struct Remote {
     /// A message shorter than this may go straight to `primary`, if the backlog is empty.
     pub direct: usize,
+    /// The outlet of that module's link. It is as good as `direct`.
+    pub outlet: Option<Arc<Outlet>>,
     /// The module that carries all but data fragments.
     pub primary: Option<usize>,
     pub account: Account,

@@ -12,6 +12,7 @@ use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 use nix::sys::resource::{Resource, getrlimit};
+use rankwire_ptl::Outlet;
 
 /// A file of `len` zero bytes in memory. It cannot shrink, so no access to a mapping of it faults.
 pub fn create(len: usize) -> io::Result<File> {
@@ -109,12 +110,16 @@ impl Area {
     /// Starts to fetch the line at `offset`, for a write that is about to come.
     #[inline(always)]
     pub fn prefetch_to_write(&self, offset: usize) {
-        let _line = self.start.as_ptr().wrapping_add(offset);
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch touches nothing, whatever the address.
-        unsafe {
-            std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, preserves_flags));
-        }
+        rankwire_ptl::prefetch_to_write(self.start.as_ptr().wrapping_add(offset));
+    }
+
+    /// Gives `outlet` the `len` bytes at `offset`, a multiple of 8.
+    ///
+    /// # Safety
+    /// The outlet is closed before the area is dropped.
+    pub unsafe fn open(&self, outlet: &Outlet, offset: usize, len: usize) {
+        // SAFETY: the range is checked, and the caller keeps it mapped.
+        unsafe { outlet.open(self.view(offset, len).start, len) }
     }
 }
 

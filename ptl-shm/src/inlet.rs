@@ -73,7 +73,7 @@ impl Inlet {
 
 #[cfg(test)]
 mod tests {
-    use rankwire_ptl::Header;
+    use rankwire_ptl::{Header, Outlet};
 
     use crate::area::Area;
     use crate::record::{self, LINE};
@@ -84,7 +84,9 @@ mod tests {
         const SIZE: usize = 8 << 10;
         let area =
             Area::map(&crate::area::create(footprint(SIZE)).unwrap(), 0, footprint(SIZE), false).unwrap();
-        let (mut producer, mut consumer) = (Producer::new(area.clone(), SIZE), Consumer::new(area, SIZE));
+        let outlet = std::sync::Arc::new(Outlet::default());
+        let mut producer = Producer::new(area.clone(), SIZE, outlet.clone());
+        let mut consumer = Consumer::new(area, SIZE);
         let (mut random, mut sent) = (fastrand::Rng::with_seed(1), std::collections::VecDeque::new());
         let mut tail = 0;
         for _ in 0..20_000 {
@@ -95,7 +97,15 @@ mod tests {
                 let forged =
                     |at: usize| ((lap + (LINE + at / LINE * LINE) as u64) << 14 | 1).to_le_bytes()[at % 8];
                 let frame = (random.u128(..).to_le_bytes(), (0..len).map(forged).collect::<Vec<_>>());
-                if producer.push_short(&frame.0, &frame.1) || producer.push(&frame.0, &frame.1) {
+                let takes_outlet = random.bool() && len <= Outlet::LONGEST && outlet.has_room();
+                if takes_outlet {
+                    // SAFETY: the producer is ours, and the rest was just checked.
+                    unsafe { outlet.push(&frame.0, &frame.1) };
+                }
+                if takes_outlet
+                    || producer.push_short(&frame.0, &frame.1)
+                    || producer.push(&frame.0, &frame.1)
+                {
                     sent.push_back(frame);
                     tail = record::next(tail, len, SIZE);
                 }
@@ -115,5 +125,8 @@ mod tests {
                 consumer.release();
             }
         }
+        assert!(outlet.traffic().0 > 10_000);
+        drop(producer);
+        assert!(!outlet.has_room());
     }
 }

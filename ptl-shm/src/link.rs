@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use rankwire_ptl::Header;
+use rankwire_ptl::{Header, Outlet};
 
+use crate::area::Area;
 use crate::inbox::{self, Room, Ticket};
 use crate::offer::Bell;
 use crate::ring::{Consumer, Producer};
@@ -22,6 +23,8 @@ pub struct Link {
     ring: Option<Producer>,
     /// A ring that we may use once our marker is in the inbox.
     granted: Option<Producer>,
+    /// The writing end of that ring. It has no room before.
+    pub outlet: Arc<Outlet>,
     inbox: inbox::Writer,
     pub bell: Bell,
     /// The length of a payload that found no room.
@@ -41,15 +44,30 @@ impl Link {
         bell: Bell,
         max_payload: usize,
     ) -> Self {
-        let inbound = Inbound::Inbox(0);
-        Self { ring: None, granted: None, inbox, bell, blocked: None, ticket, socket, inbound, max_payload }
+        let (inbound, outlet) = (Inbound::Inbox(0), Arc::default());
+        Self {
+            ring: None,
+            granted: None,
+            outlet,
+            inbox,
+            bell,
+            blocked: None,
+            ticket,
+            socket,
+            inbound,
+            max_payload,
+        }
     }
 
     /// Takes a ring from the peer, unless it gave one before.
-    pub fn accept_ring(&mut self, ring: Producer) -> bool {
+    pub fn accept_ring(&mut self, ring: Area, size: usize) -> bool {
         let first = self.ring.is_none() && self.granted.is_none();
         if first {
-            self.granted = Some(ring);
+            self.granted = Some(Producer::new(ring, size, self.outlet.clone()));
+            if let Some(area) = self.bell.waker.decisive_word() {
+                // SAFETY: the producer closes the outlet, and is dropped before the bell.
+                unsafe { self.outlet.heed(area.word(0)) };
+            }
         }
         first
     }

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rankwire_ptl::{
-    Arm, Counter, Error, Header, Lent, Lull, MemoryDomain, Module, Peer, PeerId, PeerMap, Profile, Sent,
-    Sink, Site, Token, Turn,
+    Arm, Counter, Error, Header, Lent, Lull, MemoryDomain, Module, Outlet, Peer, PeerId, PeerMap, Profile,
+    Sent, Sink, Site, Token, Turn,
 };
 
 use crate::connection::{self, Connections, Event};
@@ -20,7 +20,7 @@ use crate::limits::Limits;
 use crate::link::{Inbound, Link};
 use crate::offer::{Bell, Local, Notice, Remote};
 use crate::partner::{self, Partner};
-use crate::ring::{self, Consumer, Producer};
+use crate::ring::{self, Consumer};
 use crate::segment::{Lane, Segment};
 use crate::sleep::Sleeper;
 use crate::socket::Socket;
@@ -32,7 +32,7 @@ const BATCH: usize = 256;
 /// How long to sleep on something that will not wake us.
 const RETRY: Duration = Duration::from_millis(1);
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Traffic {
     frames: u64,
     bytes: u64,
@@ -43,6 +43,11 @@ impl Traffic {
     fn count(&mut self, len: usize) {
         self.frames += 1;
         self.bytes += len as u64;
+    }
+
+    fn with(self, outlet: &Outlet) -> Self {
+        let (frames, bytes) = outlet.traffic();
+        Self { frames: self.frames + frames, bytes: self.bytes + bytes }
     }
 }
 
@@ -315,7 +320,7 @@ impl ShmModule {
 
     fn accept_ring(&mut self, peer: PeerId, file: &File, size: usize) {
         if let Ok(lane) = Lane::map(file, size, self.max_payload, self.limits.populate)
-            && self.links.get_mut(peer).is_some_and(|link| link.accept_ring(Producer::new(lane.ring, size)))
+            && self.links.get_mut(peer).is_some_and(|link| link.accept_ring(lane.ring, size))
         {
             self.domain.help_through(peer, lane.claims);
         }
@@ -406,6 +411,7 @@ impl ShmModule {
 
     fn forget(&mut self, peer: PeerId) {
         let Some(link) = self.links.remove(peer) else { return };
+        self.sent = self.sent.with(&link.outlet);
         self.rings_granted -= usize::from(!matches!(link.inbound, Inbound::Inbox(_)));
         if let Some(at) = self.rings.iter().position(|inlet| inlet.peer == peer) {
             self.cut_landings.extend(self.rings.remove(at).abandon());
@@ -476,6 +482,14 @@ unsafe impl Module for ShmModule {
         Lent::Copied(sent)
     }
 
+    fn attend(&mut self, peer: PeerId) {
+        self.links.get(peer).inspect(|link| link.bell.ring());
+    }
+
+    fn outlet(&self, peer: PeerId) -> Option<Arc<Outlet>> {
+        self.links.get(peer).map(|link| link.outlet.clone())
+    }
+
     #[inline]
     fn poll(&mut self, sink: &mut dyn Sink, ready: bool) -> Turn {
         if ready || self.has_chores || self.inbox.refresh() {
@@ -533,9 +547,10 @@ unsafe impl Module for ShmModule {
 
     fn counters(&self) -> Vec<Counter> {
         let copied = &self.domain.transfers.copied;
+        let sent = self.links.iter().fold(self.sent, |sent, (_, link)| sent.with(&link.outlet));
         vec![
-            Counter::new("frames_sent", self.sent.frames),
-            Counter::new("bytes_sent", self.sent.bytes),
+            Counter::new("frames_sent", sent.frames),
+            Counter::new("bytes_sent", sent.bytes),
             Counter::new("frames_received", self.received.frames),
             Counter::new("bytes_received", self.received.bytes),
             Counter::new("rings", self.rings.len() as u64),

@@ -66,7 +66,7 @@ impl Notice {
 /// Wakes a peer.
 #[derive(Clone)]
 pub struct Bell {
-    waker: Waker,
+    pub waker: Waker,
     eventfd: Arc<File>,
 }
 

@@ -6,9 +6,10 @@
 //! A long frame is flagged as *unfinished* after its first piece, and its first line then says how much
 //! of it is there. So the consumer can copy it out while the producer still copies it in.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use rankwire_ptl::Header;
+use rankwire_ptl::{Header, Outlet};
 
 use crate::area::{Area, View};
 use crate::barrier::fence;
@@ -46,21 +47,17 @@ pub fn size_for(wanted: usize, max_payload: usize) -> usize {
     wanted.max(2 * record::span(max_payload)).next_power_of_two()
 }
 
-/// Positions are multiples of a line, so this leaves 20 bits for the length and its mark.
-#[inline]
-fn stamp(position: u64) -> u64 {
-    position << 14
-}
+const _: () = assert!(Outlet::LONGEST == record::ONE_LINE);
 
 #[inline(always)]
 fn flag(position: u64, len: usize) -> u64 {
-    stamp(position) | (len as u64 + 1)
+    Outlet::stamp(position) | (len as u64 + 1)
 }
 
 /// The length in a record's flag, if it is one for `position` with these `marks`.
 #[inline(always)]
 fn flagged(record: View, position: u64, marks: u64) -> usize {
-    let len = (record.word(0).load(Acquire) ^ stamp(position) ^ marks).wrapping_sub(1);
+    let len = (record.word(0).load(Acquire) ^ Outlet::stamp(position) ^ marks).wrapping_sub(1);
     usize::try_from(len).unwrap_or(usize::MAX)
 }
 
@@ -83,33 +80,43 @@ fn write_in_pieces(record: View, flag: u64, header: &Header, payload: &[u8]) {
 pub struct Producer {
     area: Area,
     size: usize,
-    tail: u64,
+    /// It has the tail, and the position up to which there is room and no line is stale.
+    outlet: Arc<Outlet>,
     /// `HEAD`, as last seen.
     head: u64,
     /// For each line, whether it starts with old payload, which could pass for a flag.
     stale: Box<[bool]>,
-    /// Up to this position there is room, and no line is stale.
-    clear_until: u64,
     /// From this position on no line is stale, as a whole lap has passed since the last long frame.
     stale_until: u64,
 }
 
 impl Producer {
-    pub fn new(area: Area, size: usize) -> Self {
-        Self {
-            area,
-            size,
-            tail: 0,
-            head: 0,
-            stale: vec![false; size / LINE].into(),
-            clear_until: 0,
-            stale_until: 0,
-        }
+    /// `outlet` is a new one.
+    pub fn new(area: Area, size: usize, outlet: Arc<Outlet>) -> Self {
+        // SAFETY: dropping the producer closes the outlet.
+        unsafe { area.open(&outlet, DATA, size) };
+        Self { area, size, outlet, head: 0, stale: vec![false; size / LINE].into(), stale_until: 0 }
+    }
+
+    #[inline(always)]
+    fn tail(&self) -> u64 {
+        self.outlet.tail()
+    }
+
+    #[inline(always)]
+    fn advance(&self, position: u64) {
+        // SAFETY: the outlet is ours.
+        unsafe { self.outlet.advance(position) }
+    }
+
+    fn clear_until(&mut self, position: u64) {
+        // SAFETY: the outlet is open for as long as we live.
+        unsafe { self.outlet.clear_until(position) }
     }
 
     #[inline]
     pub fn has_room(&mut self, len: usize) -> bool {
-        let next = record::next(self.tail, len, self.size);
+        let next = record::next(self.tail(), len, self.size);
         next.wrapping_sub(self.head) <= self.size as u64 || {
             self.head = self.area.word(HEAD).load(Acquire);
             next.wrapping_sub(self.head) <= self.size as u64
@@ -119,14 +126,14 @@ impl Producer {
     /// Publishes a frame, if it takes one line and nothing is in its way. It calls no function.
     #[inline(always)]
     pub fn push_short(&mut self, header: &Header, payload: &[u8]) -> bool {
-        let (tail, next) = (self.tail, self.tail.wrapping_add(LINE as u64));
-        if payload.len() > record::ONE_LINE || next > self.clear_until {
+        let (tail, next) = (self.tail(), self.tail().wrapping_add(LINE as u64));
+        if payload.len() > record::ONE_LINE || !self.outlet.has_room() {
             return false;
         }
         let at = DATA + record::offset(tail, self.size);
         let record = self.area.view(at, LINE);
         self.area.prefetch_to_write(at + AHEAD);
-        self.tail = next;
+        self.advance(next);
         record::write(record, header, payload);
         record.word(0).store(flag(tail, payload.len()), Release);
         true
@@ -137,7 +144,7 @@ impl Producer {
         if !self.has_room(payload.len()) {
             return false;
         }
-        let (tail, next) = (self.tail, record::next(self.tail, payload.len(), self.size));
+        let (tail, next) = (self.tail(), record::next(self.tail(), payload.len(), self.size));
         let (at, next_at) = (record::offset(tail, self.size), record::offset(next, self.size));
         if std::mem::take(&mut self.stale[next_at / LINE]) {
             self.area.word(DATA + next_at).store(0, Relaxed);
@@ -150,10 +157,10 @@ impl Producer {
             record::write(record, header, payload);
         }
         record.word(0).store(flag, Release);
-        self.tail = next;
+        self.advance(next);
         let lines = next.wrapping_sub(tail) as usize / LINE;
         self.stale[at / LINE + 1..at / LINE + lines].fill(true);
-        self.clear_until = 0;
+        self.clear_until(0);
         if lines == 1 {
             self.clear_ahead();
         } else {
@@ -167,27 +174,27 @@ impl Producer {
     /// Finds how far short frames can go with no further look, and wipes some stale lines on the way.
     fn clear_ahead(&mut self) {
         let end = self.head.wrapping_add(self.size as u64);
-        if self.tail >= self.stale_until {
-            self.clear_until = end;
+        if self.tail() >= self.stale_until {
+            self.clear_until(end);
             return;
         }
-        let room = end.wrapping_sub(self.tail) as usize / LINE;
+        let room = end.wrapping_sub(self.tail()) as usize / LINE;
         let (mut clear, mut wiped) = (0, 0);
         while clear < room.min(LOOK_AHEAD) && wiped < MOST_WIPED {
             clear += 1;
-            let at = record::offset(self.tail.wrapping_add((clear * LINE) as u64), self.size);
+            let at = record::offset(self.tail().wrapping_add((clear * LINE) as u64), self.size);
             if std::mem::take(&mut self.stale[at / LINE]) {
                 self.area.word(DATA + at).store(0, Relaxed);
                 wiped += 1;
             }
         }
-        self.clear_until = self.tail.wrapping_add((clear * LINE) as u64);
+        self.clear_until(self.tail().wrapping_add((clear * LINE) as u64));
     }
 
     /// Where in its area the next frame will go.
     #[inline(always)]
     pub fn next_place(&self) -> (&Area, usize) {
-        (&self.area, DATA + record::offset(self.tail, self.size))
+        (&self.area, DATA + record::offset(self.tail(), self.size))
     }
 
     /// Asks to be woken by the next release, and says whether there is room for `len` already.
@@ -195,6 +202,12 @@ impl Producer {
         self.area.word(WAITING).swap(1, Release);
         fence(SeqCst);
         self.has_room(len)
+    }
+}
+
+impl Drop for Producer {
+    fn drop(&mut self) {
+        self.outlet.close();
     }
 }
 

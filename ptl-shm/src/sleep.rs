@@ -82,6 +82,11 @@ impl Waker {
         Self { area, always: if registered { 0 } else { FENCED } }
     }
 
+    /// The word, if it being 0 is all that [`Waker::is_fenced`] asks.
+    pub fn decisive_word(&self) -> Option<&Area> {
+        (self.always == 0).then_some(&self.area)
+    }
+
     /// Called after publishing work. Unless this is so, the owner will see it unasked.
     #[inline(always)]
     pub fn is_fenced(&self) -> bool {

@@ -54,6 +54,18 @@ pub fn prefetch(address: *const u8) {
     let _ = address;
 }
 
+/// As [`prefetch`], for a write that is about to come.
+#[inline(always)]
+pub fn prefetch_to_write(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch touches nothing, whatever the address.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address.addr(), options(nostack, preserves_flags));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
 /// Whether `rep movsb`, which the kernel copies with too, is the slower way on this processor.
 pub fn string_copies_are_slow() -> bool {
     #[cfg(target_arch = "x86_64")]

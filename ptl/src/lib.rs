@@ -14,13 +14,14 @@ mod error;
 mod free_list;
 pub mod handshake;
 mod module;
+mod outlet;
 mod parameter;
 mod peer;
 mod settings;
 
 pub use component::{Component, Registry, Resource, Site};
 #[doc(hidden)]
-pub use copy::{copy_between_cores, prefetch, string_copies_are_slow};
+pub use copy::{copy_between_cores, prefetch, prefetch_to_write, string_copies_are_slow};
 pub use domain::{Access, MemoryDomain, Region, RemoteKey, Transfer};
 pub use error::Error;
 pub use free_list::FreeList;
@@ -28,6 +29,8 @@ pub use module::{
     Arm, Clock, Counter, Direction, HEADER_LEN, Header, Lent, Lull, Module, Placement, Profile, Sent, Sink,
     Timestamp, Token, Turn,
 };
+#[doc(hidden)]
+pub use outlet::Outlet;
 pub use parameter::{Kind, Parameter, Values, parse_duration, parse_size};
 pub use peer::{Directory, Identity, Peer, PeerId, PeerMap, Secret};
 pub use settings::{Settings, nearest};

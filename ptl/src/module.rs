@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Instant;
 
-use crate::{Error, MemoryDomain, Peer, PeerId};
+use crate::{Error, MemoryDomain, Outlet, Peer, PeerId};
 
 /// The length of a frame's header.
 pub const HEADER_LEN: usize = 16;
@@ -242,6 +242,19 @@ pub unsafe trait Module: Send {
     unsafe fn lend(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: Token) -> Lent {
         let _ = token;
         Lent::Copied(self.send(peer, header, payload, false))
+    }
+
+    /// The outlet of a link that is up, if it has one. Its frames are in order with `send`'s.
+    #[doc(hidden)]
+    fn outlet(&self, peer: PeerId) -> Option<Arc<Outlet>> {
+        let _ = peer;
+        None
+    }
+
+    /// Tells the peer of a frame in its outlet, which needs attention.
+    #[doc(hidden)]
+    fn attend(&mut self, peer: PeerId) {
+        let _ = peer;
     }
 
     /// Sends what was held, as far as the links have room.

@@ -14,6 +14,9 @@ pub const ANY_TAG: i32 = Tag::ANY.0;
 /// The rank that takes every message and sends empty ones, at once.
 pub const NULL_RANK: i32 = -3;
 
+/// The longest message for [`Channel::send_short`].
+const SHORT_SEND: usize = rankwire_ptl::Outlet::LONGEST;
+
 /// Keeps the code of a branch out of the straight path.
 #[cold]
 fn rarely() {}
@@ -111,7 +114,7 @@ impl Channel {
     pub unsafe fn send(&self, to: i32, tag: i32, buffer: Buffer, call: &Call) -> Result<(), Error> {
         // SAFETY: the caller's promise.
         unsafe {
-            if self.send_express(to, tag, &buffer, Mode::Prompt) {
+            if self.send_short(to, tag, &buffer) || self.send_express(to, tag, &buffer, Mode::Prompt) {
                 Ok(())
             } else {
                 self.send_in_full(to, tag, buffer, call)
@@ -141,7 +144,7 @@ impl Channel {
     pub unsafe fn isend(&self, to: i32, tag: i32, buffer: Buffer) -> Result<Request, Error> {
         // SAFETY: the caller's promise.
         unsafe {
-            if self.send_express(to, tag, &buffer, Mode::Batched) {
+            if self.send_short(to, tag, &buffer) || self.send_express(to, tag, &buffer, Mode::Batched) {
                 Ok(Request::DONE)
             } else {
                 self.isend_in_full(to, tag, buffer)
@@ -193,11 +196,44 @@ impl Channel {
         unsafe { self.post_express(from, tag, buffer, false) }.map(Request::from_id)
     }
 
+    /// [`Channel::try_send`] for the shortest messages on shared memory, with no call in its straight path.
+    ///
+    /// # Safety
+    /// The buffer is readable.
+    #[inline(always)]
+    pub unsafe fn send_short(&self, to: i32, tag: i32, buffer: &Buffer) -> bool {
+        #[cold]
+        #[inline(never)]
+        fn attend(engine: &Engine, peer: PeerId) {
+            engine.with(|state| state.pml.attend(peer));
+        }
+        let is_short = buffer.len <= SHORT_SEND;
+        let Some(route) = self.standard_route(to, tag, buffer).filter(|_| is_short) else { return false };
+        // SAFETY: the buffer is contiguous, and the caller vouches for it.
+        let (envelope, bytes) = (self.envelope(route, tag), unsafe { buffer.slice(0, buffer.len) });
+        // It leaves no work behind that was not there before.
+        let sent = self.engine.express(
+            false,
+            #[inline(always)]
+            |pml| pml.send_short(route.peer, envelope, bytes),
+        );
+        if sent == Some(true) {
+            attend(&self.engine, route.peer);
+        }
+        sent.is_some()
+    }
+
+    /// The route of a send, if that is contiguous and needs no match to end.
+    #[inline(always)]
+    fn standard_route(&self, to: i32, tag: i32, buffer: &Buffer) -> Option<&Route> {
+        let is_standard = tag >= 0 && buffer.layout.is_none() && self.modes.0 != Mode::Synchronous;
+        self.routes.get(to as usize).filter(|_| is_standard)
+    }
+
     /// Sends, if that takes nothing but handing the bytes to a module.
     #[inline(always)]
     unsafe fn send_express(&self, to: i32, tag: i32, buffer: &Buffer, mode: Mode) -> bool {
-        let is_standard = tag >= 0 && buffer.layout.is_none() && self.modes.0 != Mode::Synchronous;
-        let Some(route) = self.routes.get(to as usize).filter(|_| is_standard) else {
+        let Some(route) = self.standard_route(to, tag, buffer) else {
             rarely();
             return false;
         };
@@ -338,7 +374,8 @@ impl Channel {
         self.pattern(from, tag)?;
         // SAFETY: the caller's promise, which lasts until both requests are finished here.
         let (send, received) = unsafe {
-            let left = self.send_express(to, send_tag, &sent, Mode::Prompt);
+            let left =
+                self.send_short(to, send_tag, &sent) || self.send_express(to, send_tag, &sent, Mode::Prompt);
             let send = if left { Request::DONE } else { self.start(to, send_tag, sent, self.modes.0)? };
             (send, self.recv(from, tag, into, call))
         };

@@ -56,7 +56,7 @@ fn offers(mut input: Input) {
         if let Some(Notice::Lane(file, size)) = Notice::parse(Message { bytes: input.0.to_vec(), files })
             && let Ok(lane) = Lane::map(&file, size, max_payload, false)
         {
-            assert!(ring::Producer::new(lane.ring, size).push(&[0; 16], &PAYLOAD[..max_payload]));
+            assert!(ring::Producer::new(lane.ring, size, Default::default()).push(&[0; 16], &PAYLOAD[..max_payload]));
         }
         return;
     }
@@ -77,7 +77,7 @@ fn queues(mut input: Input) {
     let areas = [map(inbox::footprint(RING_SIZE)), map(ring::footprint(RING_SIZE))];
     let writer = inbox::Writer::new(areas[0].clone(), RING_SIZE, Ticket(1));
     let mut reader = inbox::Reader::new(areas[0].clone(), RING_SIZE);
-    let mut producer = ring::Producer::new(areas[1].clone(), RING_SIZE);
+    let mut producer = ring::Producer::new(areas[1].clone(), RING_SIZE, Default::default());
     let mut consumer = ring::Consumer::new(areas[1].clone(), RING_SIZE);
     while let Some(step) = input.step(7) {
         let len = input.number() as usize % (RING_SIZE / 2);

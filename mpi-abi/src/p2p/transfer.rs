@@ -26,8 +26,49 @@ fn out_of_line(call: impl FnOnce() -> Result) -> Result {
     call()
 }
 
+/// Keeps a call that is common, but not the shortest, from costing that one any registers.
+#[inline(always)]
+fn apart(call: impl FnOnce() -> Result) -> Result {
+    #[cold]
+    fn rarely() {}
+    #[inline(never)]
+    fn run(call: impl FnOnce() -> Result) -> Result {
+        call()
+    }
+    rarely();
+    run(call)
+}
+
+#[inline(always)]
+unsafe fn send_short(
+    buf: *mut u8,
+    count: i64,
+    datatype: MPI_Datatype,
+    dest: c_int,
+    tag: c_int,
+    comm: MPI_Comm,
+) -> bool {
+    let Some((comm, buffer)) = plain(buf, count, datatype, comm) else { return false };
+    comm.send_short(dest, tag, &buffer)
+}
+
 #[inline(always)]
 pub unsafe fn send(
+    buf: *mut u8,
+    count: Number,
+    datatype: MPI_Datatype,
+    dest: c_int,
+    tag: c_int,
+    comm: MPI_Comm,
+) -> Result {
+    if send_short(buf, count.value, datatype, dest, tag, comm) {
+        return Ok(());
+    }
+    apart(move || send_longer(buf, count, datatype, dest, tag, comm))
+}
+
+#[inline(always)]
+unsafe fn send_longer(
     buf: *mut u8,
     count: Number,
     datatype: MPI_Datatype,
@@ -115,10 +156,26 @@ macro_rules! non_blocking {
     )*};
 }
 non_blocking! {
-    isend Standard,
+    isend_longer Standard,
     issend Synchronous,
     ibsend Buffered,
     irecv Receive,
+}
+
+#[inline(always)]
+pub unsafe fn isend(
+    buf: *mut u8,
+    count: Number,
+    datatype: MPI_Datatype,
+    dest: c_int,
+    tag: c_int,
+    handle: MPI_Comm,
+    request: Pointer<MPI_Request>,
+) -> Result {
+    if !request.raw.is_null() && send_short(buf, count.value, datatype, dest, tag, handle) {
+        return request.set(request::plain(Request::DONE, handle));
+    }
+    apart(move || isend_longer(buf, count, datatype, dest, tag, handle, request))
 }
 
 pub use {isend as irsend, send as rsend};

@@ -32,6 +32,9 @@ impl Area {
     }
 
     pub fn prefetch_to_write(&self, _offset: usize) {}
+
+    /// The models use an outlet only for its positions.
+    pub unsafe fn open(&self, _: &rankwire_ptl::Outlet, _offset: usize, _len: usize) {}
 }
 
 #[derive(Clone, Copy)]

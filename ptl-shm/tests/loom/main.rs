@@ -53,7 +53,7 @@ fn model(body: impl Fn() + Send + Sync + 'static) {
 
 fn ring(lines: usize) -> (ring::Producer, ring::Consumer) {
     let area = Area::new(0..lines + 4, 64);
-    (ring::Producer::new(area.clone(), lines * 64), ring::Consumer::new(area, lines * 64))
+    (ring::Producer::new(area.clone(), lines * 64, Default::default()), ring::Consumer::new(area, lines * 64))
 }
 
 #[test]

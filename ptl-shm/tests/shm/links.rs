@@ -1,7 +1,8 @@
 //! Inboxes, rings and connections, with every module in this process.
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rankwire_ptl::conformance::{Frame, Rig};
-use rankwire_ptl::{PeerId, Sent};
+use rankwire_ptl::{Arm, PeerId, Sent};
 
 #[test]
 fn order_holds_across_the_switch_to_a_ring() {
@@ -106,4 +107,46 @@ fn another_host_is_out_of_reach() {
     let mut rig = Rig::new(&crate::setup().across_hosts(), 2);
     let peer = rig[0].peer(1);
     assert!(rig[0].module().reaches(&peer).unwrap_err().to_string().contains("another host"));
+}
+
+#[test]
+fn an_outlet_keeps_order_wakes_a_sleeper_and_closes_with_its_link() {
+    let mut rig = Rig::pair(&crate::setup().set("ring_after", "1").set("unfence_after", "1"));
+    let outlet = rig[0].module().outlet(PeerId(1)).unwrap();
+    assert!(!outlet.has_room(), "there is no ring yet");
+    for _ in 0..3 {
+        let frame = Frame::numbered(9, 8);
+        rig.send(0, 1, &frame, false);
+        rig.expect(0, 1, &[frame]);
+        rig.settle();
+    }
+    let (frames, counted) =
+        ([0, 1, 2].map(|number| Frame::numbered(number, 40)), rig[0].counter("frames_sent"));
+    let push = |frame: &Frame| {
+        assert!(outlet.has_room());
+        // SAFETY: only this thread uses the module, and the frame fits.
+        unsafe {
+            outlet.push(&frame.header, &frame.payload);
+            outlet.needs_attention()
+        }
+    };
+    push(&frames[0]);
+    assert_eq!(rig[0].send(1, &frames[1], false), Sent::Gone);
+    rig.expect(0, 1, &frames[..2]);
+
+    assert_eq!(rig[1].module().arm(), Arm::Sleep(None));
+    assert!(push(&frames[2]));
+    let is_woken = |rig: &mut Rig| {
+        let mut descriptors = [PollFd::new(rig[1].module().descriptor(), PollFlags::POLLIN)];
+        poll(&mut descriptors, PollTimeout::ZERO).unwrap() == 1
+    };
+    assert!(!is_woken(&mut rig));
+    rig[0].module().attend(PeerId(1));
+    assert!(is_woken(&mut rig));
+    rig[1].module().disarm();
+    rig.expect(0, 1, &frames[2..]);
+
+    rig[0].module().disconnect(PeerId(1));
+    assert!(!outlet.has_room());
+    assert_eq!(rig[0].counter("frames_sent"), counted + 3);
 }
