@@ -89,8 +89,6 @@ pub enum Arm {
 }
 
 /// The outcome of [`Module::lull`]: what says that another poll is worth making.
-#[derive(Clone)]
-#[non_exhaustive]
 pub enum Lull {
     /// Only a poll can tell.
     Unknown,
@@ -279,6 +277,7 @@ pub unsafe trait Module: Send {
 
     /// After a poll that moved nothing, lets a caller that shares its core skip the next few. Each page
     /// that it touches after a switch costs it a page walk. A wrong answer delays, and loses nothing.
+    #[doc(hidden)]
     fn lull(&mut self) -> Lull {
         Lull::Unknown
     }
