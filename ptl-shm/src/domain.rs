@@ -33,6 +33,8 @@ pub struct Domain {
     heap: Heap,
     /// Whether any partner has been in this process.
     has_threads: bool,
+    /// The region whose key was packed last, while it is open, and for whom.
+    offered: Option<(Region, Ticket)>,
 }
 
 impl Domain {
@@ -46,6 +48,7 @@ impl Domain {
             keys: Slab::with_capacity(16),
             heap: Heap::default(),
             has_threads: false,
+            offered: None,
         }
     }
 
@@ -177,7 +180,11 @@ impl Domain {
             return Err(Error::new("the region is open for reading only"));
         }
         // SAFETY: the caller vouches for `local`, and the range was just checked.
-        let job = unsafe { Job::new(token, partner, way, window, offset, self.heap.place(local, len), len) };
+        let mut job =
+            unsafe { Job::new(token, partner, way, window, offset, self.heap.place(local, len), len) };
+        if self.offered.is_some_and(|(_, reader)| reader == partner) {
+            job.expect_no_help();
+        }
         self.transfers
             .start(job, &mut self.partners)
             .map_or(Ok(Transfer::Started), |end| end.map(|()| Transfer::Done))
@@ -200,10 +207,12 @@ unsafe impl MemoryDomain for Domain {
     }
 
     fn deregister(&mut self, region: Region) {
+        self.offered.take_if(|(offered, _)| *offered == region);
         self.regions.close(region, self.has_threads, |ticket| self.partners.has_ended(ticket));
     }
 
-    fn pack_key(&mut self, region: Region, _peer: PeerId, out: &mut Vec<u8>) {
+    fn pack_key(&mut self, region: Region, peer: PeerId, out: &mut Vec<u8>) {
+        self.offered = self.tickets.get(peer).map(|ticket| (region, *ticket));
         out.extend_from_slice(&region.0.to_le_bytes());
     }
 

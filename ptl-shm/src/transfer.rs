@@ -73,7 +73,7 @@ pub struct Job {
     len: usize,
     /// All before this has been copied by us.
     done: usize,
-    /// Cleared when the owner refuses to help.
+    /// Cleared when the owner will not help.
     may_split: bool,
     split: Option<Split>,
     failure: Option<Error>,
@@ -106,6 +106,11 @@ impl Job {
             split: None,
             failure: None,
         }
+    }
+
+    /// The owner has a read of its own to do. Unless ours is long, pieces would only add system calls.
+    pub fn expect_no_help(&mut self) {
+        self.may_split &= self.len > BUDGET;
     }
 
     fn slot<'a>(&self, partner: &'a Partner) -> Option<(&'a Slot, Split)> {
