@@ -48,6 +48,8 @@ const YIELDS_PER_CHECK: u32 = 8;
 /// come to run in the order of their messages.
 const SWITCH: Duration = Duration::from_micros(2);
 const MOST_SWITCHES: u32 = 5;
+/// A shorter wait does not repay the waker, who may have many ranks to wake.
+const WORTH_A_WAKE: Duration = Duration::from_micros(40);
 /// A yield that takes this long has let another thread do some work.
 const LONG_YIELD: Duration = Duration::from_micros(20);
 /// A yield that takes this long has lost a whole time slice, where a sleeper would have been woken.
@@ -164,7 +166,7 @@ impl Pace {
             self.quiet.yields = 0;
         }
         let limit = policy.poll_time.map(|time| if shares_core { time / 10 } else { time });
-        let is_out_of_turn = policy.crowded && self.quiet.switches >= MOST_SWITCHES;
+        let is_out_of_turn = policy.crowded && self.quiet.switches >= MOST_SWITCHES && quiet >= WORTH_A_WAKE;
         if limit.is_some_and(|limit| quiet >= limit || is_out_of_turn) {
             Step::Sleep
         } else if may_spin && !has_yielded && quiet < if shares_core { SPIN_IN_COMPANY } else { SPIN } {
