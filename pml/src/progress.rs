@@ -2,7 +2,7 @@
 
 use std::task::Waker;
 
-use rankwire_ptl::{Arm, Error, Lull, PeerId};
+use rankwire_ptl::{Arm, Error, PeerId};
 
 use crate::intake::Intake;
 use crate::request::{Express, NOBODY, State};
@@ -71,15 +71,6 @@ impl Pml {
     /// Ends what [`Pml::arm`] began.
     pub fn disarm(&mut self) {
         self.modules.iter_mut().for_each(|module| module.disarm());
-    }
-
-    /// What says that another turn is worth taking, right after one that moved nothing.
-    pub fn lull(&mut self) -> Lull {
-        let first = if self.pending { Lull::Unknown } else { Lull::Descriptor };
-        self.modules.iter_mut().fold(first, |all, module| match (all, module.lull()) {
-            (Lull::Descriptor, lull) | (lull, Lull::Descriptor) => lull,
-            _ => Lull::Unknown,
-        })
     }
 
     /// Whether a request is done. `None` says that `id` names none.

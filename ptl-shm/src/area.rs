@@ -123,18 +123,6 @@ impl Area {
     }
 }
 
-/// The first word of an area, for any thread to look at.
-pub struct Word(pub Area);
-
-// SAFETY: the word is atomic.
-unsafe impl Sync for Word {}
-
-impl AsRef<AtomicU64> for Word {
-    fn as_ref(&self) -> &AtomicU64 {
-        self.0.word(0)
-    }
-}
-
 impl<'a> View<'a> {
     #[inline(always)]
     fn at(self, offset: usize, len: usize) -> NonNull<u8> {

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rankwire_ptl::{
-    Arm, Counter, Error, Header, Lent, Lull, MemoryDomain, Module, Outlet, Peer, PeerId, PeerMap, Profile,
-    Sent, Sink, Site, Token, Turn,
+    Arm, Counter, Error, Header, Lent, MemoryDomain, Module, Outlet, Peer, PeerId, PeerMap, Profile, Sent,
+    Sink, Site, Token, Turn,
 };
 
 use crate::connection::{self, Connections, Event};
@@ -62,7 +62,6 @@ pub struct ShmModule {
     first_ring: usize,
     rings_granted: usize,
     sleeper: Sleeper,
-    sleep_word: Arc<area::Word>,
     /// The links whose `blocked` is set.
     blocked: Vec<PeerId>,
     sent: Traffic,
@@ -119,7 +118,6 @@ impl ShmModule {
             cut_landings: Vec::new(),
             first_ring: 0,
             rings_granted: 0,
-            sleep_word: Arc::new(area::Word(segment.sleep.clone())),
             sleeper: Sleeper::new(segment.sleep, if registered { limits.unfence_after } else { 0 }),
             blocked: Vec::new(),
             sent: Traffic::default(),
@@ -525,15 +523,6 @@ unsafe impl Module for ShmModule {
 
     fn disarm(&mut self) {
         self.sleeper.disarm();
-    }
-
-    fn lull(&mut self) -> Lull {
-        let Some(value) = self.sleeper.watch() else { return Lull::Unknown };
-        let has_frames = self.inbox.refresh() || self.rings.iter().any(|inlet| !inlet.ring.is_silent());
-        if has_frames || self.has_chores || !self.blocked.is_empty() {
-            return Lull::Unknown;
-        }
-        Lull::Word(self.sleep_word.clone(), value)
     }
 
     fn domain(&mut self) -> Option<&mut dyn MemoryDomain> {

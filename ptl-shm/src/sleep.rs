@@ -11,8 +11,6 @@ use crate::barrier::{self, fence};
 
 const FENCED: u64 = 1;
 const ASLEEP: u64 = 2;
-/// The owner is awake, and looks at nothing but this word.
-const WATCHED: u64 = 4;
 
 /// The owner's side of the word.
 pub struct Sleeper {
@@ -55,15 +53,6 @@ impl Sleeper {
         sound
     }
 
-    /// After this, work is either visible or will change the word from the value that is returned.
-    pub fn watch(&mut self) -> Option<u64> {
-        self.fenced.then(|| {
-            self.area.word(0).swap(FENCED | WATCHED, Relaxed);
-            fence(SeqCst);
-            FENCED | WATCHED
-        })
-    }
-
     pub fn disarm(&mut self) {
         self.area.word(0).store(FENCED, Relaxed);
     }
@@ -102,6 +91,6 @@ impl Waker {
         }
         fence(SeqCst);
         let word = self.area.word(0);
-        word.load(Relaxed) & (ASLEEP | WATCHED) != 0 && word.fetch_and(FENCED, Relaxed) & ASLEEP != 0
+        word.load(Relaxed) & ASLEEP != 0 && word.fetch_and(!ASLEEP, Relaxed) & ASLEEP != 0
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use mio::{Events, Interest};
 use rankwire_ptl::{
-    Arm, Counter, Error, Header, Lent, Lull, Module, Peer, PeerId, Profile, Sent, Sink, Token, Turn,
+    Arm, Counter, Error, Header, Lent, Module, Peer, PeerId, Profile, Sent, Sink, Token, Turn,
 };
 use slab::Slab;
 use socket2::Socket;
@@ -234,10 +234,6 @@ unsafe impl Module for TcpModule {
 
     fn arm(&mut self) -> Arm {
         if self.links.arm(&self.reactor) { Arm::Sleep(None) } else { Arm::Busy }
-    }
-
-    fn lull(&mut self) -> Lull {
-        if self.is_in_use { Lull::Unknown } else { Lull::Descriptor }
     }
 
     fn describe(&self, peer: PeerId) -> Option<String> {

@@ -25,8 +25,6 @@ pub use copy::{copy_between_cores, prefetch, prefetch_to_write, string_copies_ar
 pub use domain::{Access, MemoryDomain, Region, RemoteKey, Transfer};
 pub use error::Error;
 pub use free_list::FreeList;
-#[doc(hidden)]
-pub use module::Lull;
 pub use module::{
     Arm, Clock, Counter, Direction, HEADER_LEN, Header, Lent, Module, Placement, Profile, Sent, Sink,
     Timestamp, Token, Turn,

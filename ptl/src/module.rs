@@ -2,7 +2,6 @@
 
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::time::Instant;
 
 use crate::{Error, MemoryDomain, Outlet, Peer, PeerId};
@@ -86,16 +85,6 @@ pub enum Arm {
     Busy,
     /// There is nothing to do until the descriptor is readable, or the deadline passes.
     Sleep(Option<Instant>),
-}
-
-/// The outcome of [`Module::lull`]: what says that another poll is worth making.
-pub enum Lull {
-    /// Only a poll can tell.
-    Unknown,
-    /// Only the descriptor.
-    Descriptor,
-    /// The descriptor, or this word once it has another value.
-    Word(Arc<dyn AsRef<AtomicU64> + Send + Sync>, u64),
 }
 
 /// Where the payload of a frame is to be written.
@@ -274,13 +263,6 @@ pub unsafe trait Module: Send {
 
     /// Ends what `arm` began.
     fn disarm(&mut self) {}
-
-    /// After a poll that moved nothing, lets a caller that shares its core skip the next few. Each page
-    /// that it touches after a switch costs it a page walk. A wrong answer delays, and loses nothing.
-    #[doc(hidden)]
-    fn lull(&mut self) -> Lull {
-        Lull::Unknown
-    }
 
     /// The module's memory domain, if it has one.
     fn domain(&mut self) -> Option<&mut dyn MemoryDomain> {

@@ -118,20 +118,6 @@ fn a_frame_is_seen_or_wakes_the_receiver() {
 }
 
 #[test]
-fn a_frame_is_seen_or_changes_the_watched_word() {
-    model(|| {
-        let (mut producer, consumer) = ring(2);
-        let word = Area::new([0], 8);
-        let (mut sleeper, waker) = (Sleeper::new(word.clone(), 0), Waker::new(word.clone(), false));
-        let sender = spawn(move || producer.push(&[1; 16], &[]) && waker.must_wake());
-        let watched = sleeper.watch().unwrap();
-        let seen = consumer.peek().is_some();
-        assert!(!sender.join().unwrap(), "a rank that is awake needs no system call");
-        assert!(seen || word.word(0).load(Relaxed) != watched);
-    });
-}
-
-#[test]
 fn room_in_a_ring_is_seen_or_wakes_the_sender() {
     model(|| {
         let (mut producer, mut consumer) = ring(1);

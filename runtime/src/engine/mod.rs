@@ -15,7 +15,6 @@ mod state;
 mod sync;
 mod wait;
 mod watcher;
-mod yielding;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;

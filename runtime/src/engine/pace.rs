@@ -6,7 +6,6 @@ use rankwire_ptl::{Kind, Parameter, Settings};
 
 use super::State;
 use super::stall::Vigilance;
-use super::yielding::Yields;
 
 pub const PARAMETERS: &[Parameter] = &[
     Parameter::new(
@@ -103,9 +102,8 @@ pub enum Step {
 struct Quiet {
     /// When the clock was first read in it.
     since: Option<Instant>,
-    /// The yields since the descriptors were looked at.
     yields: u32,
-    /// All the yields that were switches.
+    /// The yields that were switches.
     switches: u32,
 }
 
@@ -115,8 +113,6 @@ pub struct Pace {
     quiet: Quiet,
     /// If the last step was a yield: when it began, and the rank's activity then.
     yielded: Option<(Instant, u64)>,
-    /// What [`Step::Yield`] stands for.
-    pub yields: Yields,
     /// The last reading of the clock.
     pub now: Option<Instant>,
     /// The descriptors are due for a look.
@@ -158,13 +154,10 @@ impl Pace {
         let shares_core = policy.crowded || !state.company.is_alone();
         let unchecked = now.saturating_duration_since(state.checked);
         self.check = if shares_core {
-            unchecked >= CHECK_CROWDED || self.quiet.yields >= YIELDS_PER_CHECK
+            unchecked >= CHECK_CROWDED || (self.quiet.yields + 1).is_multiple_of(YIELDS_PER_CHECK)
         } else {
             unchecked >= if quiet >= QUIET { CHECK_QUIET } else { CHECK_BUSY }
         };
-        if self.check {
-            self.quiet.yields = 0;
-        }
         let limit = policy.poll_time.map(|time| if shares_core { time / 10 } else { time });
         let is_out_of_turn = policy.crowded && self.quiet.switches >= MOST_SWITCHES && quiet >= WORTH_A_WAKE;
         if limit.is_some_and(|limit| quiet >= limit || is_out_of_turn) {
@@ -175,24 +168,14 @@ impl Pace {
             Step::Sleep
         } else {
             self.yielded = Some((now, activity));
-            if policy.crowded && state.company.is_alone() {
-                let left = limit.map_or(CHECK_CROWDED, |limit| limit - quiet).min(CHECK_CROWDED);
-                let fitting = left.div_duration_f32(state.yield_time) as u32;
-                self.yields
-                    .plan(state.pml.lull(), fitting.min(MOST_SWITCHES - self.quiet.switches % MOST_SWITCHES));
-            }
             Step::Yield
         }
     }
 
-    /// Learns from yields that `took` some time, in which the rank's activity grew by `calls`.
+    /// Learns from a yield that `took` some time, in which the rank's activity grew by `calls`.
     fn judge_yield(&mut self, state: &mut State, now: Instant, took: Duration, calls: u64) {
-        let count = self.yields.count();
-        state.yield_time = took / count;
-        self.quiet.yields += count;
-        if state.yield_time >= SWITCH && state.company.is_alone() {
-            self.quiet.switches = self.quiet.switches.wrapping_add(count);
-        }
+        self.quiet.yields += 1;
+        self.quiet.switches += u32::from(took >= SWITCH && state.company.is_alone());
         if took >= LONG_YIELD && u128::from(calls) >= took.as_micros() / 2 {
             // The core went to our own threads, as it should. To be woken would only displace them.
             self.quiet = Quiet::default();

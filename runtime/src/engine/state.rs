@@ -4,7 +4,7 @@ use std::alloc::Layout;
 use std::collections::HashMap;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rankwire_pml::{Context, Failure, MAX_MODULES, Pml, Reach, RequestId};
 use rankwire_ptl::{Arm, Module, PeerId};
@@ -48,8 +48,6 @@ pub struct State {
     pub company: Company,
     /// Until this time a yield is taken to hand the core to some long computation.
     pub no_yield_until: Instant,
-    /// How long the last yields took, each.
-    pub yield_time: Duration,
     /// How many polls of futures are to go without a spin, and how many did after the last vain one.
     pub unspun_polls: (u32, u32),
     /// The members of every channel, by our context.
@@ -77,7 +75,6 @@ impl State {
             lease: 0,
             company: Company::new(super::sync::thread_id()),
             no_yield_until: now,
-            yield_time: Duration::MAX,
             unspun_polls: (0, 0),
             channels: HashMap::new(),
             next_context: 0,

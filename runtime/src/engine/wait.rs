@@ -119,7 +119,7 @@ impl Engine {
             }
             match turn {
                 Ok(Step::Spin) => {}
-                Ok(Step::Yield) => pace.yields.run(),
+                Ok(Step::Yield) => thread::yield_now(),
                 Ok(Step::Sleep) => {
                     let until = call.deadline.into_iter().chain(look).min();
                     pace.now = Some(self.sleep(requests, &call.until(until)));
