@@ -56,7 +56,10 @@ fn offers(mut input: Input) {
         if let Some(Notice::Lane(file, size)) = Notice::parse(Message { bytes: input.0.to_vec(), files })
             && let Ok(lane) = Lane::map(&file, size, max_payload, false)
         {
-            assert!(ring::Producer::new(lane.ring, size, Default::default()).push(&[0; 16], &PAYLOAD[..max_payload]));
+            assert!(
+                ring::Producer::new(lane.ring, size, Default::default())
+                    .push(&[0; 16], &PAYLOAD[..max_payload])
+            );
         }
         return;
     }
