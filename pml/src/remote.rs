@@ -31,7 +31,7 @@ pub(crate) fn members(mut mask: u64) -> impl Iterator<Item = usize> {
 pub(crate) struct Remote {
     /// A message shorter than this may go straight to `primary`, if the backlog is empty.
     pub direct: usize,
-    /// The outlet of that module's link. It is as good as `direct`.
+    /// The outlet of `primary`'s link. It may be used only for a length that `direct` allows.
     pub outlet: Option<Arc<Outlet>>,
     /// The module that carries all but data fragments.
     pub primary: Option<usize>,
