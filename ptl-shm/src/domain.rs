@@ -108,6 +108,7 @@ impl Domain {
         let partner = self.partners.get(*self.tickets.get(peer)?)?;
         Some(match if partner.denied { DENIED } else { partner.reach } {
             Reach::None(reason) => format!("two copies ({reason})"),
+            _ if self.crossover.length == usize::MAX => "two copies (quicker than one here)".to_owned(),
             _ if self.crossover.length != 0 => {
                 format!("single copy from {} KiB", self.crossover.length.div_ceil(1024))
             }

@@ -1,6 +1,6 @@
 //! The component's parameters.
 
-use rankwire_ptl::{Kind, Parameter, Site, Values, string_copies_are_slow};
+use rankwire_ptl::{Kind, Parameter, Site, Values, string_copies_are_fast, string_copies_are_slow};
 
 use crate::record::{MAX_PAYLOAD, MAX_QUEUE};
 
@@ -19,13 +19,14 @@ pub const PARAMETERS: &[Parameter] = &[
         "16KiB",
         "The longest message that is sent without asking the receiver. \
          Unless set, it is 32KiB where up to 32 ranks outnumber the cores, \
-         and 64KiB on AMD processors with one L3 cache and a core for each rank.",
+         and 64KiB where rings are quicker than single copies, as on most AMD hosts.",
     ),
     Parameter::new(
         "frag_size",
         Kind::Size(256, MAX_PAYLOAD as u64),
         "32KiB",
-        "The fragments that a long message is cut into where there is no single copy.",
+        "The fragments that a long message is cut into where there is no single copy. \
+         Unless set, it is 64KiB from AMD's Zen 5 on, with a core for each rank.",
     ),
     Parameter::new(
         "inbox_size",
@@ -58,7 +59,7 @@ pub const PARAMETERS: &[Parameter] = &[
         Kind::Size(0, 1 << 40),
         "0",
         "Shorter messages go through the ring, unless that is found slow. \
-         Unless set, it is 2MiB on AMD processors with one L3 cache and a core for each rank.",
+         Unless set, it is 2MiB or more where rings are quicker than single copies, as on most AMD hosts.",
     ),
     Parameter::new(
         "split_min",
@@ -101,6 +102,8 @@ pub struct Limits {
     pub populate: bool,
     pub single_copy: bool,
     pub single_copy_min: usize,
+    /// Whether `single_copy_min` stands even when copies into a ring are found slow.
+    pub trusts_rings: bool,
     pub split_min: usize,
     pub split_wake: usize,
     pub chunk_size: usize,
@@ -114,28 +117,32 @@ fn cores_share_one_cache() -> bool {
 
 impl Limits {
     pub fn new(values: &Values, site: &Site) -> Self {
-        let many = site.local_size > MANY_RANKS;
+        let (few, many) = (site.local_size <= FEW_RANKS, site.local_size > MANY_RANKS);
         let unless_set = |name, value: Option<usize>| {
             value.filter(|_| !values.is_set(name)).unwrap_or(values.number(name))
         };
-        let ring_size =
-            if many { Some(128 << 10) } else { (site.local_size <= FEW_RANKS).then_some(1 << 20) };
-        // Where the kernel copies slowly, two ranks that both run are quicker through a ring, unless
-        // its lines have to move between last-level caches.
-        let prefers_rings = !site.crowded && !many && string_copies_are_slow() && cores_share_one_cache();
+        let ring_size = if many { Some(128 << 10) } else { few.then_some(1 << 20) };
+        // Two ranks that both run are quicker through a ring where their own copies are fast. So they are
+        // where the kernel's are slow, unless the ring's lines have to move between last-level caches.
+        let roomy = !site.crowded && !many;
+        let trusts_rings = roomy && string_copies_are_fast();
+        let prefers_rings = trusts_rings || (roomy && string_copies_are_slow() && cores_share_one_cache());
         // On a shared core, asking the receiver costs several switches, and a helper may lose the core.
         let eager_limit =
             if site.crowded && !many { Some(32 << 10) } else { prefers_rings.then_some(MAX_PAYLOAD) };
+        // Among many ranks, single copies let several read from one sender at once.
+        let single_copy_min = if trusts_rings && few { usize::MAX } else { 2 << 20 };
         Self {
             eager_limit: unless_set("eager_limit", eager_limit),
-            frag_size: values.number("frag_size"),
+            frag_size: unless_set("frag_size", trusts_rings.then_some(MAX_PAYLOAD)),
             inbox_size: values.number("inbox_size").next_power_of_two(),
             rings: values.number("rings"),
             ring_size: unless_set("ring_size", ring_size),
             ring_after: values.number("ring_after"),
-            populate: !site.crowded && !many,
+            populate: roomy,
             single_copy: values.flag("single_copy"),
-            single_copy_min: unless_set("single_copy_min", prefers_rings.then_some(2 << 20)),
+            single_copy_min: unless_set("single_copy_min", prefers_rings.then_some(single_copy_min)),
+            trusts_rings,
             split_min: unless_set("split_min", site.crowded.then_some(4 << 20)),
             // With no core to spare, a woken sender would only displace a rank that has work.
             split_wake: if site.crowded { usize::MAX } else { values.number("split_wake") },

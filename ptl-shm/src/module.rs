@@ -472,9 +472,9 @@ unsafe impl Module for ShmModule {
     }
 
     unsafe fn lend(&mut self, peer: PeerId, header: &Header, payload: &[u8], _: Token) -> Lent {
-        let began = Instant::now();
+        let began = (!self.limits.trusts_rings).then(Instant::now);
         let sent = self.send(peer, header, payload, false);
-        if sent != Sent::Busy {
+        if let Some(began) = began.filter(|_| sent != Sent::Busy) {
             self.domain.crossover.note(payload.len(), began, Instant::now());
         }
         Lent::Copied(sent)

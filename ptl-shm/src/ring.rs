@@ -9,7 +9,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use rankwire_ptl::{Header, Outlet};
+use rankwire_ptl::{Header, Outlet, string_copies_are_fast};
 
 use crate::area::{Area, View};
 use crate::barrier::fence;
@@ -63,7 +63,9 @@ fn flagged(record: View, position: u64, marks: u64) -> usize {
 
 /// Writes all of a record but its final flag.
 fn write_in_pieces(record: View, flag: u64, header: &Header, payload: &[u8]) {
-    let (step, mut written) = ((payload.len() / PIECES).next_multiple_of(LINE).max(SHORTEST_PIECE), 0);
+    // A string copy is slow to start.
+    let pieces = if string_copies_are_fast() { PIECES / 2 } else { PIECES };
+    let (step, mut written) = ((payload.len() / pieces).next_multiple_of(LINE).max(SHORTEST_PIECE), 0);
     for piece in payload.chunks(step) {
         if written != 0 {
             record.word(record::WRITTEN_AT).store(written as u64, Release);

@@ -2,8 +2,8 @@
 
 /// Copies `bytes` to `to`.
 ///
-/// The C library's long copies use `rep movsb`, which on AMD's processors moves lines between cores at
-/// little over half the speed of a vector loop.
+/// On AMD's processors the C library chooses badly for that. Up to Zen 4, `rep movsb` moves lines between
+/// cores at little over half the speed of a vector loop. From Zen 5 on it is the quicker, by far across caches.
 ///
 /// # Safety
 /// `to` is valid for writes of as many bytes, and does not overlap `bytes`.
@@ -34,9 +34,14 @@ pub unsafe fn copy_between_cores(bytes: &[u8], to: *mut u8) {
 #[inline(never)]
 unsafe fn copy_long(bytes: &[u8], to: *mut u8) {
     #[cfg(target_arch = "x86_64")]
-    if bytes.len() >= x86::SHORTEST && x86::prefers_vectors() {
-        // SAFETY: the caller's promise, and the processor has AVX2.
-        return unsafe { x86::copy(bytes, to) };
+    if bytes.len() >= x86::SHORTEST {
+        match x86::preference() {
+            // SAFETY: the caller's promise, and the processor has AVX2.
+            Some(x86::Way::Vectors) => return unsafe { x86::copy_vectors(bytes, to) },
+            // SAFETY: the caller's promise.
+            Some(x86::Way::String) => return unsafe { x86::copy_string(bytes, to) },
+            None => {}
+        }
     }
     // SAFETY: the caller's promise.
     unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
@@ -69,7 +74,16 @@ pub fn prefetch_to_write(address: *const u8) {
 /// Whether `rep movsb`, which the kernel copies with too, is the slower way on this processor.
 pub fn string_copies_are_slow() -> bool {
     #[cfg(target_arch = "x86_64")]
-    return x86::prefers_vectors();
+    return x86::preference() == Some(x86::Way::Vectors);
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// Whether [`copy_between_cores`] is so quick on this processor that two such copies, made side by side,
+/// beat one by the kernel, even between last-level caches.
+pub fn string_copies_are_fast() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return x86::preference() == Some(x86::Way::String);
     #[cfg(not(target_arch = "x86_64"))]
     false
 }
@@ -83,20 +97,43 @@ mod x86 {
     const LINE: usize = 64;
     /// How far ahead lines are asked for.
     const AHEAD: usize = 2048;
+    const ZEN_5: u32 = 0x1a;
 
+    #[derive(Clone, Copy, PartialEq)]
+    pub enum Way {
+        Vectors,
+        String,
+    }
+
+    /// The way that beats the C library's, if one does.
     #[inline]
-    pub fn prefers_vectors() -> bool {
-        static PREFERS: LazyLock<bool> = LazyLock::new(|| {
+    pub fn preference() -> Option<Way> {
+        static PREFERENCE: LazyLock<Option<Way>> = LazyLock::new(|| {
             #[allow(unused_unsafe, reason = "older compilers take `cpuid` for unsafe")]
             // SAFETY: every x86-64 processor has `cpuid`.
-            let vendor = unsafe { __cpuid(0) }.ebx;
-            vendor.to_le_bytes() == *b"Auth" && is_x86_feature_detected!("avx2")
+            let (vendor, version) = unsafe { (__cpuid(0).ebx, __cpuid(1).eax) };
+            let family = (version >> 8 & 0xf) + (version >> 20 & 0xff);
+            let is_zen = vendor.to_le_bytes() == *b"Auth" && is_x86_feature_detected!("avx2");
+            is_zen.then_some(if family >= ZEN_5 { Way::String } else { Way::Vectors })
         });
-        *PREFERS
+        *PREFERENCE
+    }
+
+    pub unsafe fn copy_string(bytes: &[u8], to: *mut u8) {
+        // SAFETY: this copies just the range. Its stores are ordered before any later one.
+        unsafe {
+            std::arch::asm!(
+                "rep movsb",
+                inout("rcx") bytes.len() => _,
+                inout("rsi") bytes.as_ptr() => _,
+                inout("rdi") to => _,
+                options(nostack, preserves_flags),
+            );
+        }
     }
 
     #[target_feature(enable = "avx2")]
-    pub unsafe fn copy(bytes: &[u8], to: *mut u8) {
+    pub unsafe fn copy_vectors(bytes: &[u8], to: *mut u8) {
         let (lines, rest) = bytes.as_chunks::<LINE>();
         let last = lines.len().saturating_sub(1) * LINE;
         for (at, line) in (0..).step_by(LINE).zip(lines) {
@@ -125,11 +162,22 @@ mod x86 {
 mod tests {
     #[test]
     fn every_length_and_alignment_is_copied_and_nothing_more() {
+        check(super::copy_between_cores);
+        #[cfg(target_arch = "x86_64")]
+        {
+            check(super::x86::copy_string);
+            if is_x86_feature_detected!("avx2") {
+                check(super::x86::copy_vectors);
+            }
+        }
+    }
+
+    fn check(copy: unsafe fn(&[u8], *mut u8)) {
         let source: Vec<u8> = (0..5000).map(|at| (at % 251) as u8).collect();
         for (len, shift) in (0..70).chain(2000..2200).chain([4096]).flat_map(|len| [(len, 0), (len, 3)]) {
             let mut target = vec![255; len + 8];
             // SAFETY: the target has room for `len` bytes after `shift`.
-            unsafe { super::copy_between_cores(&source[1..=len], target[shift..].as_mut_ptr()) };
+            unsafe { copy(&source[1..=len], target[shift..].as_mut_ptr()) };
             assert_eq!(target[shift..shift + len], source[1..=len]);
             assert!(target[..shift].iter().chain(&target[shift + len..]).all(|&byte| byte == 255));
         }
