@@ -10,6 +10,13 @@ const SHORT_PREFIX: usize = 4 + HEADER_LEN;
 /// This length avoids that for buffers at the start of a page, and for those 16 bytes in, as `malloc`'s are.
 const LONG_PREFIX: usize = 48;
 const LONG_PAYLOAD: usize = 1 << 10;
+/// In the length's last byte: later frames may be waiting in the sender's kernel for this one's acknowledgement.
+const AWAITS_ACK: u8 = 0x80;
+
+#[inline]
+fn payload_len(word: [u8; 4]) -> usize {
+    (u32::from_le_bytes(word) & !(u32::from(AWAITS_ACK) << 24)) as usize
+}
 
 #[inline]
 fn prefix_len(payload_len: usize) -> usize {
@@ -19,6 +26,13 @@ fn prefix_len(payload_len: usize) -> usize {
 /// What comes before the payload.
 #[derive(Clone, Copy)]
 pub(crate) struct Prefix([u8; LONG_PREFIX], usize);
+
+impl Prefix {
+    #[inline]
+    pub fn await_ack(&mut self) {
+        self.0[3] |= AWAITS_ACK;
+    }
+}
 
 impl std::ops::Deref for Prefix {
     type Target = [u8];
@@ -41,8 +55,14 @@ pub(crate) fn prefix(header: &Header, len: usize) -> Prefix {
 #[inline]
 pub(crate) fn split(bytes: &[u8]) -> Option<(&Header, usize, &[u8])> {
     let (len, rest) = bytes.split_first_chunk()?;
-    let len = u32::from_le_bytes(*len) as usize;
+    let len = payload_len(*len);
     Some((rest.first_chunk()?, len, bytes.get(prefix_len(len)..)?))
+}
+
+/// Whether the whole frame that `bytes` start with is to be acknowledged at once.
+#[inline]
+pub(crate) fn awaits_ack(bytes: &[u8]) -> bool {
+    bytes[3] & AWAITS_ACK != 0
 }
 
 /// How many bytes the frame that `bytes` start with lacks: of its prefix, or if that is whole, of all.
@@ -50,7 +70,7 @@ pub(crate) fn split(bytes: &[u8]) -> Option<(&Header, usize, &[u8])> {
 pub(crate) fn missing(bytes: &[u8]) -> usize {
     match (split(bytes), bytes.first_chunk()) {
         (Some((_, len, after)), _) => len - after.len(),
-        (None, Some(len)) => prefix_len(u32::from_le_bytes(*len) as usize) - bytes.len(),
+        (None, Some(len)) => prefix_len(payload_len(*len)) - bytes.len(),
         (None, None) => SHORT_PREFIX - bytes.len(),
     }
 }

@@ -47,6 +47,8 @@ pub(crate) struct Inbox {
     landing: Option<Landing>,
     /// Whether the fragment holds the start of a long frame that the sink had no place for.
     gathering: bool,
+    /// Whether a frame has asked to be acknowledged at once.
+    owes_ack: bool,
 }
 
 /// What the inboxes of a module share.
@@ -75,6 +77,10 @@ impl Inbox {
             return Ok(Read::Starved);
         };
         let result = self.read_frames(socket, peer, &mut fragment, shared, sink);
+        if std::mem::take(&mut self.owes_ack) {
+            // Where this fails, the sender's own pushes move its frames.
+            let _ = socket.set_tcp_quickack(true);
+        }
         if fragment.is_empty() && self.landing.is_none() {
             shared.fragments.give(fragment);
         } else {
@@ -186,6 +192,7 @@ impl Inbox {
         while let Some((header, len, after)) = frame::split(rest) {
             if let Some((payload, after)) = after.split_at_checked(len) {
                 wanted &= sink.frame(peer, header, payload);
+                self.owes_ack |= frame::awaits_ack(rest);
                 (rest, self.gathering) = (after, false);
                 shared.count(len);
                 continue;

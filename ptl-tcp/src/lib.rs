@@ -17,6 +17,7 @@ mod interface;
 mod link;
 mod links;
 mod module;
+mod nagle;
 mod outbox;
 mod reactor;
 mod route;

@@ -8,6 +8,7 @@ use rankwire_ptl::PeerId;
 use socket2::Socket;
 
 use crate::inbox::Inbox;
+use crate::nagle::Nagle;
 use crate::outbox::Outbox;
 use crate::reactor::{Reactor, Source};
 
@@ -15,6 +16,7 @@ pub(crate) struct Link {
     pub socket: Socket,
     pub inbox: Inbox,
     pub outbox: Outbox,
+    pub nagle: Nagle,
     /// What the socket is registered for, if at all. Only a link in `Links::readers` is not.
     pub interest: Option<Interest>,
     /// Whether it is in `Links::readers`, and in `Links::writers`.
@@ -46,6 +48,7 @@ impl Link {
             socket,
             inbox: Inbox::default(),
             outbox: Outbox::default(),
+            nagle: Nagle::default(),
             interest: Some(Interest::READABLE),
             reading: false,
             writing: false,
@@ -72,6 +75,14 @@ impl Link {
         }
         self.interest = wanted;
         Ok(())
+    }
+
+    /// Changes `nagle`, and has the socket follow.
+    #[inline]
+    pub fn change_nagle(&mut self, change: impl FnOnce(&mut Nagle)) -> io::Result<()> {
+        let was_on = self.nagle.is_on();
+        change(&mut self.nagle);
+        if self.nagle.is_on() == was_on { Ok(()) } else { self.socket.set_tcp_nodelay(was_on) }
     }
 
     /// The events that the link needs when no turn looks at it.

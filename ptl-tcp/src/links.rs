@@ -16,6 +16,7 @@ use crate::config::Config;
 use crate::frame;
 use crate::inbox::{Read, Receiving};
 use crate::link::Link;
+use crate::nagle::{self, Nagle};
 use crate::outbox::Sending;
 use crate::reactor::Reactor;
 use crate::socket::{self, Delivery};
@@ -44,8 +45,9 @@ pub(crate) struct Links {
     pub striper: Option<Striper>,
     /// The links that the next turn reads: the hot ones, and those with something unread.
     readers: Vec<PeerId>,
-    /// The links that have, or lately had, something in their outbox.
+    /// The links that have, or lately had, something in their outbox or gathering in their socket.
     writers: Vec<PeerId>,
+    flushes: u64,
     /// The turns left in which epoll is asked unbidden, as more links are in use than can be hot.
     overflow: u32,
     trickle: Trickle,
@@ -70,6 +72,7 @@ impl Links {
             count: 0,
             readers: Vec::new(),
             writers: Vec::new(),
+            flushes: 0,
             overflow: 0,
             trickle: Trickle::default(),
             sending: Sending { fragments: config.free_list(), returned: Vec::new(), writes: 0 },
@@ -142,7 +145,15 @@ impl Links {
         let Some(link) = self.table.get_mut(peer).filter(|link| link.broken.is_none()) else {
             return Ok(Sent::Busy);
         };
-        let (prefix, shared) = (frame::prefix(header, payload.len()), &mut self.sending);
+        let (mut prefix, shared) = (frame::prefix(header, payload.len()), &mut self.sending);
+        if !hold && payload.len() <= nagle::SHORT && link.outbox.is_empty() {
+            link.change_nagle(|nagle| nagle.note(self.flushes, Instant::now))?;
+            if link.nagle.needs_acks() {
+                prefix.await_ack();
+            }
+        } else {
+            link.change_nagle(Nagle::end)?;
+        }
         let short = payload.len() <= HOLD_LIMIT;
         if short && (hold || !link.outbox.is_empty()) && link.outbox.append(&prefix, payload, shared) {
             if !hold {
@@ -166,7 +177,8 @@ impl Links {
         let Some(link) = self.table.get_mut(peer).filter(|link| link.broken.is_none()) else {
             return Lent::Copied(Sent::Busy);
         };
-        match link.outbox.drain(&link.socket, &mut self.sending) {
+        match link.change_nagle(Nagle::end).and_then(|()| link.outbox.drain(&link.socket, &mut self.sending))
+        {
             Ok(moved) => self.moved |= moved,
             Err(error) => return Lent::Copied(self.fault(peer, error)),
         }
@@ -183,13 +195,14 @@ impl Links {
         }
     }
 
-    /// Notes that a link took a frame, and says whether all of it is with the kernel.
+    /// Notes that a link took a frame, and says whether it needs no further call.
     #[inline]
     fn took(&mut self, peer: PeerId, len: usize) -> bool {
         self.trickle.end();
         self.frames_sent += 1;
         self.bytes_sent += len as u64;
-        let Some(link) = self.table.get_mut(peer).filter(|link| !link.outbox.is_empty()) else { return true };
+        let holds = |link: &&mut Link| !link.outbox.is_empty() || link.nagle.is_on();
+        let Some(link) = self.table.get_mut(peer).filter(holds) else { return true };
         link.retries = RETRIES;
         if !link.writing {
             link.writing = true;
@@ -201,6 +214,7 @@ impl Links {
     /// Writes what the links have queued.
     #[inline]
     pub fn flush(&mut self, reactor: &Reactor) {
+        self.flushes += 1;
         let mut at = 0;
         while let Some(&peer) = self.writers.get(at) {
             if let Err(error) = self.write(peer, reactor) {
@@ -218,6 +232,7 @@ impl Links {
 
     fn write(&mut self, peer: PeerId, reactor: &Reactor) -> io::Result<()> {
         let Some(link) = self.table.get_mut(peer).filter(|link| link.broken.is_none()) else { return Ok(()) };
+        link.change_nagle(Nagle::end)?;
         if link.retries > 0 {
             let moved = link.outbox.drain(&link.socket, &mut self.sending)?;
             link.retries = if moved { RETRIES } else { link.retries - 1 };

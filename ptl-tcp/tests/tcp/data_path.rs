@@ -96,3 +96,15 @@ fn what_was_gone_survives_a_frame_that_crosses_the_disconnect() {
     rig.until("the link ends", |rig| !rig[1].sink.failures.is_empty());
     assert!(rig[1].sink.frames(PeerId(0)).starts_with(&frames));
 }
+
+#[test]
+fn a_run_of_short_frames_is_with_the_kernel_and_a_flush_ends_it() {
+    let mut rig = Rig::pair(&Setup::new(Tcp));
+    let frames: Vec<_> = (0..1000).map(|number| Frame::numbered(number, 8)).collect();
+    for frame in &frames {
+        assert_ne!(rig[0].send(1, frame, false), Sent::Busy);
+    }
+    rig[1].until("the run has come", |node| node.sink.frames(PeerId(0)) == frames);
+    rig[0].module().flush();
+    assert_eq!(rig[0].send(1, &frames[0], false), Sent::Gone);
+}

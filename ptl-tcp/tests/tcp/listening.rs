@@ -110,7 +110,7 @@ fn a_frame_past_the_limit_fails_the_link() {
     stream.write_all(&[&proof[..], &terms, &offer].concat()).unwrap();
     rig.until("the link is up", |rig| rig[0].sink.is_up(PeerId(1)));
     stream.write_all(&[0xff; 48]).unwrap();
-    assert!(failure(&mut rig, 0).contains("a frame of 4294967295 bytes"));
+    assert!(failure(&mut rig, 0).contains("a frame of 2147483647 bytes"));
 }
 
 /// Runs `case` in a process of its own, whose descriptors it may use up.
