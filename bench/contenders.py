@@ -21,7 +21,8 @@ def build(program: str, with_peers: bool) -> None:
     if not RANKWIRE.exists():
         sys.exit("build rankwire first: cargo build --release")
     PROGRAMS.mkdir(exist_ok=True)
-    source = ["-O2", str(HERE / f"{program}.c"), "-o"]
+    # Each library shifts the program's own loops, and where they land can change their speed by a quarter.
+    source = ["-O2", "-falign-functions=64", "-falign-loops=64", str(HERE / f"{program}.c"), "-o"]
     subprocess.run([RANKWIRE, "cc", *source, PROGRAMS / f"{program}-rankwire"], check=True)
     for name, packages in PACKAGES.items() if with_peers else ():
         prefix = PEERS / name
