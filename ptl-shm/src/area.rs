@@ -155,7 +155,7 @@ impl<'a> View<'a> {
     pub fn write(self, offset: usize, bytes: &[u8]) {
         let to = self.at(offset, bytes.len()).as_ptr();
         // SAFETY: the range is mapped, and nobody reads it until the caller publishes it.
-        unsafe { rankwire_ptl::copy_between_cores(bytes, to) }
+        unsafe { rankwire_ptl::copy_to_another_core(bytes, to) }
     }
 
     /// Bytes that the caller's queue has published and not yet released.

@@ -12,7 +12,10 @@ use crate::area::View;
 pub const LINE: usize = 64;
 pub const MAX_PAYLOAD: usize = 64 << 10;
 pub const MAX_QUEUE: usize = 64 << 20;
-pub const SLACK: usize = MAX_PAYLOAD + LINE;
+pub const SLACK: usize = MAX_PAYLOAD + APART;
+/// Where a payload of over twice this length starts. Any closer, the reader's processor would prefetch its
+/// lines while polling the first one, and the writer would have to take them back.
+const APART: usize = 1 << 10;
 
 const HEADER_AT: usize = 8;
 /// In the first line of a long payload, a word that is free to say how much of it has been written.
@@ -22,8 +25,14 @@ pub const ONE_LINE: usize = LINE - HEADER_AT - HEADER_LEN;
 
 /// A short payload shares the header's line. A long one is aligned, which copies faster.
 #[inline]
-fn payload_at(len: usize) -> usize {
-    if len <= 4 * LINE { HEADER_AT + HEADER_LEN } else { LINE }
+pub fn payload_at(len: usize) -> usize {
+    if len <= 4 * LINE {
+        HEADER_AT + HEADER_LEN
+    } else if len <= 2 * APART {
+        LINE
+    } else {
+        APART
+    }
 }
 
 /// The bytes that a record with `len` bytes of payload takes.

@@ -33,8 +33,8 @@ const MOST_WIPED: usize = 8;
 const RUN: usize = 16;
 /// How far ahead of a short frame the producer asks for a line.
 const AHEAD: usize = 8 * LINE;
-/// After a long frame it asks for as many lines again, up to this many, while the frame travels.
-const MOST_AHEAD: usize = 64;
+/// The most that it asks for after a long frame.
+const MOST_AHEAD: usize = 64 * LINE;
 
 /// The bytes that a ring of `size` takes.
 pub const fn footprint(size: usize) -> usize {
@@ -74,7 +74,7 @@ fn write_in_pieces(record: View, flag: u64, header: &Header, payload: &[u8]) {
             record::write(record, header, &[]);
             record.word(0).store(flag | UNFINISHED, Release);
         }
-        record.write(LINE + written, piece);
+        record.write(record::payload_at(payload.len()) + written, piece);
         written += piece.len();
     }
 }
@@ -167,10 +167,19 @@ impl Producer {
             self.clear_ahead();
         } else {
             self.stale_until = next.wrapping_add(self.size as u64);
-            (1..=lines.min(MOST_AHEAD))
-                .for_each(|line| self.area.prefetch_to_write(DATA + next_at + line * LINE));
+            self.prepare_for(payload.len());
         }
         true
+    }
+
+    /// Asks for the first lines that another payload of `len` bytes would take, while the last one travels.
+    fn prepare_for(&self, len: usize) {
+        // A long string copy takes whole lines without fetching them.
+        if len > 2 * MOST_AHEAD && string_copies_are_fast() {
+            return;
+        }
+        let start = DATA + record::offset(self.tail(), self.size) + record::payload_at(len).max(LINE);
+        (0..len.min(MOST_AHEAD)).step_by(LINE).for_each(|at| self.area.prefetch_to_write(start + at));
     }
 
     /// Finds how far short frames can go with no further look, and wipes some stale lines on the way.
@@ -251,9 +260,9 @@ impl Consumer {
 
     /// What is there so far of the payload that `peek_unfinished` found, past the first `skip` bytes.
     pub fn written(&self, len: usize, skip: usize) -> &[u8] {
-        let record = self.record(LINE + len);
+        let record = self.record(record::span(len));
         let end = record.word(record::WRITTEN_AT).load(Acquire).clamp(skip as u64, len as u64);
-        record.bytes(LINE + skip, end as usize - skip)
+        record.bytes(record::payload_at(len) + skip, end as usize - skip)
     }
 
     /// Consumes the frame that `peek` found.
@@ -261,7 +270,8 @@ impl Consumer {
     pub fn pop<T>(&mut self, len: usize, take: impl FnOnce(&Header, &[u8]) -> T) -> T {
         let record = self.record(record::span(len));
         // These lines travel while the sink looks for the receive.
-        (LINE..record::span(len).min(AHEAD)).step_by(LINE).for_each(|at| record.prefetch(at));
+        let first = record::payload_at(len).max(LINE);
+        (first..record::span(len).min(first + AHEAD - LINE)).step_by(LINE).for_each(|at| record.prefetch(at));
         let result = record::read(record, len, take);
         self.head = record::next(self.head, len, self.size);
         result

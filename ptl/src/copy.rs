@@ -1,6 +1,6 @@
 //! Copying to and from memory that another core is using.
 
-/// Copies `bytes` to `to`.
+/// Copies `bytes`, which another core may just have written, to `to`.
 ///
 /// On AMD's processors the C library chooses badly for that. Up to Zen 4, `rep movsb` moves lines between
 /// cores at little over half the speed of a vector loop. From Zen 5 on it is the quicker, by far across caches.
@@ -9,6 +9,22 @@
 /// `to` is valid for writes of as many bytes, and does not overlap `bytes`.
 #[inline(always)]
 pub unsafe fn copy_between_cores(bytes: &[u8], to: *mut u8) {
+    // SAFETY: the caller's promise.
+    unsafe { copy::<false>(bytes, to) }
+}
+
+/// As [`copy_between_cores`], where it is `to` that another core uses.
+///
+/// # Safety
+/// The same.
+#[inline(always)]
+pub unsafe fn copy_to_another_core(bytes: &[u8], to: *mut u8) {
+    // SAFETY: the caller's promise.
+    unsafe { copy::<true>(bytes, to) }
+}
+
+#[inline(always)]
+unsafe fn copy<const OUTWARD: bool>(bytes: &[u8], to: *mut u8) {
     let (from, len) = (bytes.as_ptr(), bytes.len());
     // SAFETY: the caller's promise. No arm's `half` exceeds `len`.
     unsafe {
@@ -20,7 +36,7 @@ pub unsafe fn copy_between_cores(bytes: &[u8], to: *mut u8) {
         if len == 8 {
             to.copy_from_nonoverlapping(from, 8);
         } else if len > 64 {
-            copy_long(bytes, to);
+            copy_long::<OUTWARD>(bytes, to);
         } else if len >= 16 {
             if len > 32 { both_ends(32) } else { both_ends(16) }
         } else if len >= 4 {
@@ -32,15 +48,19 @@ pub unsafe fn copy_between_cores(bytes: &[u8], to: *mut u8) {
 }
 
 #[inline(never)]
-unsafe fn copy_long(bytes: &[u8], to: *mut u8) {
+unsafe fn copy_long<const OUTWARD: bool>(bytes: &[u8], to: *mut u8) {
     #[cfg(target_arch = "x86_64")]
     if bytes.len() >= x86::SHORTEST {
-        match x86::preference() {
-            // SAFETY: the caller's promise, and the processor has AVX2.
-            Some(x86::Way::Vectors) => return unsafe { x86::copy_vectors(bytes, to) },
-            // SAFETY: the caller's promise.
-            Some(x86::Way::String) => return unsafe { x86::copy_string(bytes, to) },
-            None => {}
+        // SAFETY: the caller's promise, and a processor with a preference has AVX2.
+        unsafe {
+            match x86::preference() {
+                Some(x86::Way::Vectors) => return x86::copy_vectors::<true>(bytes, to),
+                Some(x86::Way::String) if OUTWARD || bytes.len() >= x86::SHORTEST_STRING_READ => {
+                    return x86::copy_string(bytes, to);
+                }
+                Some(x86::Way::String) => return x86::copy_vectors::<false>(bytes, to),
+                None => {}
+            }
         }
     }
     // SAFETY: the caller's promise.
@@ -94,6 +114,7 @@ mod x86 {
     use std::sync::LazyLock;
 
     pub const SHORTEST: usize = 2048;
+    pub const SHORTEST_STRING_READ: usize = 8 << 10;
     const LINE: usize = 64;
     /// How far ahead lines are asked for.
     const AHEAD: usize = 2048;
@@ -133,21 +154,25 @@ mod x86 {
     }
 
     #[target_feature(enable = "avx2")]
-    pub unsafe fn copy_vectors(bytes: &[u8], to: *mut u8) {
+    pub unsafe fn copy_vectors<const PREFETCH: bool>(bytes: &[u8], to: *mut u8) {
         let (lines, rest) = bytes.as_chunks::<LINE>();
         let last = lines.len().saturating_sub(1) * LINE;
         for (at, line) in (0..).step_by(LINE).zip(lines) {
             // SAFETY: the line is within both ranges, and a prefetch touches nothing. The assembly also
             // keeps the compiler from turning the loop back into a call.
             unsafe {
-                std::arch::asm!(
-                    "prefetchw [{to} + {ahead}]",
-                    "prefetcht0 [{from} + {ahead}]",
-                    to = in(reg) to,
-                    from = in(reg) bytes.as_ptr(),
-                    ahead = in(reg) last.min(at + AHEAD),
-                    options(nostack, preserves_flags),
-                );
+                if PREFETCH {
+                    std::arch::asm!(
+                        "prefetchw [{to} + {ahead}]",
+                        "prefetcht0 [{from} + {ahead}]",
+                        to = in(reg) to,
+                        from = in(reg) bytes.as_ptr(),
+                        ahead = in(reg) last.min(at + AHEAD),
+                        options(nostack, preserves_flags),
+                    );
+                } else {
+                    std::arch::asm!("", options(nostack, preserves_flags));
+                }
                 let (from, to) = (line.as_ptr().cast::<__m256i>(), to.add(at).cast::<__m256i>());
                 to.write_unaligned(from.read_unaligned());
                 to.add(1).write_unaligned(from.add(1).read_unaligned());
@@ -163,11 +188,13 @@ mod tests {
     #[test]
     fn every_length_and_alignment_is_copied_and_nothing_more() {
         check(super::copy_between_cores);
+        check(super::copy_to_another_core);
         #[cfg(target_arch = "x86_64")]
         {
             check(super::x86::copy_string);
             if is_x86_feature_detected!("avx2") {
-                check(super::x86::copy_vectors);
+                check(super::x86::copy_vectors::<true>);
+                check(super::x86::copy_vectors::<false>);
             }
         }
     }
