@@ -71,6 +71,8 @@ pub struct Pml {
     ledger: ledger::Ledger,
     /// Counts flushes: a peer's burst of sends is those since the last one.
     epoch: u64,
+    /// Where an eager message with a layout is packed.
+    packed: Vec<u8>,
     /// A module may be holding frames back.
     held: bool,
     /// A module or the backlog has work that needs further turns.
@@ -87,6 +89,7 @@ impl Pml {
             directory,
             ledger,
             epoch: 0,
+            packed: Vec::new(),
             held: false,
             pending: false,
         }

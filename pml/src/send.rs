@@ -37,29 +37,29 @@ impl Pml {
         buffer: Buffer,
         mode: Mode,
     ) -> Option<RequestId> {
-        // SAFETY: the caller vouches for the buffer, and only a contiguous one is sliced.
-        let left = unsafe {
-            match buffer.layout {
-                None => self.send_express(peer, envelope, buffer.slice(0, buffer.len), mode),
-                Some(_) => self.send_packed(peer, envelope, &buffer, mode),
-            }
-        };
+        // SAFETY: the caller vouches for the buffer.
+        let left = unsafe { self.try_send(peer, envelope, &buffer, mode) };
         (!left).then(|| self.queue_send(peer, envelope, buffer, mode))
     }
 
-    /// Packs a short message, and sends it by the express path.
+    /// [`Pml::send_express`] for any buffer. One with a layout is packed first.
     ///
     /// # Safety
     /// The buffer is readable.
-    unsafe fn send_packed(&mut self, peer: PeerId, envelope: Envelope, buffer: &Buffer, mode: Mode) -> bool {
+    pub unsafe fn try_send(&mut self, peer: PeerId, envelope: Envelope, buffer: &Buffer, mode: Mode) -> bool {
+        let Some(layout) = &buffer.layout else {
+            // SAFETY: the caller's promise, for a contiguous buffer.
+            return self.send_express(peer, envelope, unsafe { buffer.slice(0, buffer.len) }, mode);
+        };
         if !self.ledger.remotes.get(peer).is_some_and(|remote| remote.takes_at_once(buffer.len, mode)) {
             return false;
         }
-        let mut packed = self.ledger.spares.take(buffer.len);
+        let mut packed = std::mem::take(&mut self.packed);
+        packed.resize(packed.len().max(buffer.len), 0);
         // SAFETY: the caller's promise.
-        unsafe { buffer.append_to(0, buffer.len, &mut packed) };
-        let left = self.send_express(peer, envelope, &packed, mode);
-        self.ledger.spares.give(packed);
+        unsafe { layout.pack(buffer.ptr, 0, &mut packed[..buffer.len]) };
+        let left = self.send_express(peer, envelope, &packed[..buffer.len], mode);
+        self.packed = packed;
         left
     }
 

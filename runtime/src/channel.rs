@@ -182,8 +182,16 @@ impl Channel {
     /// The buffer is readable.
     #[inline(always)]
     pub unsafe fn try_send(&self, to: i32, tag: i32, buffer: &Buffer, batched: bool) -> bool {
+        let mode = if batched { Mode::Batched } else { Mode::Prompt };
+        if buffer.layout.is_none() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.send_express(to, tag, buffer, mode) };
+        }
+        let Some(route) = self.standard_route(to, tag) else { return false };
+        let envelope = self.envelope(route, tag);
         // SAFETY: the caller's promise.
-        unsafe { self.send_express(to, tag, buffer, if batched { Mode::Batched } else { Mode::Prompt }) }
+        let send = |pml: &mut Pml| unsafe { pml.try_send(route.peer, envelope, buffer, mode) }.then_some(());
+        self.engine.express(true, send).is_some()
     }
 
     /// [`Channel::irecv`], if the receive only has to be queued. It declines as [`Channel::try_send`] does.
@@ -207,8 +215,8 @@ impl Channel {
         fn attend(engine: &Engine, peer: PeerId) {
             engine.with(|state| state.pml.attend(peer));
         }
-        let is_short = buffer.len <= SHORT_SEND;
-        let Some(route) = self.standard_route(to, tag, buffer).filter(|_| is_short) else { return false };
+        let is_short = buffer.len <= SHORT_SEND && buffer.layout.is_none();
+        let Some(route) = self.standard_route(to, tag).filter(|_| is_short) else { return false };
         // SAFETY: the buffer is contiguous, and the caller vouches for it.
         let (envelope, bytes) = (self.envelope(route, tag), unsafe { buffer.slice(0, buffer.len) });
         // It leaves no work behind that was not there before.
@@ -223,17 +231,17 @@ impl Channel {
         sent.is_some()
     }
 
-    /// The route of a send, if that is contiguous and needs no match to end.
+    /// The route of a send, if that needs no match to end.
     #[inline(always)]
-    fn standard_route(&self, to: i32, tag: i32, buffer: &Buffer) -> Option<&Route> {
-        let is_standard = tag >= 0 && buffer.layout.is_none() && self.modes.0 != Mode::Synchronous;
+    fn standard_route(&self, to: i32, tag: i32) -> Option<&Route> {
+        let is_standard = tag >= 0 && self.modes.0 != Mode::Synchronous;
         self.routes.get(to as usize).filter(|_| is_standard)
     }
 
     /// Sends, if that takes nothing but handing the bytes to a module.
     #[inline(always)]
     unsafe fn send_express(&self, to: i32, tag: i32, buffer: &Buffer, mode: Mode) -> bool {
-        let Some(route) = self.standard_route(to, tag, buffer) else {
+        let Some(route) = self.standard_route(to, tag).filter(|_| buffer.layout.is_none()) else {
             rarely();
             return false;
         };

@@ -2,7 +2,7 @@
 
 pub mod construct;
 pub mod pack;
-mod predefined;
+pub mod predefined;
 pub mod query;
 mod region;
 

@@ -1,5 +1,6 @@
 //! The memory that a buffer, a count and a datatype describe together.
 
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use rankwire_runtime::Buffer;
@@ -77,6 +78,13 @@ impl Region {
     #[inline(always)]
     pub fn buffer(self) -> Buffer {
         Buffer { ptr: self.start, len: self.len, layout: self.layout.map(|layout| layout.clone() as _) }
+    }
+
+    /// For a call that keeps nothing. It leaves the layout's count alone, as an atomic change of that
+    /// would wait for the stores of the last send to reach their reader's lines.
+    pub unsafe fn lend<R>(self, call: impl FnOnce(&Buffer) -> R) -> R {
+        let layout = self.layout.map(|layout| std::ptr::read(layout) as _);
+        call(&ManuallyDrop::new(Buffer { ptr: self.start, len: self.len, layout }))
     }
 
     /// The memory itself, if it is contiguous.

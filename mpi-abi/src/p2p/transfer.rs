@@ -5,7 +5,7 @@ use rankwire_runtime::{Buffer, Request};
 use super::{Mode, buffered};
 use crate::abi::*;
 use crate::comm::{COMMS, Communicator};
-use crate::datatype::Region;
+use crate::datatype::{Region, predefined};
 use crate::request;
 
 /// The communicator and a contiguous buffer, if the arguments are plainly right. The runtime's express
@@ -52,6 +52,19 @@ unsafe fn send_short(
     comm.send_short(dest, tag, &buffer)
 }
 
+/// Sends items of a derived datatype, if that can be done at once.
+unsafe fn send_derived(
+    (buf, count, datatype): (*mut u8, Number, MPI_Datatype),
+    (dest, tag, comm): (c_int, c_int, MPI_Comm),
+    batched: bool,
+) -> bool {
+    let Some(comm) = COMMS.find(comm).filter(|_| predefined::scalar_size(datatype) == 0) else {
+        return false;
+    };
+    Region::new(buf, count, datatype)
+        .is_ok_and(|region| region.lend(|buffer| comm.try_send(dest, tag, buffer, batched)))
+}
+
 #[inline(always)]
 pub unsafe fn send(
     buf: *mut u8,
@@ -82,6 +95,9 @@ unsafe fn send_longer(
         return Ok(());
     }
     out_of_line(move || {
+        if send_derived((buf, count, datatype), (dest, tag, comm), false) {
+            return Ok(());
+        }
         let (comm, buffer) = Mode::Standard.check(buf, count, datatype, dest, tag, comm)?;
         Ok(comm.send(dest, tag, buffer, call!("MPI_Send"))?)
     })
@@ -149,6 +165,10 @@ macro_rules! non_blocking {
                 }
             }
             out_of_line(move || {
+                let may_leave = matches!(Mode::$mode, Mode::Standard) && !request.raw.is_null();
+                if may_leave && send_derived((buf, count, datatype), (peer, tag, handle), true) {
+                    return request.set(request::plain(Request::DONE, handle));
+                }
                 let (comm, buffer) = Mode::$mode.check(buf, count, datatype, peer, tag, handle)?;
                 request.check()?.set(request::plain(Mode::$mode.start(comm, peer, tag, buffer)?, handle))
             })
