@@ -18,8 +18,8 @@ pub const PARAMETERS: &[Parameter] = &[
         Kind::Size(0, MAX_PAYLOAD as u64),
         "16KiB",
         "The longest message that is sent without asking the receiver. \
-         Unless set, it is 32KiB where up to 32 ranks outnumber the cores, \
-         and 64KiB where rings are quicker than single copies, as on most AMD hosts.",
+         Unless set, it is 64KiB where up to 32 ranks outnumber the cores, \
+         and where rings are quicker than single copies, as on most AMD hosts.",
     ),
     Parameter::new(
         "frag_size",
@@ -128,8 +128,7 @@ impl Limits {
         let trusts_rings = roomy && string_copies_are_fast();
         let prefers_rings = trusts_rings || (roomy && string_copies_are_slow() && cores_share_one_cache());
         // On a shared core, asking the receiver costs several switches, and a helper may lose the core.
-        let eager_limit =
-            if site.crowded && !many { Some(32 << 10) } else { prefers_rings.then_some(MAX_PAYLOAD) };
+        let eager_limit = (prefers_rings || (site.crowded && !many)).then_some(MAX_PAYLOAD);
         // Among many ranks, single copies let several read from one sender at once.
         let single_copy_min = if trusts_rings && few { usize::MAX } else { 2 << 20 };
         Self {
