@@ -40,7 +40,7 @@ pub const PARAMETERS: &[Parameter] = &[
         Kind::Size(4096, MAX_QUEUE as u64),
         "256KiB",
         "The size of a ring, rounded up to a power of two that holds two frames. \
-         Unless set, it is 1MiB on a host with up to 4 ranks, and halved with more than 32.",
+         Unless set, it is up to 1MiB on a host with up to 4 ranks, and halved with more than 32.",
     ),
     Parameter::new(
         "ring_after",
@@ -121,12 +121,14 @@ impl Limits {
         let unless_set = |name, value: Option<usize>| {
             value.filter(|_| !values.is_set(name)).unwrap_or(values.number(name))
         };
-        let ring_size = if many { Some(128 << 10) } else { few.then_some(1 << 20) };
         // Two ranks that both run are quicker through a ring where their own copies are fast. So they are
         // where the kernel's are slow, unless the ring's lines have to move between last-level caches.
         let roomy = !site.crowded && !many;
         let trusts_rings = roomy && string_copies_are_fast();
         let prefers_rings = trusts_rings || (roomy && string_copies_are_slow() && cores_share_one_cache());
+        // Fast copies keep a ring full, and then it has to fit an L2 cache with room to spare.
+        let long_ring = if trusts_rings { 512 << 10 } else { 1 << 20 };
+        let ring_size = if many { Some(128 << 10) } else { few.then_some(long_ring) };
         // On a shared core, asking the receiver costs several switches, and a helper may lose the core.
         let eager_limit = (prefers_rings || (site.crowded && !many)).then_some(MAX_PAYLOAD);
         // Among many ranks, single copies let several read from one sender at once.
