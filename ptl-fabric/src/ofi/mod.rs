@@ -10,6 +10,7 @@ macro_rules! call {
 
 mod domain;
 mod endpoint;
+mod environment;
 mod info;
 mod library;
 mod queue;

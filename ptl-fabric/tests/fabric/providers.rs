@@ -1,6 +1,6 @@
 //! The conformance suite on each software provider.
 
-use rankwire_ptl::conformance::Setup;
+use rankwire_ptl::conformance::{Rig, Setup};
 use rankwire_ptl::conformance_suite;
 use rankwire_ptl_fabric::Fabric;
 
@@ -43,3 +43,19 @@ conformance_suite!(
     verbs_rxm,
     on_soft_roce("verbs;ofi_rxm", "rdm", "rxe0")
 );
+
+/// Rewriting a function crashes the threads that are in it.
+#[test]
+#[ignore = "needs a Soft-RoCE device"]
+fn verbs_leaves_the_code_of_the_c_library_alone() {
+    let _rig = Rig::pair(&on_soft_roce("verbs", "msg", "rxe0"));
+    let munmap = libc::munmap as *const libc::c_void;
+    // SAFETY: the function's code is readable, and `dladdr` fills the structure with a C string.
+    let (code, path, offset) = unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        assert_ne!(libc::dladdr(munmap, &mut info), 0);
+        let path = std::ffi::CStr::from_ptr(info.dli_fname).to_str().unwrap();
+        (munmap.cast::<[u8; 16]>().read_volatile(), path, munmap.addr() - info.dli_fbase.addr())
+    };
+    assert_eq!(code, std::fs::read(path).unwrap()[offset..][..16], "munmap differs from that in {path}");
+}
