@@ -4,7 +4,8 @@
 //! it talks to. On the slow path, `route` says which addresses a module dials, `dial` when,
 //! `greeting` shakes hands, and `connector` picks the connection that becomes the link. On the fast
 //! path, `links` chooses the sockets that a turn looks at, `outbox` writes and `inbox` reads;
-//! `stripe` shares bulk data among the links to one peer.
+//! `stripe` shares bulk data among the links to one peer. `nagle` and `trickle` are the sender's and
+//! the receiver's care for runs of short frames.
 
 mod component;
 mod config;
