@@ -15,12 +15,8 @@ const BUILD_LIMIT: Duration = Duration::from_secs(1800);
 fn the_archive_works_in_a_path_with_a_space() {
     let folder = tempfile::tempdir().unwrap();
     let work = folder.path();
-    let package = Job::new(repository().join("mpi-abi/package")).args(["--debug", "out.tar.gz"]);
-    package
-        .env("CARGO_TARGET_DIR", build_folder().parent().unwrap())
-        .current_dir(work)
-        .limit(BUILD_LIMIT)
-        .succeeds();
+    let package = Job::new(repository().join("mpi-abi/package")).arg("--from").arg(build_folder());
+    package.arg("out.tar.gz").current_dir(work).succeeds();
     fs::create_dir(work.join("my tools")).unwrap();
     Job::new("tar").args(["-C", "my tools", "-xf", "out.tar.gz"]).current_dir(work).succeeds();
     let tops: Vec<_> =
