@@ -158,6 +158,13 @@ impl<'a> View<'a> {
         unsafe { rankwire_ptl::copy_to_another_core(bytes, to) }
     }
 
+    /// As `write`, but past the caches.
+    pub fn write_to_memory(self, offset: usize, bytes: &[u8]) {
+        let to = self.at(offset, bytes.len()).as_ptr();
+        // SAFETY: as in `write`.
+        unsafe { rankwire_ptl::copy_past_caches(bytes, to) }
+    }
+
     /// Bytes that the caller's queue has published and not yet released.
     #[inline(always)]
     pub fn bytes(self, offset: usize, len: usize) -> &'a [u8] {

@@ -27,6 +27,7 @@ mod ring;
 mod segment;
 mod sleep;
 mod socket;
+mod stores;
 mod transfer;
 
 use rankwire_ptl::{Component, Error, Module, Parameter, Resource, Site, Values};

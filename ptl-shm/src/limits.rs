@@ -3,6 +3,7 @@
 use rankwire_ptl::{Kind, Parameter, Site, Values, string_copies_are_fast, string_copies_are_slow};
 
 use crate::record::{MAX_PAYLOAD, MAX_QUEUE};
+use crate::stores::Stores;
 
 /// The smallest inbox. It takes the longest frame of any peer, whatever that peer's parameters.
 pub const MIN_INBOX: usize = 256 << 10;
@@ -49,6 +50,13 @@ pub const PARAMETERS: &[Parameter] = &[
         "How many frames a sender passes through the inbox before it gets a ring.",
     ),
     Parameter::new(
+        "bypass_caches",
+        Kind::Choice(&["auto", "always", "never"]),
+        "auto",
+        "Write messages of over 2 KiB into a ring straight to memory. \
+         With auto, AMD's processors up to Zen 4 do so while the receiver is on another L3 cache.",
+    ),
+    Parameter::new(
         "single_copy",
         Kind::Flag,
         "true",
@@ -58,7 +66,7 @@ pub const PARAMETERS: &[Parameter] = &[
         "single_copy_min",
         Kind::Size(0, 1 << 40),
         "0",
-        "Shorter messages go through the ring, unless that is found slow. \
+        "Shorter messages go through the ring, unless bypass_caches=auto finds the receiver on another cache. \
          Unless set, it is 2MiB or more where rings are quicker than single copies, as on most AMD hosts.",
     ),
     Parameter::new(
@@ -102,8 +110,7 @@ pub struct Limits {
     pub populate: bool,
     pub single_copy: bool,
     pub single_copy_min: usize,
-    /// Whether `single_copy_min` stands even when copies into a ring are found slow.
-    pub trusts_rings: bool,
+    pub stores: Stores,
     pub split_min: usize,
     pub split_wake: usize,
     pub chunk_size: usize,
@@ -143,7 +150,11 @@ impl Limits {
             populate: roomy,
             single_copy: values.flag("single_copy"),
             single_copy_min: unless_set("single_copy_min", prefers_rings.then_some(single_copy_min)),
-            trusts_rings,
+            stores: match values.text("bypass_caches") {
+                "always" => Stores::BYPASSING,
+                "auto" if roomy && string_copies_are_slow() => Stores::ADAPTIVE,
+                _ => Stores::default(),
+            },
             split_min: unless_set("split_min", site.crowded.then_some(4 << 20)),
             // With no core to spare, a woken sender would only displace a rank that has work.
             split_wake: if site.crowded { usize::MAX } else { values.number("split_wake") },

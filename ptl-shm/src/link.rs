@@ -9,6 +9,7 @@ use crate::inbox::{self, Room, Ticket};
 use crate::offer::Bell;
 use crate::ring::{Consumer, Producer};
 use crate::socket::Socket;
+use crate::stores::Stores;
 
 /// How the peer's frames reach us.
 pub enum Inbound {
@@ -59,11 +60,16 @@ impl Link {
         }
     }
 
+    /// Whether the peer was found to be on another last-level cache.
+    pub fn leads_far(&self) -> bool {
+        self.ring.as_ref().is_some_and(|ring| ring.stores.adapts() && ring.stores.bypass_caches())
+    }
+
     /// Takes a ring from the peer, unless it gave one before.
-    pub fn accept_ring(&mut self, ring: Area, size: usize) -> bool {
+    pub fn accept_ring(&mut self, ring: Area, size: usize, stores: Stores) -> bool {
         let first = self.ring.is_none() && self.granted.is_none();
         if first {
-            self.granted = Some(Producer::new(ring, size, self.outlet.clone()));
+            self.granted.insert(Producer::new(ring, size, self.outlet.clone())).stores = stores;
             if let Some(area) = self.bell.waker.decisive_word() {
                 // SAFETY: the producer closes the outlet, and is dropped before the bell.
                 unsafe { self.outlet.heed(area.word(0)) };

@@ -318,7 +318,10 @@ impl ShmModule {
 
     fn accept_ring(&mut self, peer: PeerId, file: &File, size: usize) {
         if let Ok(lane) = Lane::map(file, size, self.max_payload, self.limits.populate)
-            && self.links.get_mut(peer).is_some_and(|link| link.accept_ring(lane.ring, size))
+            && self
+                .links
+                .get_mut(peer)
+                .is_some_and(|link| link.accept_ring(lane.ring, size, self.limits.stores))
         {
             self.domain.help_through(peer, lane.claims);
         }
@@ -472,10 +475,9 @@ unsafe impl Module for ShmModule {
     }
 
     unsafe fn lend(&mut self, peer: PeerId, header: &Header, payload: &[u8], _: Token) -> Lent {
-        let began = (!self.limits.trusts_rings).then(Instant::now);
         let sent = self.send(peer, header, payload, false);
-        if let Some(began) = began.filter(|_| sent != Sent::Busy) {
-            self.domain.crossover.note(payload.len(), began, Instant::now());
+        if sent != Sent::Busy && self.links.get(peer).is_some_and(Link::leads_far) {
+            self.domain.crossover.note_far(payload.len(), Instant::now);
         }
         Lent::Copied(sent)
     }

@@ -14,6 +14,7 @@ use rankwire_ptl::{Header, Outlet, string_copies_are_fast};
 use crate::area::{Area, View};
 use crate::barrier::fence;
 use crate::record::{self, LINE, MAX_PAYLOAD, SLACK};
+use crate::stores::Stores;
 
 /// The position up to which the consumer has released records.
 const HEAD: usize = 0;
@@ -62,10 +63,11 @@ fn flagged(record: View, position: u64, marks: u64) -> usize {
 }
 
 /// Writes all of a record but its final flag.
-fn write_in_pieces(record: View, flag: u64, header: &Header, payload: &[u8]) {
-    // A string copy is slow to start.
-    let pieces = if string_copies_are_fast() { PIECES / 2 } else { PIECES };
-    let (step, mut written) = ((payload.len() / pieces).next_multiple_of(LINE).max(SHORTEST_PIECE), 0);
+fn write_in_pieces(record: View, flag: u64, header: &Header, payload: &[u8], bypass: bool) {
+    // A string copy is slow to start, and one past the caches is slow to end.
+    let pieces = if string_copies_are_fast() || bypass { PIECES / 2 } else { PIECES };
+    let shortest = if bypass { 4 * SHORTEST_PIECE } else { SHORTEST_PIECE };
+    let (step, mut written) = ((payload.len() / pieces).next_multiple_of(LINE).max(shortest), 0);
     for piece in payload.chunks(step) {
         if written != 0 {
             record.word(record::WRITTEN_AT).store(written as u64, Release);
@@ -74,8 +76,16 @@ fn write_in_pieces(record: View, flag: u64, header: &Header, payload: &[u8]) {
             record::write(record, header, &[]);
             record.word(0).store(flag | UNFINISHED, Release);
         }
-        record.write(record::payload_at(payload.len()) + written, piece);
+        let at = record::payload_at(payload.len()) + written;
+        if bypass {
+            record.write_to_memory(at, piece)
+        } else {
+            record.write(at, piece)
+        }
         written += piece.len();
+    }
+    if written <= step {
+        record::write(record, header, &[]);
     }
 }
 
@@ -90,6 +100,7 @@ pub struct Producer {
     stale: Box<[bool]>,
     /// From this position on no line is stale, as a whole lap has passed since the last long frame.
     stale_until: u64,
+    pub stores: Stores,
 }
 
 impl Producer {
@@ -97,7 +108,15 @@ impl Producer {
     pub fn new(area: Area, size: usize, outlet: Arc<Outlet>) -> Self {
         // SAFETY: dropping the producer closes the outlet.
         unsafe { area.open(&outlet, DATA, size) };
-        Self { area, size, outlet, head: 0, stale: vec![false; size / LINE].into(), stale_until: 0 }
+        Self {
+            area,
+            size,
+            outlet,
+            head: 0,
+            stale: vec![false; size / LINE].into(),
+            stale_until: 0,
+            stores: Stores::default(),
+        }
     }
 
     #[inline(always)]
@@ -118,11 +137,14 @@ impl Producer {
 
     #[inline]
     pub fn has_room(&mut self, len: usize) -> bool {
-        let next = record::next(self.tail(), len, self.size);
-        next.wrapping_sub(self.head) <= self.size as u64 || {
-            self.head = self.area.word(HEAD).load(Acquire);
-            next.wrapping_sub(self.head) <= self.size as u64
+        let (next, size) = (record::next(self.tail(), len, self.size), self.size as u64);
+        let load = || self.area.word(HEAD).load(Acquire);
+        if len > SHORTEST_PIECE && self.stores.adapts() && next.wrapping_sub(self.head) > size / 2 {
+            self.head = self.stores.look(self.head, load);
+        } else if next.wrapping_sub(self.head) > size {
+            self.head = load();
         }
+        next.wrapping_sub(self.head) <= size
     }
 
     /// Publishes a frame, if it takes one line and nothing is in its way. It calls no function.
@@ -154,7 +176,7 @@ impl Producer {
         let (record, flag) =
             (self.area.view(DATA + at, record::span(payload.len())), flag(tail, payload.len()));
         if payload.len() > SHORTEST_PIECE {
-            write_in_pieces(record, flag, header, payload);
+            write_in_pieces(record, flag, header, payload, self.stores.bypass_caches());
         } else {
             record::write(record, header, payload);
         }
@@ -174,8 +196,10 @@ impl Producer {
 
     /// Asks for the first lines that another payload of `len` bytes would take, while the last one travels.
     fn prepare_for(&self, len: usize) {
-        // A long string copy takes whole lines without fetching them.
-        if len > 2 * MOST_AHEAD && string_copies_are_fast() {
+        // These copies take whole lines without fetching them.
+        if (len > 2 * MOST_AHEAD && string_copies_are_fast())
+            || (len > SHORTEST_PIECE && self.stores.bypass_caches())
+        {
             return;
         }
         let start = DATA + record::offset(self.tail(), self.size) + record::payload_at(len).max(LINE);

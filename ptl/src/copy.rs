@@ -67,6 +67,30 @@ unsafe fn copy_long<const OUTWARD: bool>(bytes: &[u8], to: *mut u8) {
     unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
 }
 
+/// As [`copy_to_another_core`], but straight to memory, where the processor can do that.
+///
+/// # Safety
+/// The same.
+pub unsafe fn copy_past_caches(bytes: &[u8], to: *mut u8) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx") {
+        // SAFETY: the caller's promise, and the processor has AVX.
+        return unsafe { x86::copy_streaming(bytes, to) };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+}
+
+/// Starts no later access to memory before the earlier ones have ended, so that one can be timed.
+#[inline(always)]
+pub fn finish_accesses() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: fences change nothing.
+    unsafe {
+        std::arch::asm!("mfence", "lfence", options(nostack, preserves_flags));
+    }
+}
+
 /// Starts to fetch the cache line at `address`, which need not be valid.
 #[inline(always)]
 pub fn prefetch(address: *const u8) {
@@ -110,7 +134,7 @@ pub fn string_copies_are_fast() -> bool {
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::{__cpuid, __m256i};
+    use std::arch::x86_64::{__cpuid, __m256i, _mm_sfence, _mm256_stream_si256};
     use std::sync::LazyLock;
 
     pub const SHORTEST: usize = 2048;
@@ -153,6 +177,24 @@ mod x86 {
         }
     }
 
+    #[target_feature(enable = "avx")]
+    pub unsafe fn copy_streaming(bytes: &[u8], to: *mut u8) {
+        let (start, aligned) = bytes.split_at((to.addr().wrapping_neg() % LINE).min(bytes.len()));
+        let (lines, rest) = aligned.as_chunks::<LINE>();
+        // SAFETY: the three parts make up the range, and the lines are aligned in `to`. The fence orders
+        // their stores before any later one.
+        unsafe {
+            to.copy_from_nonoverlapping(start.as_ptr(), start.len());
+            to.add(bytes.len() - rest.len()).copy_from_nonoverlapping(rest.as_ptr(), rest.len());
+            for (at, line) in (start.len()..).step_by(LINE).zip(lines) {
+                let (from, to) = (line.as_ptr().cast::<__m256i>(), to.add(at).cast::<__m256i>());
+                _mm256_stream_si256(to, from.read_unaligned());
+                _mm256_stream_si256(to.add(1), from.add(1).read_unaligned());
+            }
+            _mm_sfence();
+        }
+    }
+
     #[target_feature(enable = "avx2")]
     pub unsafe fn copy_vectors<const PREFETCH: bool>(bytes: &[u8], to: *mut u8) {
         let (lines, rest) = bytes.as_chunks::<LINE>();
@@ -189,6 +231,7 @@ mod tests {
     fn every_length_and_alignment_is_copied_and_nothing_more() {
         check(super::copy_between_cores);
         check(super::copy_to_another_core);
+        check(super::copy_past_caches);
         #[cfg(target_arch = "x86_64")]
         {
             check(super::x86::copy_string);

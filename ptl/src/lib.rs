@@ -22,8 +22,8 @@ mod settings;
 pub use component::{Component, Registry, Resource, Site};
 #[doc(hidden)]
 pub use copy::{
-    copy_between_cores, copy_to_another_core, prefetch, prefetch_to_write, string_copies_are_fast,
-    string_copies_are_slow,
+    copy_between_cores, copy_past_caches, copy_to_another_core, finish_accesses, prefetch, prefetch_to_write,
+    string_copies_are_fast, string_copies_are_slow,
 };
 pub use domain::{Access, MemoryDomain, Region, RemoteKey, Transfer};
 pub use error::Error;

@@ -28,6 +28,8 @@ mod segment;
 mod sleep;
 #[path = "../../../ptl-shm/src/socket.rs"]
 mod socket;
+#[path = "../../../ptl-shm/src/stores.rs"]
+mod stores;
 
 use inbox::{Entry, Ticket};
 use limits::MIN_INBOX;

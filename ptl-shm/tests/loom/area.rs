@@ -60,6 +60,10 @@ impl<'a> View<'a> {
         }
     }
 
+    pub fn write_to_memory(self, offset: usize, bytes: &[u8]) {
+        self.write(offset, bytes);
+    }
+
     pub fn bytes(self, offset: usize, len: usize) -> &'a [u8] {
         let words = (offset..offset + len).step_by(8);
         words.flat_map(|at| self.word(at).load(Relaxed).to_le_bytes()).collect::<Vec<_>>().leak()

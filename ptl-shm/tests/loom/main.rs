@@ -13,6 +13,8 @@ mod record;
 mod ring;
 #[path = "../../src/sleep.rs"]
 mod sleep;
+#[path = "../../src/stores.rs"]
+mod stores;
 
 /// `membarrier` makes a full fence of both sides.
 mod barrier {

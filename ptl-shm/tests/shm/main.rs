@@ -17,6 +17,7 @@ fn setup() -> Setup {
 conformance_suite!(defaults, Setup::new(Shm));
 conformance_suite!(single_copy, crate::setup().with_domain());
 conformance_suite!(two_copies, crate::setup().set("single_copy", "off"));
+conformance_suite!(past_caches, crate::setup().set("bypass_caches", "always").set("single_copy", "off"));
 conformance_suite!(inbox_only, crate::setup().set("rings", "0").with_domain());
 conformance_suite!(
     small_rings_at_once,
