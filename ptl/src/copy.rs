@@ -54,11 +54,11 @@ unsafe fn copy_long<const OUTWARD: bool>(bytes: &[u8], to: *mut u8) {
         // SAFETY: the caller's promise, and a processor with a preference has AVX2.
         unsafe {
             match x86::preference() {
-                Some(x86::Way::Vectors) => return x86::copy_vectors::<true>(bytes, to),
+                Some(x86::Way::Vectors) => return x86::copy_prefetching::<OUTWARD>(bytes, to),
                 Some(x86::Way::String) if OUTWARD || bytes.len() >= x86::SHORTEST_STRING_READ => {
                     return x86::copy_string(bytes, to);
                 }
-                Some(x86::Way::String) => return x86::copy_vectors::<false>(bytes, to),
+                Some(x86::Way::String) => return x86::copy_vectors(bytes, to, |_| ()),
                 None => {}
             }
         }
@@ -140,8 +140,9 @@ mod x86 {
     pub const SHORTEST: usize = 2048;
     pub const SHORTEST_STRING_READ: usize = 8 << 10;
     const LINE: usize = 64;
-    /// How far ahead lines are asked for.
-    const AHEAD: usize = 2048;
+    /// How far ahead lines are asked for: the process's own, which may be in memory, and the shared ones.
+    const OWN_AHEAD: usize = 4096;
+    const SHARED_AHEAD: usize = 1024;
     const ZEN_5: u32 = 0x1a;
 
     #[derive(Clone, Copy, PartialEq)]
@@ -195,26 +196,33 @@ mod x86 {
         }
     }
 
+    /// Copies with vectors, and asks for the lines of both sides before it needs them.
     #[target_feature(enable = "avx2")]
-    pub unsafe fn copy_vectors<const PREFETCH: bool>(bytes: &[u8], to: *mut u8) {
+    pub unsafe fn copy_prefetching<const OUTWARD: bool>(bytes: &[u8], to: *mut u8) {
+        let (from, len) = (bytes.as_ptr(), bytes.len());
+        // A long copy is mostly a piece of a longer one, so its own side is fetched past its end. The lines
+        // past the end of the shared side are the other core's.
+        let prefetch = |at: usize| {
+            let (own, shared) = (at + OWN_AHEAD, at + SHARED_AHEAD);
+            let (own, shared) = ((len >= OWN_AHEAD).then_some(own), (shared < len).then_some(shared));
+            let (read, write) = if OUTWARD { (own, shared) } else { (shared, own) };
+            read.inspect(|&at| super::prefetch(from.wrapping_add(at)));
+            write.inspect(|&at| super::prefetch_to_write(to.wrapping_add(at)));
+        };
+        // SAFETY: the caller's promise.
+        unsafe { copy_vectors(bytes, to, prefetch) }
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    pub unsafe fn copy_vectors(bytes: &[u8], to: *mut u8, before_line: impl Fn(usize)) {
         let (lines, rest) = bytes.as_chunks::<LINE>();
-        let last = lines.len().saturating_sub(1) * LINE;
         for (at, line) in (0..).step_by(LINE).zip(lines) {
-            // SAFETY: the line is within both ranges, and a prefetch touches nothing. The assembly also
-            // keeps the compiler from turning the loop back into a call.
+            before_line(at);
+            // SAFETY: the line is within both ranges. The empty assembly keeps the compiler from turning the
+            // loop back into a call.
             unsafe {
-                if PREFETCH {
-                    std::arch::asm!(
-                        "prefetchw [{to} + {ahead}]",
-                        "prefetcht0 [{from} + {ahead}]",
-                        to = in(reg) to,
-                        from = in(reg) bytes.as_ptr(),
-                        ahead = in(reg) last.min(at + AHEAD),
-                        options(nostack, preserves_flags),
-                    );
-                } else {
-                    std::arch::asm!("", options(nostack, preserves_flags));
-                }
+                std::arch::asm!("", options(nostack, preserves_flags));
                 let (from, to) = (line.as_ptr().cast::<__m256i>(), to.add(at).cast::<__m256i>());
                 to.write_unaligned(from.read_unaligned());
                 to.add(1).write_unaligned(from.add(1).read_unaligned());
@@ -236,8 +244,8 @@ mod tests {
         {
             check(super::x86::copy_string);
             if is_x86_feature_detected!("avx2") {
-                check(super::x86::copy_vectors::<true>);
-                check(super::x86::copy_vectors::<false>);
+                check(super::x86::copy_prefetching::<true>);
+                check(super::x86::copy_prefetching::<false>);
             }
         }
     }
