@@ -27,7 +27,7 @@ pub const PARAMETERS: &[Parameter] = &[
         Kind::Size(256, MAX_PAYLOAD as u64),
         "32KiB",
         "The fragments that a long message is cut into where there is no single copy. \
-         Unless set, it is 64KiB from AMD's Zen 5 on, with a core for each rank.",
+         Unless set, it is 64KiB where rings are quicker than single copies, as on most AMD hosts.",
     ),
     Parameter::new(
         "inbox_size",
@@ -53,7 +53,7 @@ pub const PARAMETERS: &[Parameter] = &[
         "bypass_caches",
         Kind::Choice(&["auto", "always", "never"]),
         "auto",
-        "Write messages of over 2 KiB into a ring straight to memory. \
+        "Write messages of 4 KiB or more into a ring straight to memory. \
          With auto, AMD's processors up to Zen 4 do so while the receiver is on another L3 cache.",
     ),
     Parameter::new(
@@ -139,10 +139,10 @@ impl Limits {
         // On a shared core, asking the receiver costs several switches, and a helper may lose the core.
         let eager_limit = (prefers_rings || (site.crowded && !many)).then_some(MAX_PAYLOAD);
         // Among many ranks, single copies let several read from one sender at once.
-        let single_copy_min = if trusts_rings && few { usize::MAX } else { 2 << 20 };
+        let single_copy_min = if few { usize::MAX } else { 2 << 20 };
         Self {
             eager_limit: unless_set("eager_limit", eager_limit),
-            frag_size: unless_set("frag_size", trusts_rings.then_some(MAX_PAYLOAD)),
+            frag_size: unless_set("frag_size", prefers_rings.then_some(MAX_PAYLOAD)),
             inbox_size: values.number("inbox_size").next_power_of_two(),
             rings: values.number("rings"),
             ring_size: unless_set("ring_size", ring_size),

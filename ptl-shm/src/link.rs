@@ -62,7 +62,7 @@ impl Link {
 
     /// Whether the peer was found to be on another last-level cache.
     pub fn leads_far(&self) -> bool {
-        self.ring.as_ref().is_some_and(|ring| ring.stores.adapts() && ring.stores.bypass_caches())
+        self.ring.as_ref().is_some_and(|ring| ring.stores.found_far())
     }
 
     /// Takes a ring from the peer, unless it gave one before.

@@ -139,7 +139,7 @@ impl Producer {
     pub fn has_room(&mut self, len: usize) -> bool {
         let (next, size) = (record::next(self.tail(), len, self.size), self.size as u64);
         let load = || self.area.word(HEAD).load(Acquire);
-        if len > SHORTEST_PIECE && self.stores.adapts() && next.wrapping_sub(self.head) > size / 2 {
+        if self.stores.need_distance(len) && next.wrapping_sub(self.head) > size / 2 {
             self.head = self.stores.look(self.head, load);
         } else if next.wrapping_sub(self.head) > size {
             self.head = load();
@@ -176,7 +176,7 @@ impl Producer {
         let (record, flag) =
             (self.area.view(DATA + at, record::span(payload.len())), flag(tail, payload.len()));
         if payload.len() > SHORTEST_PIECE {
-            write_in_pieces(record, flag, header, payload, self.stores.bypass_caches());
+            write_in_pieces(record, flag, header, payload, self.stores.bypass_caches(payload.len()));
         } else {
             record::write(record, header, payload);
         }
@@ -197,9 +197,7 @@ impl Producer {
     /// Asks for the first lines that another payload of `len` bytes would take, while the last one travels.
     fn prepare_for(&self, len: usize) {
         // These copies take whole lines without fetching them.
-        if (len > 2 * MOST_AHEAD && string_copies_are_fast())
-            || (len > SHORTEST_PIECE && self.stores.bypass_caches())
-        {
+        if (len > 2 * MOST_AHEAD && string_copies_are_fast()) || self.stores.bypass_caches(len) {
             return;
         }
         let start = DATA + record::offset(self.tail(), self.size) + record::payload_at(len).max(LINE);

@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 
 /// A line comes in up to 40 ns from a core of the same cache, and in 100 ns or more from any other.
 const FAR: Duration = Duration::from_nanos(75);
+/// Shorter payloads are quicker through the caches at any distance.
+const SHORTEST: usize = 4 << 10;
 /// How many more looks have to speak for one way than for the other, to change to it.
 const MAJORITY: u8 = 3;
 
@@ -24,12 +26,17 @@ impl Stores {
     pub const ADAPTIVE: Self = Self { adapts: true, bypass: false, doubts: 0 };
     pub const BYPASSING: Self = Self { adapts: false, bypass: true, doubts: 0 };
 
-    pub fn adapts(self) -> bool {
-        self.adapts
+    /// Whether the distance decides the way for `len` bytes.
+    pub fn need_distance(self, len: usize) -> bool {
+        self.adapts && len >= SHORTEST
     }
 
-    pub fn bypass_caches(self) -> bool {
-        self.bypass
+    pub fn bypass_caches(self, len: usize) -> bool {
+        self.bypass && len >= SHORTEST
+    }
+
+    pub fn found_far(self) -> bool {
+        self.adapts && self.bypass
     }
 
     /// Reads a word of the consumer's. If it is no longer `old`, its line has just made the journey.
@@ -65,7 +72,7 @@ mod tests {
         let mut stores = Stores::ADAPTIVE;
         let mut after = |nanos: &[u64]| {
             nanos.iter().for_each(|&journey| stores.note(Duration::from_nanos(journey)));
-            stores.bypass_caches()
+            stores.bypass_caches(SHORTEST)
         };
         assert!(!after(&[30, 9000, 30, 120, 30, 120, 120]));
         assert!(after(&[120]));
