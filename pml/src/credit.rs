@@ -124,10 +124,11 @@ impl Budget {
     }
 
     /// Raises the share of a peer whose credit needs a frame of its own, so that a reply can carry it next
-    /// time. Half of what there is to share is kept for peers that run out.
-    pub fn widen(&mut self, account: &mut Account) {
+    /// time, also for a message that costs `cost`. Half of what there is to share is kept for peers that run out.
+    pub fn widen(&mut self, account: &mut Account, cost: u32) {
         if self.unshared > self.kept {
-            self.grow(account, (2 * account.share).min(BUSY_SHARE));
+            let enough = cost.saturating_mul(4).clamp(BUSY_SHARE, self.largest_share);
+            self.grow(account, (2 * account.share).min(enough));
         }
     }
 
@@ -152,5 +153,26 @@ impl Budget {
 
     pub fn unreserve(&mut self, bytes: usize) {
         self.reserve += bytes;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn replies_come_to_carry_the_credit_of_messages_that_grow() {
+        let (mut budget, mut account) = (Budget::new(32 << 20, 2), Account::default());
+        for cost in (6..=18).map(|power| cost(1 << power)) {
+            let mut needs_a_frame = || {
+                let is_due = account.release(cost);
+                if is_due {
+                    budget.widen(&mut account, cost);
+                }
+                account.sent(0);
+                is_due
+            };
+            assert!((0..100).filter(|_| needs_a_frame()).count() <= 2, "at a cost of {cost}");
+        }
     }
 }

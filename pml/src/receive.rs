@@ -229,7 +229,7 @@ impl Ledger {
                     && remote.account.release(cost)
                 {
                     if !std::mem::replace(&mut remote.credit_due, true) {
-                        self.budget.widen(&mut remote.account);
+                        self.budget.widen(&mut remote.account, cost);
                     }
                     self.attend(peer);
                 }
