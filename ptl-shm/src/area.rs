@@ -113,6 +113,11 @@ impl Area {
         rankwire_ptl::prefetch_to_write(self.start.as_ptr().wrapping_add(offset));
     }
 
+    /// The address of its first cache line.
+    pub fn first_line(&self) -> NonNull<u8> {
+        self.at(0, crate::record::LINE)
+    }
+
     /// Gives `outlet` the `len` bytes at `offset`, a multiple of 8.
     ///
     /// # Safety
@@ -156,6 +161,14 @@ impl<'a> View<'a> {
         let to = self.at(offset, bytes.len()).as_ptr();
         // SAFETY: the range is mapped, and nobody reads it until the caller publishes it.
         unsafe { rankwire_ptl::copy_to_another_core(bytes, to) }
+    }
+
+    /// As `write`, over lines that this core has just read.
+    #[inline(always)]
+    pub fn overwrite(self, offset: usize, bytes: &[u8]) {
+        let to = self.at(offset, bytes.len()).as_ptr();
+        // SAFETY: as in `write`.
+        unsafe { rankwire_ptl::copy_unprefetched(bytes, to) }
     }
 
     /// As `write`, but past the caches.

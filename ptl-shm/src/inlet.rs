@@ -2,7 +2,7 @@
 
 use rankwire_ptl::{PeerId, Placement, Sink, Token};
 
-use crate::ring::Consumer;
+use crate::ring::{Arrival, Consumer};
 
 /// A frame that is copied to the sink's memory while its sender still writes it.
 struct Landing {
@@ -31,36 +31,51 @@ impl Inlet {
         Self { peer, ring, landing: None }
     }
 
+    #[inline(always)]
+    pub fn is_landing(&self) -> bool {
+        self.landing.is_some()
+    }
+
     /// Delivers a frame, or a part of one. `None` says that nothing has come.
     #[inline(always)]
     pub fn read(&mut self, sink: &mut dyn Sink) -> Option<Taken> {
-        if self.landing.is_some() {
-            self.land(sink)
-        } else if let Some(len) = self.ring.peek() {
-            let wants_more = self.ring.pop(len, |header, payload| sink.frame(self.peer, header, payload));
-            Some(Taken { frames: 1, bytes: len, is_enough: !wants_more })
-        } else {
-            let (header, len) = self.ring.peek_unfinished()?;
-            self.landing = Some(Landing { placement: sink.place(self.peer, &header, len)?, len, copied: 0 });
-            self.land(sink)
+        let arrival = self.ring.peek()?;
+        let len = arrival.len();
+        if self.landing.is_none() {
+            if arrival.is_whole() {
+                let wants_more =
+                    self.ring.pop(arrival, |header, payload| sink.frame(self.peer, header, payload));
+                return Some(Taken { frames: 1, bytes: len, is_enough: !wants_more });
+            }
+            let placement = sink.place(self.peer, &self.ring.header(arrival), len)?;
+            self.landing = Some(Landing { placement, len, copied: 0 });
         }
+        self.land(sink, arrival)
     }
 
     #[inline(never)]
-    fn land(&mut self, sink: &mut dyn Sink) -> Option<Taken> {
-        let Landing { placement, len, copied } = self.landing.as_mut()?;
+    fn land(&mut self, sink: &mut dyn Sink, arrival: Arrival) -> Option<Taken> {
+        // Only a stray write changes the length in a flag.
+        let Landing { placement, len, copied } =
+            self.landing.as_mut().filter(|it| it.len == arrival.len())?;
         let (len, skip) = (*len, *copied);
         let mut copy = |bytes: &[u8]| {
             // SAFETY: the placement is valid for `len` bytes until it has landed, and both callers give
             // a part of `len` bytes that starts at `skip`.
-            unsafe { rankwire_ptl::copy_between_cores(bytes, placement.destination.add(skip)) };
+            unsafe {
+                if arrival.is_shuttled() {
+                    rankwire_ptl::copy_unprefetched(bytes, placement.destination.add(skip));
+                } else {
+                    rankwire_ptl::copy_between_cores(bytes, placement.destination.add(skip));
+                }
+            }
             *copied += bytes.len();
         };
-        if self.ring.peek().is_none() {
-            copy(self.ring.written(len, skip));
+        if !arrival.is_whole() {
+            copy(self.ring.written(arrival, skip));
             return (*copied != skip).then(Taken::default);
         }
-        self.ring.pop(len, |_, payload| copy(&payload[skip..]));
+        self.ring.pop(arrival, |_, payload| copy(&payload[skip..]));
         sink.landed(self.abandon()?, true);
         Some(Taken { frames: 1, bytes: len, is_enough: true })
     }
@@ -68,65 +83,5 @@ impl Inlet {
     /// Gives up the landing, if there is one, and returns its token.
     pub fn abandon(&mut self) -> Option<Token> {
         self.landing.take().map(|landing| landing.placement.token)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use rankwire_ptl::{Header, Outlet};
-
-    use crate::area::Area;
-    use crate::record::{self, LINE};
-    use crate::ring::{Consumer, Producer, footprint};
-
-    #[test]
-    fn short_and_long_frames_pass_whole_lap_after_lap() {
-        const SIZE: usize = 8 << 10;
-        let area =
-            Area::map(&crate::area::create(footprint(SIZE)).unwrap(), 0, footprint(SIZE), false).unwrap();
-        let outlet = std::sync::Arc::new(Outlet::default());
-        let mut producer = Producer::new(area.clone(), SIZE, outlet.clone());
-        let mut consumer = Consumer::new(area, SIZE);
-        let (mut random, mut sent) = (fastrand::Rng::with_seed(1), std::collections::VecDeque::new());
-        let mut tail = 0;
-        for _ in 0..20_000 {
-            let longest = if random.u8(..40) == 0 { SIZE / 4 } else { record::ONE_LINE };
-            for _ in 0..random.u8(..20) {
-                // Each line that a payload covers starts with the flag that the next lap would put there.
-                let (len, lap) = (random.usize(..=longest), tail + SIZE as u64);
-                let forged =
-                    |at: usize| ((lap + (LINE + at / LINE * LINE) as u64) << 14 | 1).to_le_bytes()[at % 8];
-                let frame = (random.u128(..).to_le_bytes(), (0..len).map(forged).collect::<Vec<_>>());
-                let takes_outlet = random.bool() && len <= Outlet::LONGEST && outlet.has_room();
-                if takes_outlet {
-                    // SAFETY: the producer is ours, and the rest was just checked.
-                    unsafe { outlet.push(&frame.0, &frame.1) };
-                }
-                if takes_outlet
-                    || producer.push_short(&frame.0, &frame.1)
-                    || producer.push(&frame.0, &frame.1)
-                {
-                    sent.push_back(frame);
-                    tail = record::next(tail, len, SIZE);
-                }
-            }
-            for _ in 0..random.u8(..10) {
-                let mut check = |header: &Header, payload: &[u8]| {
-                    assert_eq!(sent.pop_front(), Some((*header, payload.to_vec())));
-                };
-                let short = if random.bool() {
-                    consumer.pop_short(&mut check)
-                } else {
-                    consumer
-                        .pop_run(|frames, _| frames.iter().for_each(|(header, bytes)| check(header, bytes)))
-                };
-                short.or_else(|| consumer.peek().map(|len| consumer.pop(len, check)));
-                assert_eq!(consumer.is_silent(), sent.is_empty());
-                consumer.release();
-            }
-        }
-        assert!(outlet.traffic().0 > 10_000);
-        drop(producer);
-        assert!(!outlet.has_room());
     }
 }

@@ -28,6 +28,8 @@ mod segment;
 mod sleep;
 mod socket;
 mod stores;
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 use rankwire_ptl::{Component, Error, Module, Parameter, Resource, Site, Values};

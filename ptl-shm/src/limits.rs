@@ -50,6 +50,13 @@ pub const PARAMETERS: &[Parameter] = &[
         "How many frames a sender passes through the inbox before it gets a ring.",
     ),
     Parameter::new(
+        "shuttles",
+        Kind::Flag,
+        "false",
+        "Write an answer over the message that it answers, whose lines are in this core's cache. \
+         Unless set, it is on for AMD's processors up to Zen 4, with a core for each of up to 32 ranks.",
+    ),
+    Parameter::new(
         "bypass_caches",
         Kind::Choice(&["auto", "always", "never"]),
         "auto",
@@ -111,6 +118,7 @@ pub struct Limits {
     pub single_copy: bool,
     pub single_copy_min: usize,
     pub stores: Stores,
+    pub shuttles: bool,
     pub split_min: usize,
     pub split_wake: usize,
     pub chunk_size: usize,
@@ -155,6 +163,8 @@ impl Limits {
                 "auto" if roomy && string_copies_are_slow() => Stores::ADAPTIVE,
                 _ => Stores::default(),
             },
+            shuttles: values.flag("shuttles")
+                || (roomy && string_copies_are_slow() && !values.is_set("shuttles")),
             split_min: unless_set("split_min", site.crowded.then_some(4 << 20)),
             // With no core to spare, a woken sender would only displace a rank that has work.
             split_wake: if site.crowded { usize::MAX } else { values.number("split_wake") },

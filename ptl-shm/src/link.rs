@@ -7,7 +7,7 @@ use rankwire_ptl::{Header, Outlet};
 use crate::area::Area;
 use crate::inbox::{self, Room, Ticket};
 use crate::offer::Bell;
-use crate::ring::{Consumer, Producer};
+use crate::ring::{Consumer, Producer, Shuttles};
 use crate::socket::Socket;
 use crate::stores::Stores;
 
@@ -26,6 +26,9 @@ pub struct Link {
     granted: Option<Producer>,
     /// The writing end of that ring. It has no room before.
     pub outlet: Arc<Outlet>,
+    /// The shuttle that came with that ring, and the one with the peer's. They wait here for each other.
+    own_shuttle: Option<Area>,
+    pub other_shuttle: Option<Area>,
     inbox: inbox::Writer,
     pub bell: Bell,
     /// The length of a payload that found no room.
@@ -50,6 +53,8 @@ impl Link {
             ring: None,
             granted: None,
             outlet,
+            own_shuttle: None,
+            other_shuttle: None,
             inbox,
             bell,
             blocked: None,
@@ -66,9 +71,10 @@ impl Link {
     }
 
     /// Takes a ring from the peer, unless it gave one before.
-    pub fn accept_ring(&mut self, ring: Area, size: usize, stores: Stores) -> bool {
+    pub fn accept_ring(&mut self, ring: Area, shuttle: Area, size: usize, stores: Stores) -> bool {
         let first = self.ring.is_none() && self.granted.is_none();
         if first {
+            self.own_shuttle = Some(shuttle);
             self.granted.insert(Producer::new(ring, size, self.outlet.clone())).stores = stores;
             if let Some(area) = self.bell.waker.decisive_word() {
                 // SAFETY: the producer closes the outlet, and is dropped before the bell.
@@ -78,13 +84,25 @@ impl Link {
         first
     }
 
-    /// Publishes a frame in the quickest way, or declines. The caller rings the bell.
+    /// Sets the shuttles up, if we have a ring as the peer has. It uses one only when it reads our ring, so
+    /// this is in time. Unless `sends`, those that come stay here.
+    pub fn pair_with(&mut self, consumer: &mut Consumer, sends: bool) {
+        let Some(producer) = self.ring.as_mut().or(self.granted.as_mut()) else { return };
+        let Some((own, other)) = self.own_shuttle.take().zip(self.other_shuttle.take()) else { return };
+        // SAFETY: the producer has a clone, and closes the outlet. The module drops the consumer with the link.
+        producer.shuttles = Some(unsafe { Shuttles::new(own, other, self.outlet.clone(), sends) });
+        consumer.shuttles = producer.shuttles.clone();
+    }
+
+    /// Publishes a frame in the quickest way, or declines. The outlet counts it, and the caller rings the bell.
     #[inline(always)]
     pub fn push_short(&mut self, header: &Header, payload: &[u8]) -> bool {
-        self.ring.as_mut().is_some_and(
-            #[inline(always)]
-            |ring| ring.push_short(header, payload),
-        )
+        let fits = payload.len() <= Outlet::LONGEST && self.outlet.has_room();
+        if fits {
+            // SAFETY: the link is borrowed from its module, and the rest was just checked.
+            unsafe { self.outlet.push(header, payload) };
+        }
+        fits
     }
 
     pub fn send(&mut self, header: &Header, payload: &[u8]) -> bool {
@@ -103,14 +121,6 @@ impl Link {
         match self.granted.take_if(|_| self.inbox.push_switch()) {
             Some(ring) => self.ring.insert(ring).push(header, payload),
             None => self.inbox.push(header, payload),
-        }
-    }
-
-    /// A frame has come, and an answer is likely. Its line can travel while the wait returns.
-    #[inline(always)]
-    pub fn expect_send(&self) {
-        if let Some((area, offset)) = self.ring.as_ref().map(Producer::next_place) {
-            area.prefetch_to_write(offset);
         }
     }
 

@@ -20,7 +20,7 @@ use crate::limits::Limits;
 use crate::link::{Inbound, Link};
 use crate::offer::{Bell, Local, Notice, Remote};
 use crate::partner::{self, Partner};
-use crate::ring::{self, Consumer};
+use crate::ring::{self, Arrival, Consumer};
 use crate::segment::{Lane, Segment};
 use crate::sleep::Sleeper;
 use crate::socket::Socket;
@@ -148,18 +148,24 @@ impl ShmModule {
     }
 
     /// The commonest turn that moves anything: one ring has frames, and there is nothing else to do.
+    /// The `first` is whole, and not landing.
     #[inline(never)]
-    fn read_short_frames(&mut self, sink: &mut dyn Sink, index: usize) -> Turn {
+    fn read_one_ring<const SHORT: bool>(
+        &mut self,
+        sink: &mut dyn Sink,
+        index: usize,
+        first: Arrival,
+    ) -> Turn {
         let Inlet { peer, ref mut ring, .. } = self.rings[index];
         let (before, link) = (self.received.frames, self.links.get(peer));
         let deliver = |header: &Header, payload: &[u8]| {
             self.received.count(payload.len());
             sink.frame(peer, header, payload)
         };
-        match ring.pop_short(deliver) {
-            None => return self.finish_turn(sink, before),
-            Some(false) => drop(link.inspect(|link| link.expect_send())),
-            Some(true) => Self::read_runs(ring, peer, &mut self.received, sink),
+        if if SHORT { ring.pop_short(first, deliver) } else { ring.pop(first, deliver) } {
+            Self::read_runs(ring, peer, &mut self.received, sink);
+        } else {
+            link.inspect(|link| link.outlet.expect_push());
         }
         self.sleeper.received((self.received.frames - before) as usize);
         if ring.release() {
@@ -185,7 +191,7 @@ impl ShmModule {
             received.bytes += bytes as u64;
             sink.frames(peer, frames) && received.frames < end
         };
-        while !ring.is_silent() && ring.pop_run(&mut deliver) == Some(true) {}
+        while ring.pop_run(&mut deliver) == Some(true) {}
     }
 
     #[inline(never)]
@@ -228,7 +234,7 @@ impl ShmModule {
             {
                 moved = true;
                 let link = self.links.get(inlet.peer);
-                link.inspect(|link| link.expect_send());
+                link.inspect(|link| link.outlet.expect_push());
                 left -= frames;
                 self.received.frames += frames as u64;
                 self.received.bytes += bytes as u64;
@@ -311,6 +317,7 @@ impl ShmModule {
         if let Ok(lane) = granted {
             self.rings_granted += 1;
             link.inbound = Inbound::Granted(Consumer::new(lane.ring, size));
+            link.other_shuttle = Some(lane.shuttle);
             self.connections.watch_process(link.ticket);
             self.domain.ask_through(peer, lane.claims);
         }
@@ -321,9 +328,17 @@ impl ShmModule {
             && self
                 .links
                 .get_mut(peer)
-                .is_some_and(|link| link.accept_ring(lane.ring, size, self.limits.stores))
+                .is_some_and(|link| link.accept_ring(lane.ring, lane.shuttle, size, self.limits.stores))
         {
             self.domain.help_through(peer, lane.claims);
+            self.pair_rings(peer);
+        }
+    }
+
+    fn pair_rings(&mut self, peer: PeerId) {
+        let inlet = self.rings.iter_mut().find(|inlet| inlet.peer == peer);
+        if let Some((link, inlet)) = self.links.get_mut(peer).zip(inlet) {
+            link.pair_with(&mut inlet.ring, self.limits.shuttles);
         }
     }
 
@@ -334,6 +349,7 @@ impl ShmModule {
             Inbound::Granted(ring) => self.rings.push(Inlet::new(peer, ring)),
             other => link.inbound = other,
         }
+        self.pair_rings(peer);
     }
 
     /// Returns whether anything happened.
@@ -470,13 +486,15 @@ unsafe impl Module for ShmModule {
         if !link.push_short(header, payload) {
             return self.send_in_full(peer, header, payload);
         }
-        self.sent.count(payload.len());
         if link.bell.may_be_heard() { ring_after_send(&link.bell) } else { Sent::Gone }
     }
 
     unsafe fn lend(&mut self, peer: PeerId, header: &Header, payload: &[u8], _: Token) -> Lent {
-        let sent = self.send(peer, header, payload, false);
-        if sent != Sent::Busy && self.links.get(peer).is_some_and(Link::leads_far) {
+        let ring_tail = |module: &Self| {
+            module.links.get(peer).filter(|link| link.leads_far()).map(|link| link.outlet.tail())
+        };
+        let (before, sent) = (ring_tail(self), self.send(peer, header, payload, false));
+        if before.is_some() && ring_tail(self) > before {
             self.domain.crossover.note_far(payload.len(), Instant::now);
         }
         Lent::Copied(sent)
@@ -495,11 +513,21 @@ unsafe impl Module for ShmModule {
         if ready || self.has_chores || self.inbox.refresh() {
             return self.poll_in_full(sink, ready);
         }
-        let mut heard = self.rings.iter().enumerate().filter(|(_, inlet)| !inlet.ring.is_silent());
-        match (heard.next(), heard.next()) {
-            (None, _) => Turn::default(),
-            (Some((index, _)), None) => self.read_short_frames(sink, index),
-            _ => self.poll_in_full(sink, false),
+        let mut heard = None;
+        for (index, inlet) in self.rings.iter().enumerate() {
+            if let Some(arrival) = inlet.ring.peek()
+                && heard.replace((index, arrival)).is_some()
+            {
+                return self.poll_in_full(sink, false);
+            }
+        }
+        match heard {
+            None => Turn::default(),
+            Some((index, arrival)) if arrival.is_short() => self.read_one_ring::<true>(sink, index, arrival),
+            Some((index, arrival)) if arrival.is_whole() && !self.rings[index].is_landing() => {
+                self.read_one_ring::<false>(sink, index, arrival)
+            }
+            Some(_) => self.finish_turn(sink, self.received.frames),
         }
     }
 
@@ -512,7 +540,7 @@ unsafe impl Module for ShmModule {
         let room = self.await_room();
         if room == Room::Free
             || self.inbox.refresh()
-            || self.rings.iter().any(|inlet| inlet.ring.peek().is_some())
+            || self.rings.iter().any(|inlet| inlet.ring.peek().is_some_and(Arrival::is_whole))
             || self.more_events
             || self.connections.has_failures()
             || self.domain.has_work()

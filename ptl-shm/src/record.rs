@@ -35,6 +35,12 @@ pub fn payload_at(len: usize) -> usize {
     }
 }
 
+/// As [`payload_at`], in a shuttle. It has room to spare, so all but the shortest payloads lie apart.
+#[inline]
+pub fn shuttled_payload_at(len: usize) -> usize {
+    if len <= ONE_LINE + LINE { HEADER_AT + HEADER_LEN } else { APART }
+}
+
 /// The bytes that a record with `len` bytes of payload takes.
 #[inline]
 pub fn span(len: usize) -> usize {
@@ -57,6 +63,11 @@ pub fn next(position: u64, len: usize, size: usize) -> u64 {
 #[inline(always)]
 pub fn write(record: View, header: &Header, payload: &[u8]) {
     record.write(payload_at(payload.len()), payload);
+    write_header(record, header);
+}
+
+#[inline(always)]
+pub fn write_header(record: View, header: &Header) {
     // The caller has just stored the header as two words. One wide load of both would wait until every
     // earlier store, the previous frame's too, had reached the cache. The fence keeps the loads apart.
     record.write(HEADER_AT, &header[..8]);
@@ -67,7 +78,12 @@ pub fn write(record: View, header: &Header, payload: &[u8]) {
 /// Shows a published record to `take`.
 #[inline(always)]
 pub fn read<'a, T>(record: View<'a>, len: usize, take: impl FnOnce(&Header, &'a [u8]) -> T) -> T {
+    take(&header(record), record.bytes(payload_at(len), len))
+}
+
+#[inline(always)]
+pub fn header(record: View) -> Header {
     let mut header = [0; HEADER_LEN];
     header.copy_from_slice(record.bytes(HEADER_AT, HEADER_LEN));
-    take(&header, record.bytes(payload_at(len), len))
+    header
 }

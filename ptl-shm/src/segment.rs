@@ -6,6 +6,7 @@ use std::io;
 use crate::area::Area;
 use crate::limits::MIN_INBOX;
 use crate::record::{LINE, MAX_QUEUE};
+use crate::ring::Shuttles;
 use crate::{claim, inbox, region, ring};
 
 /// Two lines, as processors fetch them in pairs.
@@ -45,13 +46,15 @@ impl Segment {
 
 /// What a module shares with one busy sender.
 pub struct Lane {
+    /// The shuttle that starts at the sender.
+    pub shuttle: Area,
     pub claims: Area,
     pub ring: Area,
 }
 
 impl Lane {
     pub fn file_len(ring_size: usize) -> usize {
-        claim::FOOTPRINT + ring::footprint(ring_size)
+        claim::FOOTPRINT + ring::footprint(ring_size) + Shuttles::FOOTPRINT
     }
 
     /// Maps a lane whose ring has to carry payloads of `max_payload`.
@@ -59,6 +62,7 @@ impl Lane {
         check(ring_size, ring::size_for(0, max_payload))?;
         let area = Area::map(file, 0, Self::file_len(ring_size), populate)?;
         Ok(Self {
+            shuttle: area.part(Self::file_len(ring_size) - Shuttles::FOOTPRINT, Shuttles::FOOTPRINT),
             claims: area.part(0, claim::FOOTPRINT),
             ring: area.part(claim::FOOTPRINT, ring::footprint(ring_size)),
         })

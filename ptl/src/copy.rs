@@ -67,6 +67,22 @@ unsafe fn copy_long<const OUTWARD: bool>(bytes: &[u8], to: *mut u8) {
     unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
 }
 
+/// As [`copy_between_cores`], for lines that the two cores pass back and forth. Asking for those ahead costs
+/// more than it saves.
+///
+/// # Safety
+/// The same.
+#[inline(always)]
+pub unsafe fn copy_unprefetched(bytes: &[u8], to: *mut u8) {
+    #[cfg(target_arch = "x86_64")]
+    if bytes.len() >= x86::SHORTEST && string_copies_are_slow() {
+        // SAFETY: the caller's promise, and a processor with a preference has AVX2.
+        return unsafe { x86::copy_vectors(bytes, to, |_| ()) };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { copy_between_cores(bytes, to) }
+}
+
 /// As [`copy_to_another_core`], but straight to memory, where the processor can do that.
 ///
 /// # Safety
@@ -240,6 +256,7 @@ mod tests {
         check(super::copy_between_cores);
         check(super::copy_to_another_core);
         check(super::copy_past_caches);
+        check(super::copy_unprefetched);
         #[cfg(target_arch = "x86_64")]
         {
             check(super::x86::copy_string);

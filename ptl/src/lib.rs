@@ -18,12 +18,13 @@ mod outlet;
 mod parameter;
 mod peer;
 mod settings;
+mod stamp;
 
 pub use component::{Component, Registry, Resource, Site};
 #[doc(hidden)]
 pub use copy::{
-    copy_between_cores, copy_past_caches, copy_to_another_core, finish_accesses, prefetch, prefetch_to_write,
-    string_copies_are_fast, string_copies_are_slow,
+    copy_between_cores, copy_past_caches, copy_to_another_core, copy_unprefetched, finish_accesses, prefetch,
+    prefetch_to_write, string_copies_are_fast, string_copies_are_slow,
 };
 pub use domain::{Access, MemoryDomain, Region, RemoteKey, Transfer};
 pub use error::Error;
@@ -37,6 +38,8 @@ pub use outlet::Outlet;
 pub use parameter::{Kind, Parameter, Values, parse_duration, parse_size};
 pub use peer::{Directory, Identity, Peer, PeerId, PeerMap, Secret};
 pub use settings::{Settings, nearest};
+#[doc(hidden)]
+pub use stamp::Stamp;
 
 /// The version of all that ranks send each other. Ranks that differ in it refuse each other.
-pub const WIRE_VERSION: u32 = 2;
+pub const WIRE_VERSION: u32 = 3;

@@ -2,11 +2,11 @@
 
 use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicU64, compiler_fence};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, compiler_fence};
 
-use crate::{HEADER_LEN, Header, copy_between_cores};
+use crate::{HEADER_LEN, Header, Stamp, copy_between_cores};
 
-const LINE: usize = 64;
+pub(crate) const LINE: usize = 64;
 /// How far ahead of a frame a line is asked for.
 const AHEAD: usize = 8 * LINE;
 static ALWAYS: AtomicU64 = AtomicU64::new(1);
@@ -15,14 +15,26 @@ static ALWAYS: AtomicU64 = AtomicU64::new(1);
 ///
 /// A line has a flag of 8 bytes, the header and the payload. The two sides never use an outlet at once,
 /// as only who has the module to itself may. The fields are atomic just so that both can hold it.
+///
+/// Beside the ring there may be two *shuttles*, numbered 1 and 2. Each takes one frame, and then belongs
+/// to the other end until that sends a frame in it. An end's number 1 is the one that it starts with.
 pub struct Outlet {
     tail: AtomicU64,
+    /// The next frame's.
+    stamp: AtomicU64,
     /// The position up to which lines are free to be written. It is 0 unless there is a ring.
     clear_until: AtomicU64,
     ring: AtomicPtr<u8>,
     mask: AtomicU64,
     /// A word that is 0 while the reader will see new frames unasked.
     attention: AtomicPtr<AtomicU64>,
+    shuttles: [AtomicPtr<u8>; 2],
+    /// The sum of the numbers of the shuttles that are here.
+    hand: AtomicU64,
+    /// One of those, for the next short frame, or 0.
+    next: AtomicU64,
+    /// Whether a frame has turned a shuttle down since the last one left.
+    declined: AtomicBool,
     frames: AtomicU64,
     bytes: AtomicU64,
 }
@@ -33,10 +45,15 @@ impl Default for Outlet {
         let ring = AtomicPtr::new(null_mut());
         Self {
             tail: zero(),
+            stamp: zero(),
             clear_until: zero(),
             ring,
             mask: zero(),
             attention,
+            shuttles: Default::default(),
+            hand: AtomicU64::new(1),
+            next: zero(),
+            declined: AtomicBool::new(false),
             frames: zero(),
             bytes: zero(),
         }
@@ -46,12 +63,6 @@ impl Default for Outlet {
 impl Outlet {
     /// The longest payload.
     pub const LONGEST: usize = LINE - 8 - HEADER_LEN;
-
-    /// What a flag has for a `position`. That is a multiple of a line, so 20 bits are left.
-    #[inline(always)]
-    pub fn stamp(position: u64) -> u64 {
-        position << 14
-    }
 
     /// Gives it a ring of `size` bytes, a power of two.
     ///
@@ -63,6 +74,15 @@ impl Outlet {
         self.mask.store((size - LINE) as u64, Relaxed);
     }
 
+    /// Lets frames leave in shuttles, which start with these lines.
+    ///
+    /// # Safety
+    /// As for [`Outlet::open`].
+    pub unsafe fn open_shuttles(&self, lines: [NonNull<u8>; 2]) {
+        self.shuttles.iter().zip(lines).for_each(|(shuttle, line)| shuttle.store(line.as_ptr(), Relaxed));
+        self.next.store(self.hand.load(Relaxed) & 1, Relaxed);
+    }
+
     /// Names the word for [`Outlet::needs_attention`], which is otherwise always so.
     ///
     /// # Safety
@@ -71,8 +91,9 @@ impl Outlet {
         self.attention.store(std::ptr::from_ref(word).cast_mut(), Relaxed);
     }
 
-    /// Takes the ring and the word away.
+    /// Takes the ring, the shuttles and the word away.
     pub fn close(&self) {
+        self.next.store(0, Relaxed);
         self.clear_until.store(0, Relaxed);
         self.attention.store((&raw const ALWAYS).cast_mut(), Relaxed);
     }
@@ -83,13 +104,81 @@ impl Outlet {
         self.tail.load(Relaxed)
     }
 
-    /// Moves on to `position`, past a frame that the module wrote.
+    /// The stamp of the next frame.
+    #[inline(always)]
+    pub fn stamp(&self) -> Stamp {
+        Stamp(self.stamp.load(Relaxed))
+    }
+
+    /// The shuttle that the next short frame takes, or 0.
+    #[inline(always)]
+    pub fn next_shuttle(&self) -> u64 {
+        self.next.load(Relaxed)
+    }
+
+    /// Whether a shuttle is at this end.
+    #[inline(always)]
+    pub fn holds(&self, shuttle: u64) -> bool {
+        self.hand.load(Relaxed) & shuttle != 0
+    }
+
+    /// Takes a shuttle whose frame has been read. With `is_next`, the next short frame goes in it.
+    ///
+    /// # Safety
+    /// The caller is the module, and the shuttle is 1 or 2. With `is_next`, the shuttles are open.
+    #[inline(always)]
+    pub unsafe fn keep(&self, shuttle: u64, is_next: bool) {
+        self.hand.store(self.hand.load(Relaxed) | shuttle, Relaxed);
+        if is_next {
+            self.next.store(shuttle, Relaxed);
+        }
+    }
+
+    /// Gives up a shuttle in which the module wrote a frame.
+    ///
+    /// # Safety
+    /// The caller is the module, and the shuttles are open.
+    #[inline(always)]
+    pub unsafe fn pass(&self, shuttle: u64) {
+        let left = self.hand.load(Relaxed) & !shuttle;
+        self.hand.store(left, Relaxed);
+        self.next.store(left, Relaxed);
+        self.declined.store(false, Relaxed);
+        self.stamp.store(self.stamp().after_trip().0, Relaxed);
+    }
+
+    /// Notes that a frame takes the ring although a shuttle is here. The next is likely to do the same.
+    #[inline(always)]
+    pub fn decline(&self) {
+        self.declined.store(true, Relaxed);
+    }
+
+    /// A frame has come, and an answer is likely. Its line can travel while the wait returns.
+    #[inline(always)]
+    pub fn expect_push(&self) {
+        crate::prefetch_to_write(self.line(if self.declined.load(Relaxed) {
+            0
+        } else {
+            self.next_shuttle()
+        }));
+    }
+
+    #[inline(always)]
+    fn line(&self, shuttle: u64) -> *mut u8 {
+        match shuttle {
+            0 => self.ring.load(Relaxed).wrapping_add((self.tail() & self.mask.load(Relaxed)) as usize),
+            _ => self.shuttles[shuttle as usize / 2 % 2].load(Relaxed),
+        }
+    }
+
+    /// Moves past a frame that took `bytes` of the ring.
     ///
     /// # Safety
     /// The caller is the module.
     #[inline(always)]
-    pub unsafe fn advance(&self, position: u64) {
-        self.tail.store(position, Relaxed);
+    pub unsafe fn advance(&self, bytes: u64) {
+        self.tail.store(self.tail().wrapping_add(bytes), Relaxed);
+        self.stamp.store(self.stamp().after(bytes).0, Relaxed);
     }
 
     /// Frees the lines before `position`.
@@ -124,17 +213,23 @@ impl Outlet {
     /// The caller has the module to itself, there is room, and the payload is not too long.
     #[inline(always)]
     pub unsafe fn push(&self, header: &Header, payload: &[u8]) {
-        let tail = self.tail.load(Relaxed);
-        // SAFETY: with room there is a ring, and the mask leaves a line of it. Nobody reads that line
-        // before its flag.
+        let shuttle = self.next_shuttle();
+        // SAFETY: with room there is a ring, and the mask leaves a line of it; a shuttle is named only while
+        // it is open and here. Nobody reads the line before its flag.
         unsafe {
-            let line = self.ring.load(Relaxed).add((tail & self.mask.load(Relaxed)) as usize);
-            crate::prefetch_to_write(line.wrapping_add(AHEAD));
+            let (line, stamp);
+            if shuttle == 0 {
+                (line, stamp) = (self.line(0), self.stamp());
+                crate::prefetch_to_write(line.wrapping_add(AHEAD));
+                self.advance(LINE as u64);
+            } else {
+                (line, stamp) = (self.line(shuttle), self.stamp().in_shuttle(shuttle));
+                self.pass(shuttle);
+            }
             copy_between_cores(payload, line.add(8 + HEADER_LEN));
             line.add(8).cast::<Header>().write(*header);
-            AtomicU64::from_ptr(line.cast()).store(Self::stamp(tail) + payload.len() as u64 + 1, Release);
+            AtomicU64::from_ptr(line.cast()).store(stamp.0 + payload.len() as u64 + 1, Release);
         }
-        self.tail.store(tail.wrapping_add(LINE as u64), Relaxed);
         self.frames.store(self.frames.load(Relaxed) + 1, Relaxed);
         self.bytes.store(self.bytes.load(Relaxed) + payload.len() as u64, Relaxed);
     }

@@ -20,7 +20,8 @@ mod partner;
 mod record;
 #[path = "../../../ptl-shm/src/region.rs"]
 mod region;
-#[path = "../../../ptl-shm/src/ring.rs"]
+#[allow(unused_imports, reason = "the targets use only part of it")]
+#[path = "../../../ptl-shm/src/ring/mod.rs"]
 mod ring;
 #[path = "../../../ptl-shm/src/segment.rs"]
 mod segment;
@@ -31,10 +32,13 @@ mod socket;
 #[path = "../../../ptl-shm/src/stores.rs"]
 mod stores;
 
+use std::sync::Arc;
+
 use inbox::{Entry, Ticket};
 use limits::MIN_INBOX;
 use offer::{Local, Notice};
 use rankwire_fuzz::{Input, Pair, Target};
+use rankwire_ptl::Outlet;
 use record::{LINE, MAX_PAYLOAD};
 use segment::{Lane, Segment};
 use socket::{Message, Socket};
@@ -76,19 +80,32 @@ fn offers(mut input: Input) {
     }
 }
 
-/// Both ends of an inbox and of a ring, with stray writes among their steps.
+/// Both ends of an inbox, and of two rings with their shuttles, with stray writes among their steps.
 fn queues(mut input: Input) {
     let map = |len| area::Area::map(&area::create(len).unwrap(), 0, len, false).unwrap();
-    let areas = [map(inbox::footprint(RING_SIZE)), map(ring::footprint(RING_SIZE))];
-    let writer = inbox::Writer::new(areas[0].clone(), RING_SIZE, Ticket(1));
-    let mut reader = inbox::Reader::new(areas[0].clone(), RING_SIZE);
-    let mut producer = ring::Producer::new(areas[1].clone(), RING_SIZE, Default::default());
-    let mut consumer = ring::Consumer::new(areas[1].clone(), RING_SIZE);
+    let (ring, shuttle) = (ring::footprint(RING_SIZE), ring::Shuttles::FOOTPRINT);
+    let areas = [ring, ring, shuttle, shuttle, inbox::footprint(RING_SIZE)].map(map);
+    let writer = inbox::Writer::new(areas[4].clone(), RING_SIZE, Ticket(1));
+    let mut reader = inbox::Reader::new(areas[4].clone(), RING_SIZE);
+    let mut ends = [0, 1].map(|me| {
+        let outlet = Arc::<Outlet>::default();
+        let mut producer = ring::Producer::new(areas[me].clone(), RING_SIZE, outlet.clone());
+        let mut consumer = ring::Consumer::new(areas[1 - me].clone(), RING_SIZE);
+        let (own, other) = (areas[2 + me].clone(), areas[3 - me].clone());
+        // SAFETY: the producer has a clone and closes the outlet, and the consumer is dropped with it.
+        producer.shuttles = Some(unsafe { ring::Shuttles::new(own, other, outlet.clone(), input.flag()) });
+        consumer.shuttles = producer.shuttles.clone();
+        (outlet, producer, consumer)
+    });
     while let Some(step) = input.step(7) {
         let len = input.number() as usize % (RING_SIZE / 2);
+        let (outlet, producer, consumer) = &mut ends[usize::from(input.flag())];
         match step {
             0 => _ = writer.push(&[0; 16], &PAYLOAD[..len]) || writer.await_room(len) == inbox::Room::Free,
-            1 if producer.push_short(&[0; 16], &PAYLOAD[..len]) => {}
+            // SAFETY: the producer is ours, and the guard checks the rest.
+            1 if len <= Outlet::LONGEST && outlet.has_room() => unsafe {
+                outlet.push(&[0; 16], &PAYLOAD[..len])
+            },
             1 => _ = producer.push(&[0; 16], &PAYLOAD[..len]) || producer.await_room(len),
             2 => {
                 reader.refresh();
@@ -102,15 +119,20 @@ fn queues(mut input: Input) {
             3 => {
                 if len.is_multiple_of(2) {
                     consumer.pop_run(|frames, bytes| assert!(bytes <= frames.len() * LINE));
-                } else if let Some(len) = consumer.peek() {
-                    consumer.pop(len, |_, bytes| assert_eq!(bytes.len(), len));
-                } else if let Some((_, len)) = consumer.peek_unfinished() {
-                    assert!(consumer.written(len, len / 2).len() <= len - len / 2);
+                } else if let Some(arrival) = consumer.peek() {
+                    let len = arrival.len();
+                    if arrival.is_short() {
+                        consumer.pop_short(arrival, |_, bytes| assert_eq!(bytes.len(), len));
+                    } else if arrival.is_whole() {
+                        consumer.pop(arrival, |_, bytes| assert_eq!(bytes.len(), len));
+                    } else {
+                        assert!(consumer.written(arrival, len / 2).len() <= len - len / 2);
+                    }
                 }
                 consumer.release();
             }
             4 => _ = (writer.push_switch(), reader.evict(Ticket(len as u32))),
-            _ => areas[usize::from(step % 2)]
+            _ => areas[usize::from(input.byte()) % areas.len()]
                 .view(len % 68 * LINE, LINE)
                 .write(input.pick(&[0, record::WRITTEN_AT]), &input.number().to_le_bytes()),
         }

@@ -33,6 +33,10 @@ impl Area {
 
     pub fn prefetch_to_write(&self, _offset: usize) {}
 
+    pub fn first_line(&self) -> std::ptr::NonNull<u8> {
+        std::ptr::NonNull::dangling()
+    }
+
     /// The models use an outlet only for its positions.
     pub unsafe fn open(&self, _: &rankwire_ptl::Outlet, _offset: usize, _len: usize) {}
 }
@@ -58,6 +62,10 @@ impl<'a> View<'a> {
         for (at, word) in (offset..).step_by(8).zip(bytes.chunks(8)) {
             self.word(at).store(u64::from_le_bytes(word.try_into().unwrap()), Relaxed);
         }
+    }
+
+    pub fn overwrite(self, offset: usize, bytes: &[u8]) {
+        self.write(offset, bytes);
     }
 
     pub fn write_to_memory(self, offset: usize, bytes: &[u8]) {

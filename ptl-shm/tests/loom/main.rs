@@ -1,6 +1,6 @@
 //! The transport's own queue and wake-up code, on loom's model of memory.
 
-#![allow(dead_code, reason = "the models use only part of each module")]
+#![allow(dead_code, unused_imports, reason = "the models use only part of each module")]
 
 mod area;
 #[path = "../../src/claim.rs"]
@@ -9,7 +9,7 @@ mod claim;
 mod inbox;
 #[path = "../../src/record.rs"]
 mod record;
-#[path = "../../src/ring.rs"]
+#[path = "../../src/ring/mod.rs"]
 mod ring;
 #[path = "../../src/sleep.rs"]
 mod sleep;
@@ -36,6 +36,7 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 
 use loom::thread::{spawn, yield_now};
+use rankwire_ptl::{Header, Outlet, Stamp};
 
 use area::Area;
 use inbox::{Entry, Room, Ticket};
@@ -58,32 +59,62 @@ fn ring(lines: usize) -> (ring::Producer, ring::Consumer) {
     (ring::Producer::new(area.clone(), lines * 64, Default::default()), ring::Consumer::new(area, lines * 64))
 }
 
+fn receive(consumer: &mut ring::Consumer) -> (Header, Vec<u8>) {
+    loop {
+        match consumer.peek() {
+            Some(arrival) => return consumer.pop(arrival, |header, payload| (*header, payload.to_vec())),
+            None => yield_now(),
+        }
+    }
+}
+
 #[test]
 fn a_ring_delivers_in_order_and_old_payload_is_no_flag() {
     model(|| {
         let (mut producer, mut consumer) = ring(2);
         // The payload's last word starts the second line, and is the flag that the next lap puts there.
-        let forged = (192u64 << 14 | 1).to_le_bytes().repeat(6);
+        let forged = (Stamp::default().after(192).0 + 1).to_le_bytes().repeat(6);
         let frames = [([1; 16], forged), ([2; 16], vec![2; 8]), ([3; 16], vec![3; 8])];
         let sent = frames.clone();
         let sender = spawn(move || {
             for (header, payload) in sent {
-                while !(producer.push_short(&header, &payload) || producer.push(&header, &payload)) {
+                while !producer.push(&header, &payload) {
                     yield_now();
                 }
             }
         });
         for frame in frames {
-            let len = loop {
-                match consumer.peek() {
-                    Some(len) => break len,
-                    None => yield_now(),
-                }
-            };
-            assert_eq!(consumer.pop(len, |header, payload| (*header, payload.to_vec())), frame);
+            assert_eq!(receive(&mut consumer), frame);
             consumer.release();
         }
         sender.join().unwrap();
+    });
+}
+
+#[test]
+fn a_shuttle_keeps_its_place_among_frames_and_is_overwritten_only_once_read() {
+    model(|| {
+        let (rings, shuttles) = ([0; 2].map(|_| Area::new(0..4, 32)), [0; 2].map(|_| Area::new([0], 32)));
+        let [mut asker, mut answerer] = [0, 1].map(|me| {
+            let outlet = std::sync::Arc::<Outlet>::default();
+            let mut producer = ring::Producer::new(rings[me].clone(), 128, outlet.clone());
+            let mut consumer = ring::Consumer::new(rings[1 - me].clone(), 128);
+            let (own, other) = (shuttles[me].clone(), shuttles[1 - me].clone());
+            // SAFETY: nothing is pushed through the outlet itself.
+            producer.shuttles = Some(unsafe { ring::Shuttles::new(own, other, outlet, true) });
+            consumer.shuttles = producer.shuttles.clone();
+            (producer, consumer)
+        });
+        let frame = |number: u8| ([number; 16], vec![number; 8]);
+        // The first goes in a shuttle, and the second in the ring. The answer is written over the first.
+        let answering = spawn(move || {
+            [1, 2].into_iter().for_each(|number| assert_eq!(receive(&mut answerer.1), frame(number)));
+            assert!(answerer.0.push(&[3; 16], &[3; 8]));
+        });
+        assert!(asker.0.push(&[1; 16], &[1; 8]) && asker.0.push(&[2; 16], &[2; 8]));
+        assert_eq!(receive(&mut asker.1), frame(3));
+        answering.join().unwrap();
+        assert_eq!(shuttles[0].word(8).load(Relaxed), u64::from_le_bytes([3; 8]));
     });
 }
 
@@ -93,12 +124,12 @@ fn what_an_unfinished_frame_shows_has_been_written() {
     model(|| {
         let (mut producer, consumer) = ring(16);
         let sender = spawn(move || assert!(producer.push(&[1; 16], &[2; LEN])));
-        if let Some(start) = consumer.peek_unfinished() {
-            assert_eq!(start, ([1; 16], LEN));
-            assert!(matches!(consumer.written(LEN, 5 * 64 - 8), [.., 2]));
+        if let Some(arrival) = consumer.peek().filter(|arrival| !arrival.is_whole()) {
+            assert_eq!((consumer.header(arrival), arrival.len()), ([1; 16], LEN));
+            assert!(matches!(consumer.written(arrival, 5 * 64 - 8), [.., 2]));
         }
         sender.join().unwrap();
-        assert_eq!(consumer.peek(), Some(LEN));
+        assert!(consumer.peek().is_some_and(|arrival| arrival.is_whole() && arrival.len() == LEN));
     });
 }
 
@@ -127,7 +158,7 @@ fn room_in_a_ring_is_seen_or_wakes_the_sender() {
         let (mut sleeper, waker) = (Sleeper::new(word.clone(), 0), Waker::new(word, false));
         assert!(producer.push(&[1; 16], &[]) && !producer.push(&[2; 16], &[]));
         let receiver = spawn(move || {
-            consumer.pop(0, |_, _| ());
+            receive(&mut consumer);
             consumer.release() && waker.must_wake()
         });
         sleeper.arm();
