@@ -134,19 +134,17 @@ impl Engine {
     }
 
     /// The start of a wait, in the tightest loop there is: turns until a receive has its message by
-    /// the express path, for as long as the clock can go unread.
+    /// the express path, for as long as the clock can go unread. A thread that may not spin takes one.
     #[inline(always)]
     pub(crate) fn spin_express(&self, id: RequestId, awaited: Option<RequestId>) -> Option<Found> {
-        if !self.policy.spins() {
-            return None;
-        }
         let (found, has_work) = self.within_wait(
             #[inline(always)]
             |state| {
-                if Pace::is_check_due_at_start(state) {
+                if self.policy.spins() && Pace::is_check_due_at_start(state) {
                     self.check_descriptors(state);
                 }
-                for _ in 0..if state.company.may_spin() { 3 * TURNS_PER_CLOCK } else { 0 } {
+                let spins = self.policy.spins() && state.company.may_spin();
+                for _ in 0..if spins { 3 * TURNS_PER_CLOCK } else { 1 } {
                     state.turns += 1;
                     if state.turn(awaited) {
                         if let Some(found) = state.pml.take_express(id) {
