@@ -6,7 +6,7 @@ use rankwire_ptl::{Header, Outlet};
 
 use crate::area::Area;
 use crate::inbox::{self, Room, Ticket};
-use crate::offer::Bell;
+use crate::offer::{Bell, Remote};
 use crate::ring::{Consumer, Producer, Shuttles};
 use crate::socket::Socket;
 use crate::stores::Stores;
@@ -29,6 +29,7 @@ pub struct Link {
     /// The shuttle that came with that ring, and the one with the peer's. They wait here for each other.
     own_shuttle: Option<Area>,
     pub other_shuttle: Option<Area>,
+    has_shuttles: bool,
     inbox: inbox::Writer,
     pub bell: Bell,
     /// The length of a payload that found no room.
@@ -41,13 +42,8 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(
-        ticket: Ticket,
-        socket: Arc<Socket>,
-        inbox: inbox::Writer,
-        bell: Bell,
-        max_payload: usize,
-    ) -> Self {
+    pub fn new(ticket: Ticket, socket: Arc<Socket>, remote: Remote) -> Self {
+        let Remote { inbox, bell, max_payload, shuttles: has_shuttles, .. } = remote;
         let (inbound, outlet) = (Inbound::Inbox(0), Arc::default());
         Self {
             ring: None,
@@ -55,6 +51,7 @@ impl Link {
             outlet,
             own_shuttle: None,
             other_shuttle: None,
+            has_shuttles,
             inbox,
             bell,
             blocked: None,
@@ -74,7 +71,7 @@ impl Link {
     pub fn accept_ring(&mut self, ring: Area, shuttle: Area, size: usize, stores: Stores) -> bool {
         let first = self.ring.is_none() && self.granted.is_none();
         if first {
-            self.own_shuttle = Some(shuttle);
+            self.own_shuttle = self.has_shuttles.then_some(shuttle);
             self.granted.insert(Producer::new(ring, size, self.outlet.clone())).stores = stores;
             if let Some(area) = self.bell.waker.decisive_word() {
                 // SAFETY: the producer closes the outlet, and is dropped before the bell.
@@ -85,12 +82,12 @@ impl Link {
     }
 
     /// Sets the shuttles up, if we have a ring as the peer has. It uses one only when it reads our ring, so
-    /// this is in time. Unless `sends`, those that come stay here.
-    pub fn pair_with(&mut self, consumer: &mut Consumer, sends: bool) {
+    /// this is in time.
+    pub fn pair_with(&mut self, consumer: &mut Consumer) {
         let Some(producer) = self.ring.as_mut().or(self.granted.as_mut()) else { return };
         let Some((own, other)) = self.own_shuttle.take().zip(self.other_shuttle.take()) else { return };
         // SAFETY: the producer has a clone, and closes the outlet. The module drops the consumer with the link.
-        producer.shuttles = Some(unsafe { Shuttles::new(own, other, self.outlet.clone(), sends) });
+        producer.shuttles = Some(unsafe { Shuttles::new(own, other, self.outlet.clone()) });
         consumer.shuttles = producer.shuttles.clone();
     }
 

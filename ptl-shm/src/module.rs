@@ -18,7 +18,7 @@ use crate::inbox::{self, Entry, Room, Ticket};
 use crate::inlet::{Inlet, Taken};
 use crate::limits::Limits;
 use crate::link::{Inbound, Link};
-use crate::offer::{Bell, Local, Notice, Remote};
+use crate::offer::{Bell, Local, Notice, Remote, Wishes};
 use crate::partner::{self, Partner};
 use crate::ring::{self, Arrival, Consumer};
 use crate::segment::{Lane, Segment};
@@ -110,7 +110,8 @@ impl ShmModule {
         let registered = limits.unfence_after != 0 && barrier::register();
         let file = area::create(Segment::file_len(limits.inbox_size))?;
         let segment = Segment::map(&file, limits.inbox_size)?;
-        let local = Local::new(file, limits.inbox_size, max_payload, limits.single_copy, registered)?;
+        let wishes = Wishes { single_copy: limits.single_copy, shuttles: limits.shuttles };
+        let local = Local::new(file, limits.inbox_size, max_payload, wishes, registered)?;
         Ok(Self {
             links: PeerMap::default(),
             inbox: inbox::Reader::new(segment.inbox, limits.inbox_size),
@@ -147,8 +148,7 @@ impl ShmModule {
         Sent::Busy
     }
 
-    /// The commonest turn that moves anything: one ring has frames, and there is nothing else to do.
-    /// The `first` is whole, and not landing.
+    /// The commonest turn that moves anything: a ring's next frame is whole, and it is all that the sink wants.
     #[inline(never)]
     fn read_one_ring<const SHORT: bool>(
         &mut self,
@@ -162,15 +162,20 @@ impl ShmModule {
             self.received.count(payload.len());
             sink.frame(peer, header, payload)
         };
-        if if SHORT { ring.pop_short(first, deliver) } else { ring.pop(first, deliver) } {
-            Self::read_runs(ring, peer, &mut self.received, sink);
+        let mut wants_more = if SHORT { ring.pop_short(first, deliver) } else { ring.pop(first, deliver) };
+        if wants_more {
+            wants_more = Self::read_runs(ring, peer, &mut self.received, sink);
         } else {
             link.inspect(|link| link.outlet.expect_push());
         }
-        self.sleeper.received((self.received.frames - before) as usize);
         if ring.release() {
             link.inspect(|link| link.bell.ring());
         }
+        self.first_ring = index + 1;
+        if wants_more && (!SHORT || self.rings.len() > 1) {
+            return self.finish_turn(sink, before);
+        }
+        self.sleeper.received((self.received.frames - before) as usize);
         Turn { moved: true, pending: false }
     }
 
@@ -183,15 +188,22 @@ impl ShmModule {
         Turn { moved: moved || frames != 0, pending: false }
     }
 
+    /// Returns whether the sink wants more.
     #[inline(never)]
-    fn read_runs(ring: &mut Consumer, peer: PeerId, received: &mut Traffic, sink: &mut dyn Sink) {
+    fn read_runs(ring: &mut Consumer, peer: PeerId, received: &mut Traffic, sink: &mut dyn Sink) -> bool {
         let end = received.frames + BATCH as u64;
-        let mut deliver = |frames: &[(Header, &[u8])], bytes: usize| {
-            received.frames += frames.len() as u64;
-            received.bytes += bytes as u64;
-            sink.frames(peer, frames) && received.frames < end
-        };
-        while ring.pop_run(&mut deliver) == Some(true) {}
+        while received.frames < end {
+            let deliver = |frames: &[(Header, &[u8])], bytes: usize| {
+                received.frames += frames.len() as u64;
+                received.bytes += bytes as u64;
+                sink.frames(peer, frames)
+            };
+            match ring.pop_run(deliver) {
+                Some(true) => {}
+                wants_more => return wants_more.is_none(),
+            }
+        }
+        true
     }
 
     #[inline(never)]
@@ -338,7 +350,7 @@ impl ShmModule {
     fn pair_rings(&mut self, peer: PeerId) {
         let inlet = self.rings.iter_mut().find(|inlet| inlet.peer == peer);
         if let Some((link, inlet)) = self.links.get_mut(peer).zip(inlet) {
-            link.pair_with(&mut inlet.ring, self.limits.shuttles);
+            link.pair_with(&mut inlet.ring);
         }
     }
 
@@ -390,7 +402,7 @@ impl ShmModule {
             let _ = Notice::Denied.send(&socket);
         }
         self.domain.add(ticket, Partner::new(peer, socket.clone(), &remote));
-        self.links.insert(peer, Link::new(ticket, socket, remote.inbox, remote.bell, remote.max_payload));
+        self.links.insert(peer, Link::new(ticket, socket, remote));
         sink.up(peer);
     }
 
@@ -513,22 +525,22 @@ unsafe impl Module for ShmModule {
         if ready || self.has_chores || self.inbox.refresh() {
             return self.poll_in_full(sink, ready);
         }
-        let mut heard = None;
-        for (index, inlet) in self.rings.iter().enumerate() {
-            if let Some(arrival) = inlet.ring.peek()
-                && heard.replace((index, arrival)).is_some()
-            {
-                return self.poll_in_full(sink, false);
+        let (count, mut index) = (self.rings.len(), self.first_ring);
+        for _ in 0..count {
+            if index >= count {
+                index = 0;
+            }
+            let inlet = &self.rings[index];
+            match inlet.ring.peek() {
+                None => index += 1,
+                Some(first) if first.is_short() => return self.read_one_ring::<true>(sink, index, first),
+                Some(first) if first.is_whole() && !inlet.is_landing() => {
+                    return self.read_one_ring::<false>(sink, index, first);
+                }
+                Some(_) => return self.finish_turn(sink, self.received.frames),
             }
         }
-        match heard {
-            None => Turn::default(),
-            Some((index, arrival)) if arrival.is_short() => self.read_one_ring::<true>(sink, index, arrival),
-            Some((index, arrival)) if arrival.is_whole() && !self.rings[index].is_landing() => {
-                self.read_one_ring::<false>(sink, index, arrival)
-            }
-            Some(_) => self.finish_turn(sink, self.received.frames),
-        }
+        Turn::default()
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {

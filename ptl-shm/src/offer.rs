@@ -24,7 +24,8 @@ struct Offer {
     ticket: u32,
     inbox_size: u32,
     max_payload: u32,
-    single_copy: u32,
+    single_copy: u16,
+    shuttles: u16,
     /// A random word in the sender's private memory, by which a pid is proved to be the sender's.
     nonce_address: u64,
     nonce: u64,
@@ -101,6 +102,13 @@ pub struct Remote {
     pub bell: Bell,
     pub max_payload: usize,
     pub reach: Reach,
+    pub shuttles: bool,
+}
+
+/// What a link uses if both ends want it.
+pub struct Wishes {
+    pub single_copy: bool,
+    pub shuttles: bool,
 }
 
 /// What we offer to every peer.
@@ -118,7 +126,7 @@ impl Local {
         segment: File,
         inbox_size: usize,
         max_payload: usize,
-        single_copy: bool,
+        wishes: Wishes,
         registered: bool,
     ) -> io::Result<Self> {
         let eventfd = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?.into();
@@ -127,7 +135,8 @@ impl Local {
             ticket: 0,
             inbox_size: inbox_size as u32,
             max_payload: max_payload as u32,
-            single_copy: single_copy.into(),
+            single_copy: wishes.single_copy.into(),
+            shuttles: wishes.shuttles.into(),
             nonce_address: 0,
             nonce: 0,
         };
@@ -173,6 +182,7 @@ impl Local {
             bell: Bell { waker: Waker::new(segment.sleep, self.registered), eventfd: Arc::new(eventfd) },
             max_payload: offer.max_payload as usize,
             reach,
+            shuttles: offer.shuttles != 0 && self.offer.shuttles != 0,
         })
     }
 }

@@ -19,8 +19,7 @@ struct End {
     due: VecDeque<(Header, Vec<u8>)>,
 }
 
-/// For each end: whether it sends in shuttles, or `None` where there are none.
-fn ends(sends: Option<[bool; 2]>) -> [End; 2] {
+fn ends(has_shuttles: bool) -> [End; 2] {
     let map = |len| Area::map(&area::create(len).unwrap(), 0, len, false).unwrap();
     let (rings, shuttles) = ([footprint(SIZE); 2].map(map), [Shuttles::FOOTPRINT; 2].map(map));
     [0, 1].map(|me| {
@@ -29,8 +28,7 @@ fn ends(sends: Option<[bool; 2]>) -> [End; 2] {
         let mut consumer = Consumer::new(rings[1 - me].clone(), SIZE);
         let (own, other) = (shuttles[me].clone(), shuttles[1 - me].clone());
         // SAFETY: the producer has a clone and closes the outlet, and the consumer is dropped with it.
-        producer.shuttles =
-            sends.map(|sends| unsafe { Shuttles::new(own, other, outlet.clone(), sends[me]) });
+        producer.shuttles = has_shuttles.then(|| unsafe { Shuttles::new(own, other, outlet.clone()) });
         consumer.shuttles = producer.shuttles.clone();
         End { outlet, producer, consumer, due: VecDeque::new() }
     })
@@ -59,8 +57,8 @@ fn pass(ends: &mut [End; 2], from: usize, lengths: &[usize]) -> Vec<bool> {
 
 #[test]
 fn short_and_long_frames_pass_whole_and_in_order_lap_after_lap() {
-    for sends in [None, Some([true, true]), Some([true, false])] {
-        let (mut ends, mut random) = (ends(sends), fastrand::Rng::with_seed(1));
+    for has_shuttles in [false, true] {
+        let (mut ends, mut random) = (ends(has_shuttles), fastrand::Rng::with_seed(1));
         for _ in 0..40_000 {
             let [first, second] = &mut ends;
             let (from, to) = if random.bool() { (first, second) } else { (second, first) };
@@ -105,7 +103,7 @@ fn short_and_long_frames_pass_whole_and_in_order_lap_after_lap() {
 #[test]
 fn answers_go_back_in_the_shuttle_that_their_core_has_read() {
     for lengths in [&[8][..], &[2000], &[8, 2000], &[2000, 8], &[2000, 2000]] {
-        let mut ends = ends(Some([true, true]));
+        let mut ends = ends(true);
         let mut exchange = |turn: usize| pass(&mut ends, turn % 2, lengths).iter().all(|&shuttled| shuttled);
         (0..200).for_each(|turn| _ = exchange(turn));
         assert!((0..200).all(exchange), "{lengths:?}");
@@ -114,7 +112,7 @@ fn answers_go_back_in_the_shuttle_that_their_core_has_read() {
 
 #[test]
 fn a_stream_with_short_answers_keeps_to_the_ring() {
-    let mut ends = ends(Some([true, true]));
+    let mut ends = ends(true);
     let shuttled = (0..640).filter(|_| [pass(&mut ends, 0, &[2000]), pass(&mut ends, 1, &[0])][0] == [true]);
     assert_eq!(shuttled.count(), 10);
 }

@@ -51,7 +51,7 @@ impl Default for Outlet {
             mask: zero(),
             attention,
             shuttles: Default::default(),
-            hand: AtomicU64::new(1),
+            hand: zero(),
             next: zero(),
             declined: AtomicBool::new(false),
             frames: zero(),
@@ -80,7 +80,8 @@ impl Outlet {
     /// As for [`Outlet::open`].
     pub unsafe fn open_shuttles(&self, lines: [NonNull<u8>; 2]) {
         self.shuttles.iter().zip(lines).for_each(|(shuttle, line)| shuttle.store(line.as_ptr(), Relaxed));
-        self.next.store(self.hand.load(Relaxed) & 1, Relaxed);
+        self.hand.store(1, Relaxed);
+        self.next.store(1, Relaxed);
     }
 
     /// Names the word for [`Outlet::needs_attention`], which is otherwise always so.
@@ -125,7 +126,7 @@ impl Outlet {
     /// Takes a shuttle whose frame has been read. With `is_next`, the next short frame goes in it.
     ///
     /// # Safety
-    /// The caller is the module, and the shuttle is 1 or 2. With `is_next`, the shuttles are open.
+    /// The caller is the module, the shuttles are open, and this one is 1 or 2.
     #[inline(always)]
     pub unsafe fn keep(&self, shuttle: u64, is_next: bool) {
         self.hand.store(self.hand.load(Relaxed) | shuttle, Relaxed);

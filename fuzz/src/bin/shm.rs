@@ -36,7 +36,7 @@ use std::sync::Arc;
 
 use inbox::{Entry, Ticket};
 use limits::MIN_INBOX;
-use offer::{Local, Notice};
+use offer::{Local, Notice, Wishes};
 use rankwire_fuzz::{Input, Pair, Target};
 use rankwire_ptl::Outlet;
 use record::{LINE, MAX_PAYLOAD};
@@ -71,7 +71,8 @@ fn offers(mut input: Input) {
     }
     let mut bytes: Vec<_> = (0..8).flat_map(|_| (input.number() as u32).to_le_bytes()).collect();
     bytes.resize(input.pick(&[32, 31, 33]), 0);
-    let local = Local::new(area::create(0).unwrap(), MIN_INBOX, MAX_PAYLOAD, true, false).unwrap();
+    let wishes = Wishes { single_copy: true, shuttles: true };
+    let local = Local::new(area::create(0).unwrap(), MIN_INBOX, MAX_PAYLOAD, wishes, false).unwrap();
     // A socket that is not connected has no process whose memory could be probed.
     if let Ok(remote) = local.take(&Socket::new().unwrap(), &Pair(0).other(), &bytes, files) {
         assert!(remote.inbox.push(&[0; 16], &PAYLOAD[..remote.max_payload]));
@@ -93,7 +94,7 @@ fn queues(mut input: Input) {
         let mut consumer = ring::Consumer::new(areas[1 - me].clone(), RING_SIZE);
         let (own, other) = (areas[2 + me].clone(), areas[3 - me].clone());
         // SAFETY: the producer has a clone and closes the outlet, and the consumer is dropped with it.
-        producer.shuttles = Some(unsafe { ring::Shuttles::new(own, other, outlet.clone(), input.flag()) });
+        producer.shuttles = Some(unsafe { ring::Shuttles::new(own, other, outlet.clone()) });
         consumer.shuttles = producer.shuttles.clone();
         (outlet, producer, consumer)
     });

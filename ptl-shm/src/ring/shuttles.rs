@@ -27,8 +27,6 @@ pub struct Shuttles {
     outlet: Arc<Outlet>,
     /// For each, how much of a payload this core has read in it since it last wrote one.
     warm: Arc<[AtomicUsize; 2]>,
-    /// Without this, those that come stay here.
-    sends: bool,
     until_trial: u8,
 }
 
@@ -40,12 +38,10 @@ impl Shuttles {
     ///
     /// # Safety
     /// The outlet is the caller's. It is closed before the last clone is dropped, and none is used after that.
-    pub unsafe fn new(own: Area, other: Area, outlet: Arc<Outlet>, sends: bool) -> Self {
-        if sends {
-            // SAFETY: the caller's promise.
-            unsafe { outlet.open_shuttles([own.first_line(), other.first_line()]) };
-        }
-        Self { areas: [own, other], outlet, warm: Arc::default(), sends, until_trial: 0 }
+    pub unsafe fn new(own: Area, other: Area, outlet: Arc<Outlet>) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { outlet.open_shuttles([own.first_line(), other.first_line()]) };
+        Self { areas: [own, other], outlet, warm: Arc::default(), until_trial: 0 }
     }
 
     /// The first `len` bytes of shuttle 1 or 2.
@@ -66,8 +62,8 @@ impl Shuttles {
         if len > ONE_LINE {
             self.warm[index(shuttle)].store(len, Relaxed);
         }
-        let is_next = self.sends && (len <= ONE_LINE || self.outlet.next_shuttle() == 0);
-        // SAFETY: the outlet is ours, and its shuttles are open if we send.
+        let is_next = len <= ONE_LINE || self.outlet.next_shuttle() == 0;
+        // SAFETY: the outlet is ours, and its shuttles are open.
         unsafe { self.outlet.keep(index(shuttle) as u64 + 1, is_next) }
     }
 

@@ -101,7 +101,7 @@ fn a_shuttle_keeps_its_place_among_frames_and_is_overwritten_only_once_read() {
             let mut consumer = ring::Consumer::new(rings[1 - me].clone(), 128);
             let (own, other) = (shuttles[me].clone(), shuttles[1 - me].clone());
             // SAFETY: nothing is pushed through the outlet itself.
-            producer.shuttles = Some(unsafe { ring::Shuttles::new(own, other, outlet, true) });
+            producer.shuttles = Some(unsafe { ring::Shuttles::new(own, other, outlet) });
             consumer.shuttles = producer.shuttles.clone();
             (producer, consumer)
         });
