@@ -125,7 +125,11 @@ impl Buffer {
             match &self.layout {
                 None => copy(bytes, self.ptr.wrapping_add(offset)),
                 Some(_) if bytes.is_empty() => {}
-                Some(layout) => layout.unpack(self.ptr, offset, bytes),
+                Some(layout) => {
+                    // Scattering them is too slow for the processor to ask ahead, and another core may have them.
+                    bytes.chunks(64).take(32).for_each(|line| rankwire_ptl::prefetch(line.as_ptr()));
+                    layout.unpack(self.ptr, offset, bytes);
+                }
             }
         }
     }

@@ -4,7 +4,7 @@
 //! Each function here does what its general counterpart would, or declines and changes nothing. None
 //! makes news or leaves anything on the agenda.
 
-use rankwire_ptl::{Header, Outlet, PeerId, Sent};
+use rankwire_ptl::{Header, Module, Outlet, PeerId, Sent};
 
 use crate::frame::{self, Kind};
 use crate::ledger::Ledger;
@@ -54,16 +54,29 @@ impl Pml {
     /// [`Pml::send`], if the send completes at once.
     #[inline(always)]
     pub fn send_express(&mut self, peer: PeerId, envelope: Envelope, bytes: &[u8], mode: Mode) -> bool {
+        self.send_at_once(
+            (peer, envelope, bytes.len(), mode),
+            #[inline(always)]
+            |module, header, hold| module.send(peer, header, bytes, hold),
+        )
+    }
+
+    /// [`Pml::send_express`] for `len` bytes, which `send` gives to the module, to be held or not.
+    #[inline(always)]
+    pub(crate) fn send_at_once(
+        &mut self,
+        (peer, envelope, len, mode): (PeerId, Envelope, usize, Mode),
+        send: impl FnOnce(&mut dyn Module, &Header, bool) -> Sent,
+    ) -> bool {
         let Some(remote) = self.ledger.remotes.get_mut(peer) else { return declined() };
-        if !remote.takes_at_once(bytes.len(), mode) {
+        if !remote.takes_at_once(len, mode) {
             return declined();
         }
         let Some(module) = remote.primary.and_then(|module| self.modules.get_mut(module)) else {
             return declined();
         };
         let hold = mode == Mode::Batched && remote.burst.holds(self.epoch);
-        let sent =
-            module.send(peer, &frame::addressed(Kind::Eager, remote.account.owed, &envelope), bytes, hold);
+        let sent = send(&mut **module, &frame::addressed(Kind::Eager, remote.account.owed, &envelope), hold);
         if sent != Sent::Gone {
             rarely();
             if sent == Sent::Busy {
@@ -71,7 +84,7 @@ impl Pml {
             }
             (self.held, self.pending) = (self.held | (mode == Mode::Batched), true);
         }
-        remote.account.sent(credit::wide_cost(bytes.len()) as u32);
+        remote.account.sent(credit::wide_cost(len) as u32);
         remote.frames_sent += 1;
         true
     }

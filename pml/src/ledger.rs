@@ -115,7 +115,8 @@ impl Ledger {
         if request.waker.is_some() || request.fate != Fate::Wanted {
             self.follow_up(slot);
         } else if request.has_plain_outcome() {
-            request.express = Express::Taking;
+            request.express =
+                if request.buffer.layout.is_none() { Express::Taking } else { Express::Dropping };
         }
     }
 

@@ -89,6 +89,10 @@ impl Posted {
 
     /// Finds and removes the oldest receive that matches `message`.
     pub fn take(&mut self, message: &Envelope) -> Option<u32> {
+        if let Some(&(_, slot)) = self.oldest().first().filter(|(pattern, _)| pattern.matches(message)) {
+            self.remove_oldest(1);
+            return Some(slot);
+        }
         self.peak = self.peak();
         // With one shape in the index, one look at it does both.
         if self.indexed != 0

@@ -291,18 +291,22 @@ impl Pml {
         let send = &mut ledger.requests[slot];
         let len = size.min(send.len - send.moved);
         let header = frame::about(Kind::Data, send.partner, send.moved);
-        let lent = if send.buffer.layout.is_none() {
+        let lent = if let Some(layout) = &send.buffer.layout {
+            // SAFETY: the send is not done, so its buffer is readable.
+            let pack = |out: &mut [u8]| unsafe { layout.pack(send.buffer.ptr, send.moved, &mut out[..len]) };
+            let module = &mut self.modules[rail];
+            Lent::Copied(module.send_filled(peer, &header, len, &pack).unwrap_or_else(|| {
+                if remote.staged.len() != len {
+                    remote.staged.resize(len, 0);
+                    pack(&mut remote.staged);
+                }
+                module.send(peer, &header, &remote.staged, false)
+            }))
+        } else {
             // SAFETY: the buffer is contiguous, and stays readable while the send counts a loan.
             unsafe {
                 self.modules[rail].lend(peer, &header, send.buffer.slice(send.moved, len), Token(slot.into()))
             }
-        } else {
-            if remote.staged.len() != len {
-                remote.staged.clear();
-                // SAFETY: the send is not done, so its buffer is readable.
-                unsafe { send.buffer.append_to(send.moved, len, &mut remote.staged) };
-            }
-            Lent::Copied(self.modules[rail].send(peer, &header, &remote.staged, false))
         };
         let sent = match lent {
             Lent::Copied(Sent::Busy) => return None,

@@ -140,8 +140,10 @@ pub(crate) enum Express {
     Neither,
     /// It is a wanted receive into contiguous memory, with no waker.
     Delivery,
-    /// It is done and wanted, and has a plain outcome.
+    /// It is done and wanted, has a plain outcome, and is contiguous.
     Taking,
+    /// The same with a layout, which has to be dropped.
+    Dropping,
 }
 
 /// Ends the list of vacant slots.
@@ -191,10 +193,10 @@ impl Request {
         (self.state, self.express) = (State::Vacant, Express::Neither);
     }
 
-    /// Whether it has nothing to report but its message, and nothing to drop.
+    /// Whether it has nothing to report but its message.
     #[inline]
     pub fn has_plain_outcome(&self) -> bool {
-        self.failure.is_none() && !self.cancelled && self.message.is_none() && self.buffer.layout.is_none()
+        self.failure.is_none() && !self.cancelled && self.message.is_none()
     }
 
     pub fn is_send(&self) -> bool {
@@ -369,6 +371,17 @@ impl Taker<'_> {
         request.vacate(&mut self.vacant);
         let Envelope { source, tag, .. } = request.envelope;
         Some(Found { source, tag, len: std::mem::take(&mut request.len) })
+    }
+
+    /// As [`Taker::take`], for a request with a layout.
+    #[inline(always)]
+    pub fn take_with_layout(&mut self, id: RequestId) -> Option<Found> {
+        let request = self.slots.get_mut(id.slot() as usize)?;
+        if request.express != Express::Dropping || request.id != id {
+            return None;
+        }
+        (request.express, request.buffer.layout) = (Express::Taking, None);
+        self.take(id)
     }
 }
 

@@ -42,7 +42,7 @@ impl Pml {
         (!left).then(|| self.queue_send(peer, envelope, buffer, mode))
     }
 
-    /// [`Pml::send_express`] for any buffer. One with a layout is packed first.
+    /// [`Pml::send_express`] for any buffer. One with a layout is packed, in place if the module allows it.
     ///
     /// # Safety
     /// The buffer is readable.
@@ -51,14 +51,16 @@ impl Pml {
             // SAFETY: the caller's promise, for a contiguous buffer.
             return self.send_express(peer, envelope, unsafe { buffer.slice(0, buffer.len) }, mode);
         };
-        if !self.ledger.remotes.get(peer).is_some_and(|remote| remote.takes_at_once(buffer.len, mode)) {
-            return false;
-        }
-        let mut packed = std::mem::take(&mut self.packed);
-        packed.resize(packed.len().max(buffer.len), 0);
         // SAFETY: the caller's promise.
-        unsafe { layout.pack(buffer.ptr, 0, &mut packed[..buffer.len]) };
-        let left = self.send_express(peer, envelope, &packed[..buffer.len], mode);
+        let pack = |out: &mut [u8]| unsafe { layout.pack(buffer.ptr, 0, &mut out[..buffer.len]) };
+        let mut packed = std::mem::take(&mut self.packed);
+        let left = self.send_at_once((peer, envelope, buffer.len, mode), |module, header, hold| {
+            module.send_filled(peer, header, buffer.len, &pack).unwrap_or_else(|| {
+                packed.resize(packed.len().max(buffer.len), 0);
+                pack(&mut packed);
+                module.send(peer, header, &packed[..buffer.len], hold)
+            })
+        });
         self.packed = packed;
         left
     }

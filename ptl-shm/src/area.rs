@@ -178,6 +178,13 @@ impl<'a> View<'a> {
         unsafe { rankwire_ptl::copy_past_caches(bytes, to) }
     }
 
+    /// As `write`, for `len` bytes that `fill` makes.
+    #[inline(always)]
+    pub fn fill(self, offset: usize, len: usize, fill: &dyn Fn(&mut [u8])) {
+        // SAFETY: as in `write`.
+        fill(unsafe { std::slice::from_raw_parts_mut(self.at(offset, len).as_ptr(), len) });
+    }
+
     /// Bytes that the caller's queue has published and not yet released.
     #[inline(always)]
     pub fn bytes(self, offset: usize, len: usize) -> &'a [u8] {

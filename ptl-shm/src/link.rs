@@ -113,6 +113,16 @@ impl Link {
         sent
     }
 
+    /// As `send`, for `len` bytes that `fill` makes, unless they would be better copied.
+    pub fn send_filled(&mut self, header: &Header, len: usize, fill: &dyn Fn(&mut [u8])) -> Option<bool> {
+        let ring = self.ring.as_mut().filter(|ring| !ring.stores.bypass_caches(len))?;
+        let sent = ring.push_filled(header, len, fill);
+        if sent {
+            self.bell.ring();
+        }
+        Some(sent)
+    }
+
     #[inline(never)]
     fn send_without_ring(&mut self, header: &Header, payload: &[u8]) -> bool {
         match self.granted.take_if(|_| self.inbox.push_switch()) {

@@ -138,11 +138,17 @@ impl ShmModule {
     fn send_in_full(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
         assert!(payload.len() <= self.max_payload, "the payload is longer than the profile allows");
         let Some(link) = self.links.get_mut(peer) else { return Sent::Busy };
-        if link.send(header, payload) {
-            self.sent.count(payload.len());
+        let is_gone = link.send(header, payload);
+        self.note_send(peer, payload.len(), is_gone)
+    }
+
+    #[inline(always)]
+    fn note_send(&mut self, peer: PeerId, len: usize, is_gone: bool) -> Sent {
+        if is_gone {
+            self.sent.count(len);
             return Sent::Gone;
         }
-        if link.blocked.replace(payload.len()).is_none() {
+        if self.links.get_mut(peer).is_some_and(|link| link.blocked.replace(len).is_none()) {
             self.blocked.push(peer);
         }
         Sent::Busy
@@ -499,6 +505,18 @@ unsafe impl Module for ShmModule {
             return self.send_in_full(peer, header, payload);
         }
         if link.bell.may_be_heard() { ring_after_send(&link.bell) } else { Sent::Gone }
+    }
+
+    fn send_filled(
+        &mut self,
+        peer: PeerId,
+        header: &Header,
+        len: usize,
+        fill: &dyn Fn(&mut [u8]),
+    ) -> Option<Sent> {
+        assert!(len <= self.max_payload, "the payload is longer than the profile allows");
+        let is_gone = self.links.get_mut(peer)?.send_filled(header, len, fill)?;
+        Some(self.note_send(peer, len, is_gone))
     }
 
     unsafe fn lend(&mut self, peer: PeerId, header: &Header, payload: &[u8], _: Token) -> Lent {

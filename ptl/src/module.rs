@@ -231,6 +231,19 @@ pub unsafe trait Module: Send {
         Lent::Copied(self.send(peer, header, payload, false))
     }
 
+    /// As [`Module::send`], for `len` bytes that `fill` writes in place. `None` says to use that instead.
+    #[doc(hidden)]
+    fn send_filled(
+        &mut self,
+        peer: PeerId,
+        header: &Header,
+        len: usize,
+        fill: &dyn Fn(&mut [u8]),
+    ) -> Option<Sent> {
+        let _ = (peer, header, len, fill);
+        None
+    }
+
     /// The outlet of a link that is up, if it has one. Its frames are in order with `send`'s.
     #[doc(hidden)]
     fn outlet(&self, peer: PeerId) -> Option<Arc<Outlet>> {

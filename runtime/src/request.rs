@@ -145,7 +145,8 @@ impl Engine {
             pml.taking(|taker| {
                 for (place, item) in items.iter_mut().enumerate() {
                     let request = request_of(item);
-                    match request.inborn().or_else(|| taker.take(request.0).map(Completion::from)) {
+                    let mut found = || taker.take(request.0).or_else(|| taker.take_with_layout(request.0));
+                    match request.inborn().or_else(|| found().map(Completion::from)) {
                         Some(completion) => taken(place, item, completion),
                         None => return place,
                     }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use rankwire_ptl::{Header, Outlet, string_copies_are_fast};
+use rankwire_ptl::{Header, Outlet, Stamp, string_copies_are_fast};
 
 use super::way::Way;
 use super::{DATA, HEAD, Shuttles, WAITING};
-use crate::area::Area;
+use crate::area::{Area, View};
 use crate::barrier::fence;
 use crate::record::{self, LINE};
 use crate::stores::Stores;
@@ -75,29 +75,38 @@ impl Producer {
     /// Publishes a frame, unless the ring is full.
     #[inline]
     pub fn push(&mut self, header: &Header, payload: &[u8]) -> bool {
-        if !self.shuttles.as_mut().is_some_and(|shuttles| shuttles.push(header, payload)) {
-            return self.push_to_ring(header, payload);
+        self.push_with(payload.len(), |way, record, stamp| way.publish(record, stamp, header, payload))
+    }
+
+    /// As `push`, for `len` bytes that `fill` makes.
+    pub fn push_filled(&mut self, header: &Header, len: usize, fill: &dyn Fn(&mut [u8])) -> bool {
+        self.push_with(len, |way, record, stamp| way.publish_filled(record, stamp, header, len, fill))
+    }
+
+    #[inline(always)]
+    fn push_with(&mut self, len: usize, publish: impl FnOnce(Way, View, Stamp) + Copy) -> bool {
+        if !self.shuttles.as_mut().is_some_and(|shuttles| shuttles.push(len, publish)) {
+            return self.push_to_ring(len, publish);
         }
         // The outlet takes short frames only while the ring would.
-        let len = payload.len();
         if len <= record::ONE_LINE && !self.outlet.has_room() && self.has_room(len) {
             self.clear_ahead();
         }
         true
     }
 
-    fn push_to_ring(&mut self, header: &Header, payload: &[u8]) -> bool {
-        if !self.has_room(payload.len()) {
+    fn push_to_ring(&mut self, len: usize, publish: impl FnOnce(Way, View, Stamp)) -> bool {
+        if !self.has_room(len) {
             return false;
         }
-        let (tail, next) = (self.tail(), record::next(self.tail(), payload.len(), self.size));
+        let (tail, next) = (self.tail(), record::next(self.tail(), len, self.size));
         let (at, next_at) = (record::offset(tail, self.size), record::offset(next, self.size));
         if std::mem::take(&mut self.stale[next_at / LINE]) {
             self.area.word(DATA + next_at).store(0, Relaxed);
         }
-        let record = self.area.view(DATA + at, record::span(payload.len()));
-        let way = if self.stores.bypass_caches(payload.len()) { Way::Memory } else { Way::Ring };
-        way.publish(record, self.outlet.stamp(), header, payload);
+        let record = self.area.view(DATA + at, record::span(len));
+        let way = if self.stores.bypass_caches(len) { Way::Memory } else { Way::Ring };
+        publish(way, record, self.outlet.stamp());
         // SAFETY: the outlet is ours.
         unsafe { self.outlet.advance(next.wrapping_sub(tail)) };
         let lines = next.wrapping_sub(tail) as usize / LINE;
@@ -107,7 +116,7 @@ impl Producer {
             self.clear_ahead();
         } else {
             self.stale_until = next.wrapping_add(self.size as u64);
-            self.prepare_for(payload.len());
+            self.prepare_for(len);
         }
         true
     }

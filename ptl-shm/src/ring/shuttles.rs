@@ -9,7 +9,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use rankwire_ptl::{Header, Outlet};
+use rankwire_ptl::{Outlet, Stamp};
 
 use super::way::Way;
 use crate::area::{Area, View};
@@ -67,10 +67,10 @@ impl Shuttles {
         unsafe { self.outlet.keep(index(shuttle) as u64 + 1, is_next) }
     }
 
-    /// Publishes a frame, if a shuttle is here that suits it.
+    /// Has a payload of `len` bytes published, if a shuttle is here that suits it.
     #[inline(always)]
-    pub(super) fn push(&mut self, header: &Header, payload: &[u8]) -> bool {
-        let (mut shuttle, len) = (self.outlet.next_shuttle(), payload.len());
+    pub(super) fn push(&mut self, len: usize, publish: impl FnOnce(Way, View, Stamp)) -> bool {
+        let mut shuttle = self.outlet.next_shuttle();
         if shuttle == 0 {
             return false;
         }
@@ -90,7 +90,7 @@ impl Shuttles {
             self.warm[index(shuttle)].store(0, Relaxed);
         }
         let record = self.record(shuttle, Way::Shuttle.payload_at(len) + len);
-        Way::Shuttle.publish(record, self.outlet.stamp().in_shuttle(shuttle), header, payload);
+        publish(Way::Shuttle, record, self.outlet.stamp().in_shuttle(shuttle));
         // SAFETY: the outlet is ours, and names a shuttle only while they are open.
         unsafe { self.outlet.pass(shuttle) };
         true

@@ -40,6 +40,20 @@ impl Way {
         record.word(0).store(flag, Release);
     }
 
+    /// As `publish`, for `len` bytes that `fill` makes. They go through the caches.
+    pub fn publish_filled(
+        self,
+        record: View,
+        stamp: Stamp,
+        header: &Header,
+        len: usize,
+        fill: &dyn Fn(&mut [u8]),
+    ) {
+        record.fill(self.payload_at(len), len, fill);
+        record::write_header(record, header);
+        record.word(0).store(stamp.0 + len as u64 + 1, Release);
+    }
+
     /// Writes all of a record but its final flag.
     fn write_in_pieces(self, record: View, flag: u64, header: &Header, payload: &[u8]) {
         // A string copy is slow to start, and one past the caches is slow to end.

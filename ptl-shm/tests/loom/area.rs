@@ -72,6 +72,12 @@ impl<'a> View<'a> {
         self.write(offset, bytes);
     }
 
+    pub fn fill(self, offset: usize, len: usize, fill: &dyn Fn(&mut [u8])) {
+        let mut bytes = vec![0; len];
+        fill(&mut bytes);
+        self.write(offset, &bytes);
+    }
+
     pub fn bytes(self, offset: usize, len: usize) -> &'a [u8] {
         let words = (offset..offset + len).step_by(8);
         words.flat_map(|at| self.word(at).load(Relaxed).to_le_bytes()).collect::<Vec<_>>().leak()

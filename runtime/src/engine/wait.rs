@@ -152,7 +152,8 @@ impl Engine {
                             return (Some(found), state.pml.has_work());
                         }
                         if state.pml.has_news() || state.pml.is_done(id) != Some(false) {
-                            break;
+                            let found = state.pml.taking(|taker| taker.take_with_layout(id));
+                            return (found, found.is_some() && state.pml.has_work());
                         }
                     }
                 }
