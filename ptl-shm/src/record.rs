@@ -15,7 +15,7 @@ pub const MAX_QUEUE: usize = 64 << 20;
 pub const SLACK: usize = MAX_PAYLOAD + APART;
 /// Where a payload of over twice this length starts. Any closer, the reader's processor would prefetch its
 /// lines while polling the first one, and the writer would have to take them back.
-const APART: usize = 1 << 10;
+pub const APART: usize = 1 << 10;
 
 const HEADER_AT: usize = 8;
 /// In the first line of a long payload, a word that is free to say how much of it has been written.
@@ -33,12 +33,6 @@ pub fn payload_at(len: usize) -> usize {
     } else {
         APART
     }
-}
-
-/// As [`payload_at`], in a shuttle. It has room to spare, so all but the shortest payloads lie apart.
-#[inline]
-pub fn shuttled_payload_at(len: usize) -> usize {
-    if len <= ONE_LINE + LINE { HEADER_AT + HEADER_LEN } else { APART }
 }
 
 /// The bytes that a record with `len` bytes of payload takes.

@@ -45,13 +45,11 @@ impl Arrival {
         self.shuttle != 0
     }
 
+    /// Where its payload starts, if it is not short. In a shuttle that does not hang on the flag, so the
+    /// processor can fetch both at once.
     #[inline(always)]
     fn payload_at(self) -> usize {
-        if self.is_shuttled() {
-            record::shuttled_payload_at(self.len())
-        } else {
-            record::payload_at(self.len())
-        }
+        if self.is_shuttled() { record::APART } else { record::payload_at(self.len()) }
     }
 
     /// Whether it is whole, and takes one line.
@@ -121,6 +119,9 @@ impl Consumer {
     /// Consumes a whole frame that `peek` found.
     #[inline(always)]
     pub fn pop<T>(&mut self, arrival: Arrival, take: impl FnOnce(&Header, &[u8]) -> T) -> T {
+        if arrival.is_short() {
+            return self.pop_short(arrival, take);
+        }
         let (at, len) = (arrival.payload_at(), arrival.len());
         let record = self.record(arrival.shuttle, at + len);
         // These lines travel while the sink looks for the receive.

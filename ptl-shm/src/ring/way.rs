@@ -24,7 +24,8 @@ pub enum Way {
 impl Way {
     #[inline(always)]
     pub fn payload_at(self, len: usize) -> usize {
-        if self == Self::Shuttle { record::shuttled_payload_at(len) } else { record::payload_at(len) }
+        // A shuttle has room to spare.
+        if self == Self::Shuttle && len > record::ONE_LINE { record::APART } else { record::payload_at(len) }
     }
 
     /// Publishes a frame in `record`. Its first line comes last, as the reader may be spinning on it.
