@@ -79,6 +79,7 @@ impl Links {
             receiving: Receiving {
                 fragments: config.free_list(),
                 unfinished: 0,
+                missing: 0,
                 reads: 0,
                 frames: 0,
                 bytes: 0,
@@ -264,7 +265,9 @@ impl Links {
         if let Some(at) = starved {
             self.readers.rotate_left(at);
         }
+        let missing = std::mem::take(&mut self.receiving.missing);
         if self.receiving.frames == frames {
+            self.trickle.await_bulk(missing, Instant::now);
             return;
         }
         self.trickle.note(self.receiving.bytes - bytes, Instant::now);
