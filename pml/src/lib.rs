@@ -15,6 +15,7 @@ mod credit;
 mod ending;
 mod envelope;
 mod express;
+mod failure;
 mod frame;
 mod index;
 mod inspect;
@@ -38,12 +39,13 @@ use std::sync::Arc;
 pub use buffer::{Buffer, Layout};
 pub use ending::Reach;
 pub use envelope::{Context, Envelope, Rank, Tag};
+pub use failure::{Failure, Reason};
 pub use frame::envelope_of;
 pub use inspect::{Depths, PeerReport, RequestReport, WaitingMessage};
 pub use message::{Found, MessageId};
 pub use progress::News;
 use rankwire_ptl::{Directory, Module, PeerId};
-pub use request::{Failure, Outcome, RequestId, Role, Taker};
+pub use request::{Outcome, RequestId, Role, Taker};
 pub use send::{Mode, SELF_EAGER_LIMIT};
 
 /// The most modules that one [`Pml`] drives.

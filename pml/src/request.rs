@@ -3,9 +3,9 @@
 use std::ops::{Index, IndexMut};
 use std::task::Waker;
 
-use rankwire_ptl::{Error, PeerId};
+use rankwire_ptl::PeerId;
 
-use crate::{Buffer, Envelope, Found, MessageId, Rank, Tag};
+use crate::{Buffer, Envelope, Failure, Found, MessageId, Rank, Tag};
 
 /// Names a request, here and on the wire: a slot, and the generation of its use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -67,19 +67,6 @@ pub enum Role {
     Close,
     /// Ends when its maker says so.
     Promise,
-}
-
-/// Why a request failed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Failure {
-    /// The message had `len` bytes. Those that fit in `capacity` were received.
-    #[allow(missing_docs)]
-    Truncated { len: usize, capacity: usize },
-    /// The peer cannot be reached, died, or broke the protocol.
-    #[allow(missing_docs)]
-    Lost { peer: PeerId, cause: Error },
-    /// The peer, or this end, said goodbye.
-    Closed(PeerId),
 }
 
 /// How a request ended.

@@ -1,9 +1,9 @@
 //! Errors, as values that name the peer and the cause.
 
 use std::fmt;
+use std::sync::Arc;
 
-use rankwire_pml::Failure;
-use rankwire_ptl::PeerId;
+use rankwire_pml::{Failure, Reason};
 
 use crate::Completion;
 
@@ -95,9 +95,8 @@ impl Error {
         self
     }
 
-    pub(crate) fn into_failure(self, me: PeerId) -> Failure {
-        let Details { failure, message, .. } = *self.0;
-        failure.unwrap_or_else(|| Failure::Lost { peer: me, cause: rankwire_ptl::Error::new(message) })
+    pub(crate) fn into_failure(mut self) -> Failure {
+        self.0.failure.take().unwrap_or_else(|| Failure::Own(Reason(Arc::new(self))))
     }
 }
 

@@ -369,7 +369,10 @@ impl Engine {
                     format!("{} got a message of {len} bytes{origin} for a buffer of {capacity}", name(me));
                 (ErrorKind::Truncated, None, message)
             }
-            Failure::Lost { peer, ref cause } if peer == me => (ErrorKind::System, None, cause.to_string()),
+            Failure::Own(ref reason) => {
+                let error = reason.0.downcast_ref::<Error>().expect("only `into_failure` makes reasons");
+                (error.kind(), None, error.to_string())
+            }
             Failure::Lost { peer, ref cause } => (
                 ErrorKind::PeerLost,
                 Some(peer),

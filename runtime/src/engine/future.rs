@@ -90,8 +90,7 @@ impl Engine {
     /// Runs `work` in the background, and gives a request that ends with it.
     ///
     /// It is polled at once, and then by whichever thread completes a request that it awaits, the
-    /// watcher included, outside the engine. So it must not block. An error that the PML did not
-    /// cause reaches the request as the loss of this rank, with the same words.
+    /// watcher included, outside the engine. So it must not block.
     pub fn spawn(
         self: &Arc<Self>,
         work: impl Future<Output = Result<(), Error>> + Send + 'static,
@@ -99,7 +98,7 @@ impl Engine {
         let promise = self.with(|state| state.pml.promise());
         let engine = Arc::clone(self);
         let future = Box::pin(async move {
-            let failure = work.await.err().map(|error| error.into_failure(engine.roster.me()));
+            let failure = work.await.err().map(Error::into_failure);
             engine.with(|state| state.pml.fulfil(promise, failure));
         });
         Arc::new(Task { future: Mutex::new(Some(future)), wakes: AtomicUsize::new(0) }).wake();

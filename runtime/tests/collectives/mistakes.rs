@@ -79,6 +79,17 @@ fn a_broadcast_of_a_wrong_length_fails_or_gives_the_roots_data() {
 }
 
 #[test]
+fn a_disagreement_in_the_background_has_the_kind_of_a_blocking_one() {
+    on(2, |comm, call| {
+        let request = comm.iallreduce(&data(0, 1 + comm.rank() as usize), SUM, |_| ())?;
+        let error = comm.engine().wait(request, call).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Truncated, "{error}");
+        assert!(error.to_string().contains("disagree on the length"), "{error}");
+        Ok(())
+    });
+}
+
+#[test]
 fn bad_arguments_are_named() {
     on(2, |comm, call| {
         for (outcome, words) in [
