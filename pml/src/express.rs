@@ -4,17 +4,13 @@
 //! Each function here does what its general counterpart would, or declines and changes nothing. None
 //! makes news or leaves anything on the agenda.
 
-use rankwire_ptl::{Header, Module, Outlet, PeerId, Sent};
+use rankwire_ptl::{Header, Module, Outlet, PeerId, Sent, rarely};
 
 use crate::frame::{self, Kind};
 use crate::ledger::Ledger;
 use crate::remote::Remote;
 use crate::request::{Express, NOBODY, Request, State};
 use crate::{Buffer, Envelope, Found, Mode, Pml, RequestId, Role, Taker, buffer, credit};
-
-/// Keeps the code of a branch out of the straight path.
-#[cold]
-fn rarely() {}
 
 #[cold]
 fn declined() -> bool {

@@ -41,5 +41,11 @@ pub use settings::{Settings, nearest};
 #[doc(hidden)]
 pub use stamp::Stamp;
 
+/// Keeps the code of the branch that calls it out of the straight path.
+#[doc(hidden)]
+#[cold]
+#[inline]
+pub fn rarely() {}
+
 /// The version of all that ranks send each other. Ranks that differ in it refuse each other.
 pub const WIRE_VERSION: u32 = 3;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rankwire_pml::{Context, Envelope, Mode, Pml, Rank, RequestId, Tag};
-use rankwire_ptl::PeerId;
+use rankwire_ptl::{PeerId, rarely};
 
 use crate::{Buffer, Call, Completion, Engine, Error, ErrorKind, Request};
 
@@ -16,10 +16,6 @@ pub const NULL_RANK: i32 = -3;
 
 /// The longest message for [`Channel::send_short`].
 const SHORT_SEND: usize = rankwire_ptl::Outlet::LONGEST;
-
-/// Keeps the code of a branch out of the straight path.
-#[cold]
-fn rarely() {}
 
 /// Lets a closure that is kept in a variable have an attribute.
 #[inline(always)]

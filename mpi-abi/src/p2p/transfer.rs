@@ -29,13 +29,11 @@ fn out_of_line(call: impl FnOnce() -> Result) -> Result {
 /// Keeps a call that is common, but not the shortest, from costing that one any registers.
 #[inline(always)]
 fn apart(call: impl FnOnce() -> Result) -> Result {
-    #[cold]
-    fn rarely() {}
     #[inline(never)]
     fn run(call: impl FnOnce() -> Result) -> Result {
         call()
     }
-    rarely();
+    rankwire_runtime::ptl::rarely();
     run(call)
 }
 
