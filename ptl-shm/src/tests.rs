@@ -73,6 +73,10 @@ fn short_and_long_frames_pass_whole_and_in_order_lap_after_lap() {
                 if random.bool() && len <= Outlet::LONGEST && from.outlet.has_room() {
                     // SAFETY: the producer is ours, and the rest was just checked.
                     unsafe { from.outlet.push(&frame.0, &frame.1) };
+                } else if random.bool() {
+                    if !from.producer.push_filled(&frame.0, len, &|out| out.copy_from_slice(&frame.1)) {
+                        continue;
+                    }
                 } else if !from.producer.push(&frame.0, &frame.1) {
                     continue;
                 }

@@ -283,6 +283,18 @@ unsafe impl Module for Simulated {
         }
     }
 
+    fn send_filled(
+        &mut self,
+        peer: PeerId,
+        header: &Header,
+        len: usize,
+        fill: &dyn Fn(&mut [u8]),
+    ) -> Option<Sent> {
+        let mut payload = self.net.lock().rng.bool().then(|| vec![0xaa; len])?;
+        fill(&mut payload);
+        Some(self.send(peer, header, &payload, false))
+    }
+
     unsafe fn lend(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: Token) -> Lent {
         if self.net.lock().rng.bool() {
             return Lent::Copied(self.send(peer, header, payload, false));

@@ -150,3 +150,28 @@ fn an_outlet_keeps_order_wakes_a_sleeper_and_closes_with_its_link() {
     assert!(!outlet.has_room());
     assert_eq!(rig[0].counter("frames_sent"), counted + 3);
 }
+
+#[test]
+fn frames_filled_in_place_keep_order_and_wait_for_room() {
+    for shuttles in ["off", "on"] {
+        let mut rig = Rig::pair(&crate::setup().set("ring_after", "1").set("shuttles", shuttles));
+        let fill = |rig: &mut Rig, frame: &Frame| {
+            let fill = |out: &mut [u8]| out.copy_from_slice(&frame.payload);
+            rig[0].module().send_filled(PeerId(1), &frame.header, frame.payload.len(), &fill)
+        };
+        assert_eq!(fill(&mut rig, &Frame::numbered(0, 8)), None, "there is no ring yet");
+        for from in [0, 1].repeat(3) {
+            let frame = Frame::numbered(9, 8);
+            rig.send(from, 1 - from, &frame, false);
+            rig.expect(from, 1 - from, &[frame]);
+            rig.settle();
+        }
+        let outlet = rig[0].module().outlet(PeerId(1)).unwrap();
+        assert_eq!(outlet.holds(1) || outlet.holds(2), shuttles == "on");
+        let frames = (0..).map(|number| Frame::numbered(number, 2000));
+        let sent: Vec<_> = frames.take_while(|frame| fill(&mut rig, frame).unwrap() == Sent::Gone).collect();
+        assert!(sent.len() > 30);
+        rig.expect(0, 1, &sent);
+        assert_eq!(rig[0].module().arm(), Arm::Busy, "there is room again");
+    }
+}
