@@ -106,6 +106,42 @@ impl Pml {
         ledger.requests.reopen(Role::Receive, State::Posted, peer.unwrap_or(NOBODY), pattern, buffer, post)
     }
 
+    /// Receives `peer`'s next message with no request, if it comes at once on shared memory, matches and
+    /// fits. Nothing else moves meanwhile, so this declines unless the layer is idle.
+    ///
+    /// # Safety
+    /// `into` is valid for writes of `len` bytes.
+    #[inline(always)]
+    pub unsafe fn catch(
+        &mut self,
+        peer: PeerId,
+        pattern: Envelope,
+        into: *mut u8,
+        len: usize,
+    ) -> Option<Found> {
+        if self.has_work() || self.ledger.unexpected.len != 0 || self.ledger.troubled {
+            return None;
+        }
+        self.flush();
+        let remote = self.ledger.remotes.get_mut(peer).filter(|remote| remote.outlet.is_some())?;
+        let module = self.modules.get_mut(remote.primary?)?;
+        if credit::wide_cost(len) > remote.account.leeway(remote.credit_due) {
+            return None;
+        }
+        let mut found = None;
+        module.catch(peer, len, &mut |header, bytes| {
+            let fits = |(envelope, _): &(Envelope, u32)| pattern.matches(envelope) && bytes.len() <= len;
+            let Some((envelope, credit)) = frame::eager(header).filter(fits) else { return false };
+            remote.account.pass_through(credit::wide_cost(bytes.len()) as u32, credit);
+            remote.frames_handled += 1;
+            found = Some(Found { source: envelope.source, tag: envelope.tag, len: bytes.len() });
+            // SAFETY: the caller's promise, and the bytes fit.
+            unsafe { buffer::copy(bytes, into) };
+            true
+        });
+        found
+    }
+
     /// [`Pml::take`], for a contiguous request that has ended well.
     #[inline(always)]
     pub fn take_express(&mut self, id: RequestId) -> Option<Found> {

@@ -156,19 +156,14 @@ impl ShmModule {
 
     /// The commonest turn that moves anything: a ring's next frame is whole, and it is all that the sink wants.
     #[inline(never)]
-    fn read_one_ring<const SHORT: bool>(
-        &mut self,
-        sink: &mut dyn Sink,
-        index: usize,
-        first: Arrival,
-    ) -> Turn {
+    fn read_one_ring(&mut self, sink: &mut dyn Sink, index: usize, first: Arrival) -> Turn {
         let Inlet { peer, ref mut ring, .. } = self.rings[index];
         let (before, link) = (self.received.frames, self.links.get(peer));
         let deliver = |header: &Header, payload: &[u8]| {
             self.received.count(payload.len());
             sink.frame(peer, header, payload)
         };
-        let mut wants_more = if SHORT { ring.pop_short(first, deliver) } else { ring.pop(first, deliver) };
+        let mut wants_more = ring.pop(first, deliver);
         if wants_more {
             wants_more = Self::read_runs(ring, peer, &mut self.received, sink);
         } else {
@@ -178,7 +173,7 @@ impl ShmModule {
             link.inspect(|link| link.bell.ring());
         }
         self.first_ring = index + 1;
-        if wants_more && (!SHORT || self.rings.len() > 1) {
+        if wants_more && (!first.is_short() || self.rings.len() > 1) {
             return self.finish_turn(sink, before);
         }
         self.sleeper.received((self.received.frames - before) as usize);
@@ -551,14 +546,30 @@ unsafe impl Module for ShmModule {
             let inlet = &self.rings[index];
             match inlet.ring.peek() {
                 None => index += 1,
-                Some(first) if first.is_short() => return self.read_one_ring::<true>(sink, index, first),
                 Some(first) if first.is_whole() && !inlet.is_landing() => {
-                    return self.read_one_ring::<false>(sink, index, first);
+                    return self.read_one_ring(sink, index, first);
                 }
                 Some(_) => return self.finish_turn(sink, self.received.frames),
             }
         }
         Turn::default()
+    }
+
+    fn catch(&mut self, peer: PeerId, longest: usize, take: &mut dyn FnMut(&Header, &[u8]) -> bool) {
+        let inlet = self.rings.iter_mut().find(|inlet| inlet.peer == peer && !inlet.is_landing());
+        let Some((Inlet { ring, .. }, link)) = inlet.zip(self.links.get(peer)) else { return };
+        if let Some(arrival) = ring.await_frame(longest)
+            && arrival.is_whole()
+            && ring.show(arrival, take)
+        {
+            ring.move_past(arrival);
+            link.outlet.expect_push();
+            self.received.count(arrival.len());
+            self.sleeper.received(1);
+            if ring.release() {
+                link.bell.ring();
+            }
+        }
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {

@@ -87,7 +87,7 @@ fn short_and_long_frames_pass_whole_and_in_order_lap_after_lap() {
                     assert_eq!(to.due.pop_front(), Some((*header, payload.to_vec())));
                 };
                 match to.consumer.peek().filter(|arrival| arrival.is_short()) {
-                    Some(arrival) if random.bool() => to.consumer.pop_short(arrival, check),
+                    Some(arrival) if random.bool() => to.consumer.pop(arrival, check),
                     _ => {
                         _ = to
                             .consumer

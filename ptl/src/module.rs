@@ -244,6 +244,14 @@ pub unsafe trait Module: Send {
         None
     }
 
+    /// Spins for about a microsecond on the link to `peer` alone, and shows its next frame to `take`. If that
+    /// declines, as it does past `longest` bytes, the frame stays for [`Module::poll`].
+    /// Only a module with outlets is asked.
+    #[doc(hidden)]
+    fn catch(&mut self, peer: PeerId, longest: usize, take: &mut dyn FnMut(&Header, &[u8]) -> bool) {
+        let _ = (peer, longest, take);
+    }
+
     /// The outlet of a link that is up, if it has one. Its frames are in order with `send`'s.
     #[doc(hidden)]
     fn outlet(&self, peer: PeerId) -> Option<Arc<Outlet>> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rankwire_pml::{Context, Envelope, Mode, Pml, Rank, RequestId, Tag};
+use rankwire_pml::{Context, Envelope, Found, Mode, Pml, Rank, RequestId, Tag};
 use rankwire_ptl::{PeerId, rarely};
 
 use crate::{Buffer, Call, Completion, Engine, Error, ErrorKind, Request};
@@ -16,6 +16,9 @@ pub const NULL_RANK: i32 = -3;
 
 /// The longest message for [`Channel::send_short`].
 const SHORT_SEND: usize = rankwire_ptl::Outlet::LONGEST;
+
+/// The longest buffer for [`Channel::catch`]. A longer message is copied while it is written, into a posted receive.
+const SHORT_RECEIVE: usize = 4 << 10;
 
 /// Lets a closure that is kept in a variable have an attribute.
 #[inline(always)]
@@ -273,12 +276,28 @@ impl Channel {
     /// The buffer is writable, and nothing else touches it.
     #[inline(always)]
     pub unsafe fn recv(&self, from: i32, tag: i32, buffer: Buffer, call: &Call) -> Result<Completion, Error> {
+        // SAFETY: the caller's promise.
+        if let Some(found) = unsafe { self.catch(from, tag, &buffer) } {
+            return Ok(found.into());
+        }
         // SAFETY: the caller's promise, which lasts until the request is finished here.
         match unsafe { self.post_express(from, tag, &buffer, true) } {
             Some(id) => self.finish_recv(id, call),
             // SAFETY: as above.
             None => unsafe { self.recv_in_full(from, tag, buffer, call) },
         }
+    }
+
+    /// Receives a short message that one peer is about to send, with no request.
+    #[inline(always)]
+    unsafe fn catch(&self, from: i32, tag: i32, buffer: &Buffer) -> Option<Found> {
+        let is_short = buffer.len <= SHORT_RECEIVE && buffer.layout.is_none();
+        let (peer, pattern) = self.valid_pattern(from, tag).filter(|_| is_short)?;
+        self.engine.catch(
+            #[inline(always)]
+            // SAFETY: the buffer is contiguous, and the caller vouches for it.
+            |pml| unsafe { pml.catch(peer?, pattern, buffer.ptr, buffer.len) },
+        )
     }
 
     #[inline(never)]

@@ -122,9 +122,7 @@ fn queues(mut input: Input) {
                     consumer.pop_run(|frames, bytes| assert!(bytes <= frames.len() * LINE));
                 } else if let Some(arrival) = consumer.peek() {
                     let len = arrival.len();
-                    if arrival.is_short() {
-                        consumer.pop_short(arrival, |_, bytes| assert_eq!(bytes.len(), len));
-                    } else if arrival.is_whole() {
+                    if arrival.is_whole() {
                         consumer.pop(arrival, |_, bytes| assert_eq!(bytes.len(), len));
                     } else {
                         assert!(consumer.written(arrival, len / 2).len() <= len - len / 2);

@@ -1,5 +1,6 @@
 //! The PML under a seeded simulator. `SEEDS=FIRST..LAST` runs other seeds than the default ones.
 
+mod catching;
 mod endings;
 mod flow;
 mod memory;

@@ -45,7 +45,8 @@ struct Run {
 }
 
 fn take(pml: &mut Pml, id: RequestId) -> Option<Outcome> {
-    let Some(Found { source, tag, len }) = pml.take_express(id) else { return pml.take(id) };
+    let found = pml.taking(|taker| taker.take(id).or_else(|| taker.take_with_layout(id)));
+    let Some(Found { source, tag, len }) = found else { return pml.take(id) };
     Some(Outcome { source, tag, len, cancelled: false, message: None, failure: None })
 }
 

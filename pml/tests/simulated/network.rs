@@ -295,6 +295,22 @@ unsafe impl Module for Simulated {
         Some(self.send(peer, header, &payload, false))
     }
 
+    /// It never has room, but lets the layer try `catch`.
+    fn outlet(&self, _: PeerId) -> Option<Arc<rankwire_ptl::Outlet>> {
+        Some(Arc::default())
+    }
+
+    fn catch(&mut self, peer: PeerId, _: usize, take: &mut dyn FnMut(&Header, &[u8]) -> bool) {
+        let mut net = self.net.lock();
+        let end = net.end(self.rail, self.rank, peer.0);
+        if let Some(Packet::Frame(header, bytes)) = end.inbox.front()
+            && end.landing.is_none()
+            && take(header, bytes)
+        {
+            end.inbox.pop_front();
+        }
+    }
+
     unsafe fn lend(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: Token) -> Lent {
         if self.net.lock().rng.bool() {
             return Lent::Copied(self.send(peer, header, payload, false));
@@ -325,7 +341,7 @@ unsafe impl Module for Simulated {
                 moved = true;
             }
         }
-        Turn { moved, pending: true }
+        Turn { moved, pending: moved || !ready }
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {

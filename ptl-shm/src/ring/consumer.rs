@@ -102,6 +102,19 @@ impl Consumer {
         look(0, self.record(0, LINE), self.stamp)
     }
 
+    /// As `peek`, for about a microsecond. A payload of up to `longest` bytes is expected.
+    #[inline(always)]
+    pub fn await_frame(&self, longest: usize) -> Option<Arrival> {
+        // A pause delays the sight of a frame, but lets the writer of several lines keep them.
+        let pauses = longest > record::ONE_LINE;
+        (0..if pauses { 64 } else { 256 }).find_map(|look| {
+            if pauses && look != 0 {
+                std::hint::spin_loop();
+            }
+            self.peek()
+        })
+    }
+
     /// The header of the frame that `peek` found.
     #[inline]
     pub fn header(&self, arrival: Arrival) -> Header {
@@ -119,37 +132,35 @@ impl Consumer {
     /// Consumes a whole frame that `peek` found.
     #[inline(always)]
     pub fn pop<T>(&mut self, arrival: Arrival, take: impl FnOnce(&Header, &[u8]) -> T) -> T {
+        let result = self.show(arrival, take);
+        self.move_past(arrival);
+        result
+    }
+
+    /// Shows a whole frame that `peek` found, and leaves it.
+    #[inline(always)]
+    pub fn show<T>(&self, arrival: Arrival, take: impl FnOnce(&Header, &[u8]) -> T) -> T {
         if arrival.is_short() {
-            return self.pop_short(arrival, take);
+            return record::read(self.record(arrival.shuttle, LINE), arrival.flagged, take);
         }
         let (at, len) = (arrival.payload_at(), arrival.len());
         let record = self.record(arrival.shuttle, at + len);
         // These lines travel while the sink looks for the receive.
         let first = at.max(LINE);
         (first..(at + len).min(first + AHEAD)).step_by(LINE).for_each(|at| record.prefetch(at));
-        let result = take(&record::header(record), record.bytes(at, len));
-        self.move_past(arrival, record::next(self.head, len, self.size).wrapping_sub(self.head));
-        result
+        take(&record::header(record), record.bytes(at, len))
     }
 
-    /// As `pop`, for a frame that is short.
+    /// Consumes a frame that has been shown.
     #[inline(always)]
-    pub fn pop_short<T>(&mut self, arrival: Arrival, take: impl FnOnce(&Header, &[u8]) -> T) -> T {
-        let len = arrival.flagged.min(record::ONE_LINE);
-        let result = record::read(self.record(arrival.shuttle, LINE), len, take);
-        self.move_past(arrival, LINE as u64);
-        result
-    }
-
-    /// In the ring, the frame would take `bytes`.
-    #[inline(always)]
-    fn move_past(&mut self, arrival: Arrival, bytes: u64) {
+    pub fn move_past(&mut self, arrival: Arrival) {
         match &self.shuttles {
             Some(shuttles) if arrival.is_shuttled() => {
                 shuttles.keep(arrival.shuttle, arrival.len());
                 self.stamp = self.stamp.after_trip();
             }
-            _ => self.advance(bytes),
+            _ if arrival.is_short() => self.advance(LINE as u64),
+            _ => self.advance(record::next(self.head, arrival.len(), self.size).wrapping_sub(self.head)),
         }
     }
 

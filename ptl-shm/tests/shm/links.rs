@@ -151,21 +151,25 @@ fn an_outlet_keeps_order_wakes_a_sleeper_and_closes_with_its_link() {
     assert_eq!(rig[0].counter("frames_sent"), counted + 3);
 }
 
+fn pair_with_rings(shuttles: &'static str) -> Rig {
+    let mut rig = Rig::pair(&crate::setup().set("ring_after", "1").set("shuttles", shuttles));
+    for from in [0, 1].repeat(3) {
+        let frame = Frame::numbered(9, 8);
+        rig.send(from, 1 - from, &frame, false);
+        rig.expect(from, 1 - from, &[frame]);
+        rig.settle();
+    }
+    rig
+}
+
 #[test]
 fn frames_filled_in_place_keep_order_and_wait_for_room() {
     for shuttles in ["off", "on"] {
-        let mut rig = Rig::pair(&crate::setup().set("ring_after", "1").set("shuttles", shuttles));
+        let mut rig = pair_with_rings(shuttles);
         let fill = |rig: &mut Rig, frame: &Frame| {
             let fill = |out: &mut [u8]| out.copy_from_slice(&frame.payload);
             rig[0].module().send_filled(PeerId(1), &frame.header, frame.payload.len(), &fill)
         };
-        assert_eq!(fill(&mut rig, &Frame::numbered(0, 8)), None, "there is no ring yet");
-        for from in [0, 1].repeat(3) {
-            let frame = Frame::numbered(9, 8);
-            rig.send(from, 1 - from, &frame, false);
-            rig.expect(from, 1 - from, &[frame]);
-            rig.settle();
-        }
         let outlet = rig[0].module().outlet(PeerId(1)).unwrap();
         assert_eq!(outlet.holds(1) || outlet.holds(2), shuttles == "on");
         let frames = (0..).map(|number| Frame::numbered(number, 2000));
@@ -173,5 +177,31 @@ fn frames_filled_in_place_keep_order_and_wait_for_room() {
         assert!(sent.len() > 30);
         rig.expect(0, 1, &sent);
         assert_eq!(rig[0].module().arm(), Arm::Busy, "there is room again");
+    }
+}
+
+#[test]
+fn a_frame_that_is_caught_is_gone_and_one_that_is_declined_stays() {
+    for (shuttles, len) in [("off", 8), ("off", 500), ("on", 8), ("on", 500)] {
+        let mut rig = pair_with_rings(shuttles);
+        let catch = |rig: &mut Rig, takes: bool| {
+            let mut seen = None;
+            rig[1].module().catch(PeerId(0), len, &mut |header, payload| {
+                seen = Some((*header, payload.to_vec()));
+                takes
+            });
+            seen
+        };
+        assert_eq!(catch(&mut rig, true), None);
+        // More than a ring holds, so the room has to come back.
+        for number in 0..20_000 {
+            let frame = Frame::numbered(number, len);
+            assert_eq!(rig[0].send(1, &frame, false), Sent::Gone);
+            assert_eq!(catch(&mut rig, true), Some((frame.header, frame.payload)));
+        }
+        let frame = Frame::numbered(1, len);
+        rig.send(0, 1, &frame, false);
+        assert!(catch(&mut rig, false).is_some());
+        rig.expect(0, 1, &[frame]);
     }
 }

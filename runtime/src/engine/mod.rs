@@ -107,11 +107,20 @@ impl Engine {
     /// `may_leave` says that the program may stay away afterwards.
     #[inline(always)]
     pub(crate) fn express<R>(&self, may_leave: bool, work: impl FnOnce(&mut Pml) -> Option<R>) -> Option<R> {
+        self.express_state(
+            may_leave,
+            #[inline(always)]
+            |state| work(&mut state.pml),
+        )
+    }
+
+    #[inline(always)]
+    fn express_state<R>(&self, may_leave: bool, work: impl FnOnce(&mut State) -> Option<R>) -> Option<R> {
         let mut guard = self.lock.try_biased()?;
         let no_unwinding = NoUnwinding;
         let (result, has_work) = guard.with(
             #[inline(always)]
-            |state| (work(&mut state.pml), state.pml.has_work()),
+            |state| (work(state), state.pml.has_work()),
         );
         std::mem::forget(no_unwinding);
         drop(guard);

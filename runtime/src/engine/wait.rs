@@ -7,7 +7,7 @@ use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use rankwire_pml::{Found, RequestId};
+use rankwire_pml::{Found, Pml, RequestId};
 use rankwire_ptl::Arm;
 
 use super::descriptors::Descriptors;
@@ -131,6 +131,23 @@ impl Engine {
                 }
             }
         }
+    }
+
+    /// Tries a way of receiving that spins on one link. Every few calls it declines, so that a turn sees
+    /// to the others.
+    #[inline(always)]
+    pub(crate) fn catch(&self, catch: impl FnOnce(&mut Pml) -> Option<Found>) -> Option<Found> {
+        self.express_state(
+            false,
+            #[inline(always)]
+            |state| {
+                if !self.policy.spins() || !state.company.is_alone() || state.turns >= TURNS_PER_CLOCK {
+                    return None;
+                }
+                state.turns += 2;
+                catch(&mut state.pml)
+            },
+        )
     }
 
     /// The start of a wait, in the tightest loop there is: turns until a receive has its message by
