@@ -1,10 +1,8 @@
-"""The MPI implementations that are compared: how each is installed, builds a program and runs it."""
+"""The MPI implementations that are compared: how each is installed, builds a program and starts it."""
 
 import os
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -13,7 +11,6 @@ PROGRAMS = HERE.parent / "target/bench"
 PEERS = Path(os.environ.get("BENCH_PEERS", Path.home() / ".cache/rankwire-bench"))
 PACKAGES = {"openmpi": ["openmpi=5", "ucx"], "mpich": ["mpich=5"]}
 PEER_NAMES = ["openmpi", "ucx", "mpich"]
-JOB_LIMIT_S = 180
 
 
 def build(program: str, with_peers: bool) -> None:
@@ -53,28 +50,3 @@ def commands(who: str, program: str, path: str, ranks: int) -> list[list[str]]:
     }[who, path]
     mpirun = [str(PEERS / "openmpi/bin/mpirun"), "--allow-run-as-root", "--oversubscribe"]
     return [[*mpirun, *setup.split(), *placement, binary] for setup in setups]
-
-
-def run(command: list[str]) -> dict[str, float] | None:
-    """One job's figures, or None after saying why it has none. The figure "start" is the whole job's time."""
-    began = time.monotonic()
-    job = subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
-        start_new_session=True,
-    )
-    try:
-        output, errors = job.communicate(timeout=JOB_LIMIT_S)
-    except subprocess.TimeoutExpired:
-        os.killpg(job.pid, signal.SIGTERM)
-        output, errors = job.communicate()[0], f"no answer in {JOB_LIMIT_S} s"
-    if job.returncode != 0:
-        print(f"\nfailed: {' '.join(command)}: {errors.strip()[-300:]}", file=sys.stderr)
-        return None
-    figures = {words[0]: float(words[1]) for words in map(str.split, output.splitlines()) if is_figure(words)}
-    if "start" in figures:
-        figures["start"] = (time.monotonic() - began) * 1e3
-    return figures
-
-
-def is_figure(words: list[str]) -> bool:
-    return len(words) == 2 and words[1][0].isdigit()

@@ -8,6 +8,7 @@
 #include "measure.h"
 
 #include "distance.h"
+#include "turns.h"
 
 enum { BATCHES = 9, KIB = 1 << 10, MIB = 1 << 20, LARGEST = 64 * MIB };
 static const double BATCH_SECONDS = 0.004;
@@ -28,15 +29,29 @@ static double batch(MPI_Comm comm, Step *step, long parameter, long steps) {
     return longest;
 }
 
-/* Seconds for one step. Finding the length of a batch also warms the path up. */
-static double time_step(MPI_Comm comm, Step *step, long parameter) {
+/* How many steps make a batch. Finding that also warms the path up. One long batch may only have met a stall. */
+static long batch_length(MPI_Comm comm, Step *step, long parameter) {
     long steps = 1;
-    double times[BATCHES];
-    batch(comm, step, parameter, 2);
-    while (batch(comm, step, parameter, steps) < BATCH_SECONDS) steps *= 2;
-    for (int i = 0; i < BATCHES; i += is_at_distance()) {
-        reach_distance();
-        times[i] = batch(comm, step, parameter, steps) / steps;
+    for (int long_batches = 0; long_batches < 3;) {
+        if (batch(comm, step, parameter, steps) >= BATCH_SECONDS) long_batches++;
+        else long_batches = 0, steps *= 2;
+    }
+    return steps;
+}
+
+/* Seconds for one step, or 0 on a rank that has no part in it. */
+static double time_step(MPI_Comm comm, Step *step, long parameter) {
+    double times[BATCHES] = {0};
+    await_turn();
+    long steps = comm == MPI_COMM_NULL ? 0 : batch_length(comm, step, parameter);
+    for (int i = 0; i < BATCHES; i++) {
+        await_turn();
+        if (steps == 0) continue;
+        do {
+            reach_distance();
+            if (usher >= 0) batch(comm, step, parameter, (steps + 1) / 2); /* the caches are another job's */
+            times[i] = batch(comm, step, parameter, steps) / steps;
+        } while (!is_at_distance());
     }
     return median(times, BATCHES);
 }
@@ -196,7 +211,7 @@ enum { GROUP_COUNT = sizeof GROUPS / sizeof *GROUPS };
 
 static void run(const struct Group *group) {
     MPI_Comm comm = group->all_ranks ? WORLD : pair;
-    for (const long *parameter = group->parameters; comm != MPI_COMM_NULL && *parameter >= 0; parameter++) {
+    for (const long *parameter = group->parameters; *parameter >= 0; parameter++) {
         double seconds = time_step(comm, group->step, *parameter) / group->parts;
         if (rank == 0) printf("%s/%ld %.6g\n", group->name, *parameter, seconds * 1e6), fflush(stdout);
     }
@@ -210,6 +225,7 @@ int main(int argc, char **argv) {
     require(size >= 2, "this needs 2 ranks or more");
     side = rank != 0;
     watch_distance();
+    join_turns();
     MPI_Comm_split(WORLD, rank == 0 || rank == size - 1 ? 0 : MPI_UNDEFINED, rank, &pair);
     out = new_words(LARGEST), in = new_words(LARGEST);
     for (int group = 0; argc == 1 && group < GROUP_COUNT; group++) run(&GROUPS[group]);
@@ -219,6 +235,7 @@ int main(int argc, char **argv) {
         require(group < GROUP_COUNT, "unknown group; the source lists them");
         run(&GROUPS[group]);
     }
+    await_turn();
     MPI_Finalize();
     return 0;
 }
