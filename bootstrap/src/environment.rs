@@ -7,6 +7,18 @@ use nix::sys::socket::{MsgFlags, recv, send};
 
 use crate::Error;
 
+/// The descriptor that `number` names, unless it has been claimed.
+///
+/// An inherited descriptor is never close-on-exec. That tells it from one that was claimed
+/// before, and from an unrelated one that took the same number in a rank's child.
+pub(crate) fn inherited(number: &str) -> Option<BorrowedFd<'static>> {
+    let fd: RawFd = number.parse().ok().filter(|&fd| fd >= 0)?;
+    // SAFETY: F_GETFD takes no pointer, and fails on a number that is not open.
+    let is_inherited = unsafe { libc::fcntl(fd, libc::F_GETFD) } == 0;
+    // SAFETY: the descriptor is open, the launcher left it for this use, and we never close it.
+    is_inherited.then(|| unsafe { BorrowedFd::borrow_raw(fd) })
+}
+
 /// A socket inherited from the launcher. It stays open as long as the process lives, because
 /// another library in the process may know its number too.
 #[derive(Clone, Copy, Debug)]
@@ -14,17 +26,8 @@ pub(crate) struct Socket(BorrowedFd<'static>);
 
 impl Socket {
     /// Claims the descriptor that `number` names, and keeps it from this process's children.
-    ///
-    /// An inherited descriptor is never close-on-exec. That tells it from one that was claimed
-    /// before, and from an unrelated one that took the same number in a rank's child.
     pub(crate) fn claim(number: &str) -> Option<Self> {
-        let fd: RawFd = number.parse().ok().filter(|&fd| fd >= 0)?;
-        // SAFETY: F_GETFD takes no pointer, and fails on a number that is not open.
-        if unsafe { libc::fcntl(fd, libc::F_GETFD) } != 0 {
-            return None;
-        }
-        // SAFETY: the descriptor is open, the launcher left it for this use, and we never close it.
-        let fd = unsafe { BorrowedFd::borrow_raw(fd) };
+        let fd = inherited(number)?;
         if nix::sys::stat::fstat(fd).ok()?.st_mode & libc::S_IFMT != libc::S_IFSOCK {
             return None;
         }

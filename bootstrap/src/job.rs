@@ -1,5 +1,6 @@
 //! A rank's membership of its job.
 
+use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::{env, fmt, io};
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::environment::{Socket, check_alone, number};
 use crate::pmi::{Client, HOST_NAME_KEY, IDENTITY_KEY};
-use crate::{Control, Error, control, host_name, survey};
+use crate::{Control, Error, commons, control, host_name, survey};
 
 /// What tells one job from every other.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -52,6 +53,8 @@ pub struct Facts {
     pub crowded: bool,
     /// The agent of `rankwire run`, an ancestor of every rank on this host.
     pub agent_pid: Option<u32>,
+    /// The file that the agent gave to all of its ranks.
+    pub commons: Option<BorrowedFd<'static>>,
 }
 
 impl fmt::Debug for Facts {
@@ -111,6 +114,7 @@ impl Job {
             one_host: true,
             crowded: false,
             agent_pid: None,
+            commons: None,
         };
         Ok(Self::new(facts, None, None))
     }
@@ -128,7 +132,9 @@ impl Job {
         let Identity { id, secret } = pmi.get(IDENTITY_KEY)?;
         let host = if ours { pmi.get(HOST_NAME_KEY)? } else { host_name() };
         let (one_host, agent_pid) = (local_size == size, control.as_ref().and_then(Control::agent_pid));
-        let facts = Facts { rank, size, appnum, id, secret, host, local_size, one_host, crowded, agent_pid };
+        let commons = ours.then(commons::claim).flatten();
+        let facts =
+            Facts { rank, size, appnum, id, secret, host, local_size, one_host, crowded, agent_pid, commons };
         Ok(Self::new(facts, Some(pmi), control))
     }
 

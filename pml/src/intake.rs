@@ -192,6 +192,7 @@ unsafe impl Sink for Intake<'_> {
     }
 
     fn up(&mut self, peer: PeerId) {
+        self.ledger.used_modules |= 1 << self.module;
         self.ledger.on_up(peer, self.module);
     }
 

@@ -51,6 +51,8 @@ pub(crate) struct Ledger {
     pub closers: Vec<u32>,
     /// The peers in `remotes` that are not disconnected.
     pub connected: usize,
+    /// A bit for each module that has had a link.
+    pub used_modules: u64,
 }
 
 impl Ledger {
@@ -78,6 +80,7 @@ impl Ledger {
             closing: false,
             closers: Vec::new(),
             connected: 0,
+            used_modules: 0,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::task::Waker;
 
-use rankwire_ptl::{Arm, Error, PeerId};
+use rankwire_ptl::{Arm, Demand, Error, Module, PeerId, Stance};
 
 use crate::intake::Intake;
 use crate::request::{Express, NOBODY, State};
@@ -57,6 +57,17 @@ impl Pml {
     #[inline]
     pub fn has_work(&self) -> bool {
         self.pending || self.ledger.requests.incomplete != 0
+    }
+
+    /// [`Module::share_core`], for all modules. A rank is idle only if one
+    /// module would hear of all that could end its wait.
+    pub fn share_core(&mut self, stance: Stance) -> Demand {
+        let stance =
+            if self.pending || !self.ledger.used_modules.is_power_of_two() { Stance::Busy } else { stance };
+        let ask = |(index, module): (usize, &mut Box<dyn Module>)| {
+            module.share_core(if self.ledger.used_modules == 1 << index { stance } else { Stance::Busy })
+        };
+        self.modules.iter_mut().enumerate().map(ask).max().unwrap_or(Demand::Unknown)
     }
 
     /// Prepares the modules for a sleep on their descriptors, right after a turn that moved nothing.

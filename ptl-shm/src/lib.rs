@@ -11,6 +11,7 @@ mod area;
 mod barrier;
 mod claim;
 mod connection;
+mod cores;
 mod crossover;
 mod domain;
 mod heap;

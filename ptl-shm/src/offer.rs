@@ -10,6 +10,7 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use rankwire_ptl::Peer;
 
 use crate::area::Area;
+use crate::cores::Cores;
 use crate::inbox::{self, Ticket};
 use crate::partner::Reach;
 use crate::record::MAX_PAYLOAD;
@@ -29,6 +30,8 @@ struct Offer {
     /// A random word in the sender's private memory, by which a pid is proved to be the sender's.
     nonce_address: u64,
     nonce: u64,
+    /// The id of the sender's [`Cores`], or 0.
+    cores: u64,
 }
 
 /// A message on a link that is up.
@@ -109,6 +112,7 @@ pub struct Remote {
 pub struct Wishes {
     pub single_copy: bool,
     pub shuttles: bool,
+    pub cores: Option<Cores>,
 }
 
 /// What we offer to every peer.
@@ -119,6 +123,7 @@ pub struct Local {
     offer: Offer,
     nonce: Arc<u64>,
     registered: bool,
+    cores: Option<Cores>,
 }
 
 impl Local {
@@ -139,8 +144,9 @@ impl Local {
             shuttles: wishes.shuttles.into(),
             nonce_address: 0,
             nonce: 0,
+            cores: wishes.cores.as_ref().map_or(0, |cores| cores.id),
         };
-        Ok(Self { segment, eventfd, offer, nonce, registered })
+        Ok(Self { segment, eventfd, offer, nonce, registered, cores: wishes.cores })
     }
 
     pub fn eventfd(&self) -> BorrowedFd<'_> {
@@ -175,11 +181,13 @@ impl Local {
         } else {
             Reach::probe(socket.pid(), offer.nonce_address, offer.nonce)
         };
+        let mut waker = Waker::new(segment.sleep, self.registered);
+        waker.cores = self.cores.clone().filter(|cores| cores.id == offer.cores);
         Ok(Remote {
             ticket: Ticket(offer.ticket),
             inbox: inbox::Writer::new(segment.inbox, offer.inbox_size as usize, Ticket(offer.ticket)),
             regions: segment.regions,
-            bell: Bell { waker: Waker::new(segment.sleep, self.registered), eventfd: Arc::new(eventfd) },
+            bell: Bell { waker, eventfd: Arc::new(eventfd) },
             max_payload: offer.max_payload as usize,
             reach,
             shuttles: offer.shuttles != 0 && self.offer.shuttles != 0,

@@ -1,9 +1,12 @@
-//! The layout of the two kinds of file that peers share.
+//! The layout of the files that peers share.
 
 use std::fs::File;
 use std::io;
+use std::os::fd::BorrowedFd;
+use std::os::unix::fs::MetadataExt;
 
-use crate::area::Area;
+use crate::area::{self, Area};
+use crate::cores::{self, Cores};
 use crate::limits::MIN_INBOX;
 use crate::record::{LINE, MAX_QUEUE};
 use crate::ring::Shuttles;
@@ -67,4 +70,11 @@ impl Lane {
             ring: area.part(claim::FOOTPRINT, ring::footprint(ring_size)),
         })
     }
+}
+
+/// Maps the file that all of a job's ranks on this host have. Each of them sets it to the same length.
+pub fn map_cores(commons: BorrowedFd<'_>) -> io::Result<Cores> {
+    let file = File::from(commons.try_clone_to_owned()?);
+    area::grow(&file, cores::FOOTPRINT as u64)?;
+    Ok(Cores::new(Area::map(&file, 0, cores::FOOTPRINT, false)?, file.metadata()?.ino()))
 }

@@ -18,6 +18,7 @@ mod outlet;
 mod parameter;
 mod peer;
 mod settings;
+mod sharing;
 mod stamp;
 
 pub use component::{Component, Registry, Resource, Site};
@@ -39,6 +40,8 @@ pub use parameter::{Kind, Parameter, Values, parse_duration, parse_size};
 pub use peer::{Directory, Identity, Peer, PeerId, PeerMap, Secret};
 pub use settings::{Settings, nearest};
 #[doc(hidden)]
+pub use sharing::{Demand, Stance};
+#[doc(hidden)]
 pub use stamp::Stamp;
 
 /// Keeps the code of the branch that calls it out of the straight path.
@@ -48,4 +51,4 @@ pub use stamp::Stamp;
 pub fn rarely() {}
 
 /// The version of all that ranks send each other. Ranks that differ in it refuse each other.
-pub const WIRE_VERSION: u32 = 3;
+pub const WIRE_VERSION: u32 = 4;

@@ -4,7 +4,7 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::{Error, MemoryDomain, Outlet, Peer, PeerId};
+use crate::{Demand, Error, MemoryDomain, Outlet, Peer, PeerId, Stance};
 
 /// The length of a frame's header.
 pub const HEADER_LEN: usize = 16;
@@ -250,6 +250,14 @@ pub unsafe trait Module: Send {
     #[doc(hidden)]
     fn catch(&mut self, peer: PeerId, longest: usize, take: &mut dyn FnMut(&Header, &[u8]) -> bool) {
         let _ = (peer, longest, take);
+    }
+
+    /// Tells the ranks on the caller's core what it does, and learns the same of them. A stance holds until the
+    /// next, or until a peer brings work.
+    #[doc(hidden)]
+    fn share_core(&mut self, stance: Stance) -> Demand {
+        let _ = stance;
+        Demand::Unknown
     }
 
     /// The outlet of a link that is up, if it has one. Its frames are in order with `send`'s.

@@ -112,6 +112,7 @@ impl Job {
             // Other jobs and other tests share the cores.
             crowded: true,
             agent_pid: None,
+            commons: None,
         };
         let shared = Mutex::new(Shared { cards: vec![None; size], ..Shared::default() });
         Ok(Self { facts, shared, changed: Condvar::new() })

@@ -40,7 +40,7 @@ impl World {
         let facts = roster.facts();
         let mut site = Site::new(roster.clone(), facts.size);
         (site.one_host, site.local_size) = (facts.one_host, facts.local_size);
-        (site.crowded, site.agent_pid) = (facts.crowded, facts.agent_pid);
+        (site.crowded, site.agent_pid, site.commons) = (facts.crowded, facts.agent_pid, facts.commons);
         raise_descriptor_limit();
         let located = |error: Error| {
             Error::new(error.kind(), format!("rank {} on {}: {error}", facts.rank, facts.host))

@@ -6,6 +6,8 @@ mod area;
 mod barrier;
 #[path = "../../../ptl-shm/src/claim.rs"]
 mod claim;
+#[path = "../../../ptl-shm/src/cores.rs"]
+mod cores;
 #[path = "../../../ptl-shm/src/heap.rs"]
 mod heap;
 #[path = "../../../ptl-shm/src/inbox.rs"]
@@ -71,7 +73,7 @@ fn offers(mut input: Input) {
     }
     let mut bytes: Vec<_> = (0..8).flat_map(|_| (input.number() as u32).to_le_bytes()).collect();
     bytes.resize(input.pick(&[32, 31, 33]), 0);
-    let wishes = Wishes { single_copy: true, shuttles: true };
+    let wishes = Wishes { single_copy: true, shuttles: true, cores: None };
     let local = Local::new(area::create(0).unwrap(), MIN_INBOX, MAX_PAYLOAD, wishes, false).unwrap();
     // A socket that is not connected has no process whose memory could be probed.
     if let Ok(remote) = local.take(&Socket::new().unwrap(), &Pair(0).other(), &bytes, files) {

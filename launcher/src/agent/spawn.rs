@@ -3,17 +3,19 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 
 use nix::fcntl::{F_SETFD, FdFlag, fcntl};
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{AccessFlags, Pid, access, getpid, getppid};
+use rankwire_bootstrap::{commons, control};
 
 use super::{binding, library};
 use crate::failure::Failure;
@@ -48,6 +50,8 @@ pub struct Spawner {
     programs: BTreeMap<usize, Located>,
     binding: Option<(Binding, Vec<usize>)>,
     descriptor_limits: (libc::rlim_t, libc::rlim_t),
+    /// Ranks can do without it.
+    commons: Option<Arc<OwnedFd>>,
 }
 
 impl Spawner {
@@ -74,7 +78,8 @@ impl Spawner {
                 entry.insert(locate(assignment, &assignment.programs[index])?);
             }
         }
-        Ok(Self { host, size: assignment.size, local_size, programs, binding, descriptor_limits })
+        let commons = commons::create().ok().map(Arc::new);
+        Ok(Self { host, size: assignment.size, local_size, programs, binding, descriptor_limits, commons })
     }
 
     pub fn spawn(&self, rank: u32, local_rank: usize, program: usize) -> Result<Spawned, Failure> {
@@ -106,7 +111,7 @@ impl Spawner {
             ("PMI_RANK", rank as usize),
             ("PMI_SIZE", self.size as usize),
             ("PMI_FD", ranks_pmi.as_raw_fd() as usize),
-            (rankwire_bootstrap::control::FD_VARIABLE, ranks_control.as_raw_fd() as usize),
+            (control::FD_VARIABLE, ranks_control.as_raw_fd() as usize),
         ];
         let mut command = Command::new(&located.path);
         command.arg0(&located.name).args(&located.program.arguments).current_dir(&located.program.directory);
@@ -114,6 +119,8 @@ impl Spawner {
             .env_clear()
             .envs(&located.environment)
             .envs(numbers.map(|(name, number)| (name, number.to_string())));
+        let commons = self.commons.clone();
+        command.env(commons::FD_VARIABLE, commons.as_ref().map_or(-1, |file| file.as_raw_fd()).to_string());
         command.stdin(if rank == 0 { Stdio::piped() } else { Stdio::null() });
         command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         let (agent, (soft, hard)) = (getpid(), self.descriptor_limits);
@@ -124,6 +131,9 @@ impl Spawner {
             }
             fcntl(&ranks_pmi, F_SETFD(FdFlag::empty()))?;
             fcntl(&ranks_control, F_SETFD(FdFlag::empty()))?;
+            if let Some(file) = &commons {
+                fcntl(file, F_SETFD(FdFlag::empty()))?;
+            }
             setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
             if let Some(mask) = &mask {
                 nix::sched::sched_setaffinity(Pid::from_raw(0), mask)?;

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rankwire_ptl::{
-    Arm, Counter, Error, Header, Lent, MemoryDomain, Module, Outlet, Peer, PeerId, PeerMap, Profile, Sent,
-    Sink, Site, Token, Turn,
+    Arm, Counter, Demand, Error, Header, Lent, MemoryDomain, Module, Outlet, Peer, PeerId, PeerMap, Profile,
+    Sent, Sink, Site, Stance, Token, Turn,
 };
 
 use crate::connection::{self, Connections, Event};
@@ -23,7 +23,7 @@ use crate::link::{Inbound, Link};
 use crate::offer::{Bell, Local, Notice, Remote, Wishes};
 use crate::partner::{self, Partner};
 use crate::ring::Arrival;
-use crate::segment::Segment;
+use crate::segment::{Segment, map_cores};
 use crate::sleep::Sleeper;
 use crate::socket::Socket;
 use crate::{area, barrier};
@@ -91,6 +91,10 @@ fn make_room_for_links(count: u32) {
     }
 }
 
+fn current_core() -> u32 {
+    nix::sched::sched_getcpu().unwrap_or(0) as u32
+}
+
 /// Out of line, so that the quickest send has no registers to save.
 #[inline(never)]
 fn ring_after_send(bell: &Bell) -> Sent {
@@ -110,7 +114,13 @@ impl ShmModule {
         let registered = limits.unfence_after != 0 && barrier::register();
         let file = area::create(Segment::file_len(limits.inbox_size))?;
         let segment = Segment::map(&file, limits.inbox_size)?;
-        let wishes = Wishes { single_copy: limits.single_copy, shuttles: limits.shuttles };
+        let mut sleeper = Sleeper::new(segment.sleep, if registered { limits.unfence_after } else { 0 });
+        let commons = site.commons.filter(|_| site.crowded && limits.unfence_after == 0);
+        let cores = commons.and_then(|commons| map_cores(commons).ok());
+        if let Some(cores) = &cores {
+            sleeper.take_seat(cores.clone(), current_core());
+        }
+        let wishes = Wishes { single_copy: limits.single_copy, shuttles: limits.shuttles, cores };
         let local = Local::new(file, limits.inbox_size, max_payload, wishes, registered)?;
         Ok(Self {
             links: PeerMap::default(),
@@ -119,7 +129,7 @@ impl ShmModule {
             cut_landings: Vec::new(),
             first_ring: 0,
             rings_granted: 0,
-            sleeper: Sleeper::new(segment.sleep, if registered { limits.unfence_after } else { 0 }),
+            sleeper,
             blocked: Vec::new(),
             sent: Traffic::default(),
             received: Traffic::default(),
@@ -219,6 +229,7 @@ impl ShmModule {
         if remote.reach == partner::DENIED {
             let _ = Notice::Denied.send(&socket);
         }
+        self.sleeper.meet(&remote.bell.waker);
         self.domain.add(ticket, Partner::new(peer, socket.clone(), &remote));
         self.links.insert(peer, Link::new(ticket, socket, remote));
         sink.up(peer);
@@ -360,6 +371,10 @@ unsafe impl Module for ShmModule {
 
     fn catch(&mut self, peer: PeerId, longest: usize, take: &mut dyn FnMut(&Header, &[u8]) -> bool) {
         self.catch_from_ring(peer, longest, take);
+    }
+
+    fn share_core(&mut self, stance: Stance) -> Demand {
+        self.sleeper.share_core(stance, current_core)
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {

@@ -5,6 +5,8 @@
 mod area;
 #[path = "../../src/claim.rs"]
 mod claim;
+#[path = "../../src/cores.rs"]
+mod cores;
 #[path = "../../src/inbox.rs"]
 mod inbox;
 #[path = "../../src/record.rs"]
@@ -36,9 +38,10 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 
 use loom::thread::{spawn, yield_now};
-use rankwire_ptl::{Header, Outlet, Stamp};
+use rankwire_ptl::{Demand, Header, Outlet, Stamp, Stance};
 
 use area::Area;
+use cores::Cores;
 use inbox::{Entry, Room, Ticket};
 use sleep::{Sleeper, Waker};
 
@@ -146,6 +149,32 @@ fn a_frame_is_seen_or_wakes_the_receiver() {
             sleeper.arm();
             let seen = consumer.peek().is_some();
             assert!(sender.join().unwrap() || seen);
+        });
+    }
+}
+
+#[test]
+fn a_frame_is_seen_or_has_its_idle_receiver_counted_once() {
+    for (first_core, last_core) in [(0, 0), (0, 1), (1, 0)] {
+        model(move || {
+            let (mut producer, consumer) = ring(2);
+            let (word, cores) = (Area::new([0], 8), Cores::new(Area::new([0, 2], 16), 1));
+            let (mut sleeper, mut waker) = (Sleeper::new(word.clone(), 0), Waker::new(word, false));
+            sleeper.take_seat(cores.clone(), 0);
+            waker.cores = Some(cores.clone());
+            let sender = spawn(move || assert!(producer.push(&[1; 16], &[]) && !waker.must_wake()));
+            assert_eq!(sleeper.share_core(Stance::Idle, || 0), Demand::Unsettled);
+            sleeper.share_core(Stance::Idle, || first_core);
+            let seen = consumer.peek().is_some();
+            sender.join().unwrap();
+            assert!(seen || cores.demand(first_core) == Demand::One);
+            sleeper.share_core(Stance::Busy, || last_core);
+            assert_eq!(
+                [last_core, 1 - last_core].map(|core| cores.demand(core)),
+                [Demand::One, Demand::Nobody]
+            );
+            drop(sleeper);
+            assert_eq!(cores.demand(last_core), Demand::Nobody);
         });
     }
 }

@@ -5,6 +5,7 @@
 
 mod company;
 mod control;
+mod crowd;
 mod descriptors;
 mod future;
 mod lock;

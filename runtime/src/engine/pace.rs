@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use rankwire_ptl::{Kind, Parameter, Settings};
+use rankwire_ptl::{Demand, Kind, Parameter, Settings, Stance};
 
 use super::State;
+use super::crowd::LONGEST_KEEP;
 use super::stall::Vigilance;
 
 pub const PARAMETERS: &[Parameter] = &[
@@ -42,13 +43,8 @@ const QUIET: Duration = Duration::from_micros(12);
 /// The same on a shared core, where the time passes in other ranks: an interval, and a count of yields.
 const CHECK_CROWDED: Duration = Duration::from_micros(500);
 const YIELDS_PER_CHECK: u32 = 8;
-/// A yield that takes this long was a switch to another rank, and after so many a rank sleeps. Yielders keep
-/// their order in the run queue, but a sleeper is put back just after the rank that wakes it. So ranks
-/// come to run in the order of their messages.
+/// A yield that takes this long was a switch to another rank.
 const SWITCH: Duration = Duration::from_micros(2);
-const MOST_SWITCHES: u32 = 5;
-/// A shorter wait does not repay the waker, who may have many ranks to wake.
-const WORTH_A_WAKE: Duration = Duration::from_micros(40);
 /// A yield that takes this long has let another thread do some work.
 const LONG_YIELD: Duration = Duration::from_micros(20);
 /// A yield that takes this long has lost a whole time slice, where a sleeper would have been woken.
@@ -105,6 +101,8 @@ struct Quiet {
     yields: u32,
     /// The yields that were switches.
     switches: u32,
+    /// Since when it keeps a shared core that no other rank wants.
+    kept: Option<Instant>,
 }
 
 /// The course of one wait.
@@ -117,6 +115,8 @@ pub struct Pace {
     pub now: Option<Instant>,
     /// The descriptors are due for a look.
     pub check: bool,
+    /// The other ranks on a shared core may take this one for idle.
+    is_idle: bool,
 }
 
 impl Pace {
@@ -140,10 +140,20 @@ impl Pace {
             self.yielded = None;
             return Step::Spin;
         }
-        self.consult_clock(state, policy, may_spin, activity())
+        let demand = if policy.crowded { self.share_core(state, moved) } else { Demand::Unknown };
+        if demand == Demand::Unsettled {
+            return Step::Spin;
+        }
+        self.consult_clock(state, policy, (may_spin, demand), activity())
     }
 
-    fn consult_clock(&mut self, state: &mut State, policy: &Policy, may_spin: bool, activity: u64) -> Step {
+    fn consult_clock(
+        &mut self,
+        state: &mut State,
+        policy: &Policy,
+        (may_spin, demand): (bool, Demand),
+        activity: u64,
+    ) -> Step {
         state.turns = 0;
         let now = *self.now.insert(Instant::now());
         let has_yielded = self.yielded.is_some();
@@ -154,21 +164,46 @@ impl Pace {
         let shares_core = policy.crowded || !state.company.is_alone();
         let unchecked = now.saturating_duration_since(state.checked);
         self.check = if shares_core {
-            unchecked >= CHECK_CROWDED || (self.quiet.yields + 1).is_multiple_of(YIELDS_PER_CHECK)
+            unchecked >= CHECK_CROWDED
+                || (has_yielded && (self.quiet.yields + 1).is_multiple_of(YIELDS_PER_CHECK))
         } else {
             unchecked >= if quiet >= QUIET { CHECK_QUIET } else { CHECK_BUSY }
         };
         let limit = policy.poll_time.map(|time| if shares_core { time / 10 } else { time });
-        let is_out_of_turn = policy.crowded && self.quiet.switches >= MOST_SWITCHES && quiet >= WORTH_A_WAKE;
+        self.quiet.kept = (demand == Demand::Nobody).then(|| self.quiet.kept.unwrap_or(now));
+        let keeps = self.quiet.kept.is_some();
+        let is_out_of_turn =
+            policy.crowded && !keeps && state.crowd.is_out_of_turn(demand, self.quiet.switches, quiet);
         if limit.is_some_and(|limit| quiet >= limit || is_out_of_turn) {
             Step::Sleep
-        } else if may_spin && !has_yielded && quiet < if shares_core { SPIN_IN_COMPANY } else { SPIN } {
+        } else if keeps
+            || (may_spin && !has_yielded && quiet < if shares_core { SPIN_IN_COMPANY } else { SPIN })
+        {
             Step::Spin
         } else if limit.is_some() && now < state.no_yield_until {
             Step::Sleep
         } else {
             self.yielded = Some((now, activity));
             Step::Yield
+        }
+    }
+
+    #[inline(never)]
+    fn share_core(&mut self, state: &mut State, moved: bool) -> Demand {
+        self.is_idle = true;
+        let kept = self.quiet.kept.zip(self.now).map(|(since, now)| now - since);
+        state.pml.share_core(match kept {
+            _ if moved || !state.company.is_alone() => Stance::Busy,
+            Some(kept) if kept >= LONGEST_KEEP => Stance::Disappointed,
+            _ => Stance::Idle,
+        })
+    }
+
+    /// Ends the wait.
+    #[inline]
+    pub fn end(&self, state: &mut State) {
+        if self.is_idle {
+            state.pml.share_core(Stance::Busy);
         }
     }
 

@@ -10,6 +10,7 @@ use rankwire_pml::{Context, Failure, MAX_MODULES, Pml, Reach, RequestId};
 use rankwire_ptl::{Arm, Module, PeerId};
 
 use super::company::Company;
+use super::crowd::Crowd;
 use super::descriptors::Descriptors;
 use super::stall::Stalls;
 use crate::channel::{Purpose, Route};
@@ -46,6 +47,7 @@ pub struct State {
     /// on duty.
     pub lease: u32,
     pub company: Company,
+    pub crowd: Crowd,
     /// Until this time a yield is taken to hand the core to some long computation.
     pub no_yield_until: Instant,
     /// How many polls of futures are to go without a spin, and how many did after the last vain one.
@@ -74,6 +76,7 @@ impl State {
             napping: false,
             lease: 0,
             company: Company::new(super::sync::thread_id()),
+            crowd: Crowd::default(),
             no_yield_until: now,
             unspun_polls: (0, 0),
             channels: HashMap::new(),

@@ -88,6 +88,7 @@ impl Engine {
                 let expired = call.deadline.zip(pace.now).is_some_and(|(deadline, now)| now >= deadline);
                 if result.is_some() || expired {
                     self.count_waiter(-i32::from(counted));
+                    pace.end(state);
                     state.company.waited(gave_way);
                     if serial != 0 {
                         self.forget_wait(state, serial);

@@ -53,8 +53,19 @@ fn without_a_member(collective: impl Fn(Comm, &Call) -> Result<(), Error> + Sync
     let rank = |rank| {
         let (size, host) = (SIZE as u32, "here".into());
         let (local_size, one_host, crowded, agent_pid) = (size, true, true, None);
-        let facts =
-            Facts { rank, size, appnum: 0, id, secret, host, local_size, one_host, crowded, agent_pid };
+        let facts = Facts {
+            rank,
+            size,
+            appnum: 0,
+            id,
+            secret,
+            host,
+            local_size,
+            one_host,
+            crowded,
+            agent_pid,
+            commons: None,
+        };
         let member = Box::new(Member { facts, cards: Arc::clone(&cards) });
         let world = World::join(Options::default().resolve().unwrap(), member).unwrap();
         // With no launcher to spread the news, each rank needs its own link to the lost one.

@@ -2,6 +2,7 @@
 
 mod blocking;
 mod collectives;
+mod crowds;
 mod futures;
 mod local;
 mod processes;
