@@ -51,6 +51,8 @@ pub struct Facts {
     pub one_host: bool,
     /// Whether the ranks on this kernel outnumber the cores that they may use.
     pub crowded: bool,
+    /// The number of those cores.
+    pub cores: u32,
     /// The agent of `rankwire run`, an ancestor of every rank on this host.
     pub agent_pid: Option<u32>,
     /// The file that the agent gave to all of its ranks.
@@ -113,6 +115,7 @@ impl Job {
             local_size: 1,
             one_host: true,
             crowded: false,
+            cores: 1,
             agent_pid: None,
             commons: None,
         };
@@ -128,13 +131,25 @@ impl Job {
             pmi.put(IDENTITY_KEY, &Identity::random()?)?;
         }
         let appnum = pmi.appnum()?;
-        let survey::Summary { local_size, crowded } = survey::run(&pmi, rank, size)?;
+        let survey::Summary { local_size, crowded, cores } = survey::run(&pmi, rank, size)?;
         let Identity { id, secret } = pmi.get(IDENTITY_KEY)?;
         let host = if ours { pmi.get(HOST_NAME_KEY)? } else { host_name() };
         let (one_host, agent_pid) = (local_size == size, control.as_ref().and_then(Control::agent_pid));
         let commons = ours.then(commons::claim).flatten();
-        let facts =
-            Facts { rank, size, appnum, id, secret, host, local_size, one_host, crowded, agent_pid, commons };
+        let facts = Facts {
+            rank,
+            size,
+            appnum,
+            id,
+            secret,
+            host,
+            local_size,
+            one_host,
+            crowded,
+            cores,
+            agent_pid,
+            commons,
+        };
         Ok(Self::new(facts, Some(pmi), control))
     }
 

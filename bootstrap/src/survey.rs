@@ -24,6 +24,7 @@ struct Seat {
 pub(crate) struct Summary {
     pub(crate) local_size: u32,
     pub(crate) crowded: bool,
+    pub(crate) cores: u32,
 }
 
 /// Takes part in the survey. What a rank put before this call, all can get after it.
@@ -53,9 +54,9 @@ fn summarize(seats: &[Seat]) -> BTreeMap<[u8; 24], Summary> {
         let cpus = seats.iter().flat_map(|seat| &seat.cpus).collect::<BTreeSet<_>>().len();
         let quota =
             seats.iter().filter_map(|seat| seat.quota).min().map_or(usize::MAX, |quota| quota as usize);
-        let crowded = seats.len() > cpus.min(quota);
+        let (crowded, cores) = (seats.len() > cpus.min(quota), cpus.min(quota) as u32);
         for seat in seats {
-            hosts.entry(seat.host).or_insert(Summary { local_size: 0, crowded }).local_size += 1;
+            hosts.entry(seat.host).or_insert(Summary { local_size: 0, crowded, cores }).local_size += 1;
         }
     }
     hosts

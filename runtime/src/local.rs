@@ -47,7 +47,7 @@ pub fn run_wrapped<W, R: Send, E: Display>(
     }
     let finalize = Call::here("finalize");
     let setup = options.resolve()?;
-    let job = Arc::new(Job::new(size)?);
+    let job = Arc::new(Job::new(size, options.local_cores)?);
     let results: Vec<Option<R>> = thread::scope(|scope| {
         let (running, ended) = std::sync::mpsc::channel();
         let start = |rank: u32| {
@@ -97,7 +97,7 @@ struct Shared {
 }
 
 impl Job {
-    fn new(size: usize) -> Result<Self, Error> {
+    fn new(size: usize, cores: Option<u32>) -> Result<Self, Error> {
         let Identity { id, secret } =
             Identity::random().map_err(|cause| Error::new(ErrorKind::System, cause.to_string()))?;
         let facts = Facts {
@@ -111,6 +111,7 @@ impl Job {
             one_host: true,
             // Other jobs and other tests share the cores.
             crowded: true,
+            cores: cores.unwrap_or(size as u32),
             agent_pid: None,
             commons: None,
         };

@@ -33,6 +33,8 @@ pub struct Options {
     pub transports: Option<String>,
     /// Values for parameters named `component.name`.
     pub values: Vec<(String, String)>,
+    /// The cores that a job of threads chooses its collectives for, if not one for each rank.
+    pub local_cores: Option<u32>,
 }
 
 /// Options that were checked.

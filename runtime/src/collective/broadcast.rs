@@ -3,14 +3,18 @@
 use super::lengths::HEADING;
 use super::plan::Seat;
 use super::run::Run;
-use super::{Kind, Role};
+use super::{Kind, NO_REDUCTION, Role};
 use crate::{Call, Comm, Error};
 
 impl Comm {
     /// Returns when every rank has called it.
     pub fn barrier(&self, call: &Call) -> Result<(), Error> {
         let mut run = self.run(Kind::Barrier, call);
-        self.seat_among_all().barrier(&mut run.moving(&mut []))?;
+        if self.has_hub {
+            run.through_hub(self.seat_among_all(), &mut [], &NO_REDUCTION)?;
+        } else {
+            self.seat_among_all().barrier(&mut run.moving(&mut []))?;
+        }
         run.finish()
     }
 
@@ -36,7 +40,9 @@ impl Run<'_> {
     pub(super) fn broadcast(&mut self, seat: Seat, root: usize, data: &mut [u8]) -> Result<(), Error> {
         let len = data.len();
         if seat.is_large_broadcast(len)
-            && !self.agree(len, |it| seat.tree(root).descend(|_| 0..HEADING, it))?
+            && !self.agree(len, |run, heading| {
+                seat.tree(root).descend(|_| 0..HEADING, &mut run.moving(heading))
+            })?
         {
             return Ok(());
         }

@@ -1,12 +1,13 @@
 //! Collectives, on packed bytes.
 //!
 //! `plan` has the algorithms, as series of steps on one buffer. `run` takes steps and blocks, and
-//! `background` takes the same steps in a future. The other files are the calls.
+//! `background` takes the same steps in a future. `hub` is for crowded hosts. The other files are the calls.
 
 mod background;
 mod broadcast;
 mod exchange;
 mod gather;
+pub(crate) mod hub;
 mod lengths;
 mod memory;
 mod plan;

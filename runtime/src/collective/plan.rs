@@ -183,6 +183,14 @@ impl Seat {
         cube.unfold(len, taker)
     }
 
+    /// Where [`Seat::allreduce`] divides the operands of `ranks`, which are all of them or a part that this gave.
+    pub fn middle(self, ranks: Range<usize>) -> usize {
+        let pairs = self.team.size - (1 << self.team.size.ilog2());
+        let corner_of = |rank: usize| rank - pairs.min(rank.div_ceil(2));
+        let corner = (corner_of(ranks.start) + corner_of(ranks.end - 1)).div_ceil(2);
+        if ranks.len() == 2 { ranks.start + 1 } else { corner + pairs.min(corner) }
+    }
+
     #[inline(always)]
     pub fn is_large_allreduce(self, len: usize, element: usize) -> bool {
         len >= LARGE_ALLREDUCE && self.team.size > 1 && len / element >= self.team.size

@@ -1,6 +1,6 @@
 //! Reductions and scans. Without `send`, a rank works in place: its operand is in `recv`.
 
-use super::lengths::HEADING;
+use super::lengths::SAME;
 use super::memory::Scratch;
 use super::plan::{Merge, Taker};
 use super::run::{Loading, Run};
@@ -68,8 +68,21 @@ impl Comm {
             return self.longer_allreduce(run, send, recv, reduction);
         }
         run.load(send, recv);
-        seat.allreduce(len, &mut run.reducing(recv, Some(&mut Scratch::new()), reduction))?;
+        self.short_allreduce(&mut run, recv, reduction)?;
         run.finish()
+    }
+
+    #[inline(always)]
+    fn short_allreduce(
+        &self,
+        run: &mut Run<'_>,
+        data: &mut [u8],
+        reduction: &AnyReduction<'_>,
+    ) -> Result<(), Error> {
+        if self.has_hub {
+            return run.through_hub(self.seat(), data, reduction);
+        }
+        self.seat().allreduce(data.len(), &mut run.reducing(data, Some(&mut Scratch::new()), reduction))
     }
 
     #[inline(never)]
@@ -89,7 +102,7 @@ impl Comm {
         }
         // A rank that disagrees with itself must say so with its heading.
         run.require_len(send.map_or(len, <[u8]>::len), len);
-        if run.agree(len, |stepper| seat.allreduce(HEADING, stepper))? {
+        if run.agree(len, |run, heading| self.short_allreduce(run, heading, &SAME))? {
             let stepper = run.reducing(recv, Some(&mut scratch), reduction);
             seat.large_allreduce(len, reduction, &mut Loading { stepper, operand: send })?;
         }

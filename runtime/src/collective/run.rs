@@ -3,7 +3,7 @@
 //! Every function here ends its requests before it returns, and none is under way while a
 //! reduction runs. So neither an error nor a panic leaves memory on loan.
 
-use super::lengths::{Fault, SAME, heading};
+use super::lengths::{Fault, heading};
 use super::memory::Scratch;
 use super::plan::{Merge, Step, Taker};
 use super::{AnyReduction, Input, Kind, NO_REDUCTION, Output, UNUSED_TAG};
@@ -54,14 +54,14 @@ impl<'a> Run<'a> {
         Stepper { run: self, data, scratch, reduction }
     }
 
-    /// Compares lengths in the steps of `plan`, and says whether all ranks go on with large data.
+    /// Compares lengths by sharing a heading, and says whether all ranks go on with large data.
     pub fn agree(
         &mut self,
         len: usize,
-        plan: impl FnOnce(&mut Stepper<'_, '_>) -> Result<(), Error>,
+        share: impl FnOnce(&mut Self, &mut [u8]) -> Result<(), Error>,
     ) -> Result<bool, Error> {
         let mut common = heading(len);
-        plan(&mut self.reducing(&mut common, Some(&mut Scratch::new()), &SAME))?;
+        share(self, &mut common)?;
         Ok(self.fault.compare(self.call.name, len, &common))
     }
 

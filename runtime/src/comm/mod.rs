@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicU32;
 
 use rankwire_pml::Context;
 
-use crate::collective::Team;
+use crate::collective::{Team, hub};
 use crate::{Cart, Channel, Engine, Error, ErrorKind, Group, Purpose, Route, Similarity};
 
 /// A group of ranks, with a channel for the program's messages and one for collectives.
@@ -25,6 +25,8 @@ pub struct Comm {
     pub(crate) remote: Option<Team>,
     /// How many collectives have been started.
     pub(crate) sequence: AtomicU32,
+    /// Whether blocking barriers and short all-reduces go through one rank.
+    pub(crate) has_hub: bool,
     cart: Option<Cart>,
 }
 
@@ -38,6 +40,7 @@ impl Comm {
             local: Team { first: 0, size: routes.len() },
             remote: None,
             sequence: AtomicU32::new(0),
+            has_hub: hub::suits(engine.roster.facts(), &routes),
             cart: None,
         }
     }
@@ -64,6 +67,7 @@ impl Comm {
             local: Team { first: ours, size: local.len() },
             remote: Some(Team { first: theirs, size: remote.len() }),
             sequence: AtomicU32::new(0),
+            has_hub: false,
             cart: None,
         }
     }

@@ -63,6 +63,7 @@ fn without_a_member(collective: impl Fn(Comm, &Call) -> Result<(), Error> + Sync
             local_size,
             one_host,
             crowded,
+            cores: size,
             agent_pid,
             commons: None,
         };

@@ -4,6 +4,7 @@ mod background;
 mod communicators;
 mod grids;
 mod groups;
+mod hub;
 mod inter;
 mod losses;
 mod mistakes;
@@ -31,6 +32,17 @@ fn on_transport<R: Send>(
     let options = Options { transports: Some(transport.into()), ..Options::default() };
     local::run(size, &options, |world| program(world.comm(), &call()))
         .unwrap_or_else(|error| panic!("on {size} ranks over {transport}: {error}"))
+}
+
+/// As [`on`], with the algorithms for a host that has so many cores.
+fn on_cores<R: Send>(
+    cores: usize,
+    size: usize,
+    program: impl Fn(&Comm, &Call) -> Result<R, Error> + Sync,
+) -> Vec<R> {
+    let options = Options { local_cores: Some(cores as u32), ..Options::default() };
+    local::run(size, &options, |world| program(world.comm(), &call()))
+        .unwrap_or_else(|error| panic!("on {size} ranks and {cores} cores: {error}"))
 }
 
 /// Runs `program`, which also gets its rank and the size, on 1 to 9 ranks, and once over TCP.

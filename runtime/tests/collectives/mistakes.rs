@@ -2,14 +2,24 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rankwire_runtime::{Call, Comm, Error, ErrorKind, Options, Reduction, World, local};
 
-use crate::{COMPOSE, SUM, call, data, on};
+use crate::{COMPOSE, SUM, call, data, on, on_cores};
 
 type Collective = fn(&Comm, usize, &Call) -> Result<(), Error>;
 
 /// Runs a collective in which `odd` has another length than the rest, and says which ranks were
 /// told. The communicator must work afterwards.
 fn told(size: usize, odd: i32, (usual, other): (usize, usize), collective: Collective) -> Vec<bool> {
-    on(size, |comm, call| {
+    told_on(size, size, odd, (usual, other), collective)
+}
+
+fn told_on(
+    cores: usize,
+    size: usize,
+    odd: i32,
+    (usual, other): (usize, usize),
+    collective: Collective,
+) -> Vec<bool> {
+    on_cores(cores, size, |comm, call| {
         let outcome = collective(comm, if comm.rank() == odd { other } else { usual }, call);
         if let Err(error) = &outcome {
             assert!(
@@ -42,6 +52,14 @@ fn every_rank_hears_of_a_wrong_length_that_spoils_its_result() {
         for (size, odd) in [(2, 1), (5, 0), (6, 5)] {
             assert_eq!(told(size, odd, lens, collective), vec![true; size]);
         }
+    }
+}
+
+#[test]
+fn every_rank_hears_of_a_wrong_length_through_a_hub() {
+    let allreduce: Collective = |comm, len, call| comm.allreduce(None, &mut vec![0; len], &SUM, call);
+    for (odd, lens) in [0, 5].into_iter().flat_map(|odd| LENS.map(|lens| (odd, lens))) {
+        assert_eq!(told_on(1, 6, odd, lens, allreduce), [true; 6]);
     }
 }
 

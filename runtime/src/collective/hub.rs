@@ -1,0 +1,72 @@
+//! Barrier and all-reduce through one rank, for hosts where several ranks share each core.
+//!
+//! There a step costs a switch between processes, which is worth about ten messages. Through a hub, every other rank
+//! needs its core once. The hub groups the operands as recursive doubling does, so the result has the same bits.
+
+use std::ops::Range;
+
+use rankwire_bootstrap::Facts;
+
+use super::AnyReduction;
+use super::memory::Scratch;
+use super::plan::Seat;
+use super::run::Run;
+use crate::{Error, Route};
+
+/// Fewer ranks take two steps at most anyway.
+const FEWEST_RANKS: usize = 5;
+const FEWEST_RANKS_PER_CORE: u32 = 3;
+/// The hub works alone, while the other cores wait.
+const MOST_CORES: u32 = 8;
+
+/// Whether a communicator of these members uses a hub. All of them come to the same answer.
+pub(crate) fn suits(facts: &Facts, routes: &[Route]) -> bool {
+    facts.one_host
+        && facts.cores <= MOST_CORES
+        && facts.size >= FEWEST_RANKS_PER_CORE * facts.cores
+        && routes.len() >= FEWEST_RANKS
+        && routes.iter().all(|route| route.peer.0 < facts.size)
+}
+
+impl Run<'_> {
+    /// An all-reduce in place. The last rank is the hub, as its operand is where a reduction puts its result.
+    pub(super) fn through_hub(
+        &mut self,
+        seat: Seat,
+        data: &mut [u8],
+        reduction: &AnyReduction<'_>,
+    ) -> Result<(), Error> {
+        let hub = seat.team.size - 1;
+        if seat.rank != hub {
+            self.send(seat.place(hub), (&*data).into())?;
+            return self.receive(seat.place(hub), data.into());
+        }
+        self.collect(seat, 0..seat.team.size, data, reduction)?;
+        (0..hub).try_for_each(|rank| self.send(seat.place(rank), (&*data).into()))
+    }
+
+    /// Reduces the operands of `ranks` into `result`, which holds ours if we are among them.
+    fn collect(
+        &mut self,
+        seat: Seat,
+        ranks: Range<usize>,
+        result: &mut [u8],
+        reduction: &AnyReduction<'_>,
+    ) -> Result<(), Error> {
+        if ranks.len() == 1 {
+            return if ranks.start == seat.rank {
+                Ok(())
+            } else {
+                self.receive(seat.place(ranks.start), result.into())
+            };
+        }
+        let (middle, mut scratch) = (seat.middle(ranks.clone()), Scratch::new());
+        let left = scratch.bytes(result.len())?;
+        self.collect(seat, ranks.start..middle, left, reduction)?;
+        self.collect(seat, middle..ranks.end, result, reduction)?;
+        if !self.fault.is_set() && !result.is_empty() {
+            (reduction.combine)(left, result);
+        }
+        Ok(())
+    }
+}
