@@ -225,8 +225,12 @@ impl Pace {
     pub fn is_check_due_at_start(state: &mut State) -> bool {
         state.turns >= TURNS_PER_CLOCK && {
             state.turns = 0;
-            state.checked.elapsed() >= CHECK_BUSY
+            Self::is_check_overdue(state)
         }
+    }
+
+    pub fn is_check_overdue(state: &State) -> bool {
+        state.checked.elapsed() >= CHECK_BUSY
     }
 
     /// Whether a thread that does not wait, but takes a single turn, should look at the descriptors.

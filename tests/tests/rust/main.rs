@@ -3,6 +3,7 @@
 mod blocking;
 mod collectives;
 mod crowds;
+mod floods;
 mod futures;
 mod local;
 mod processes;
