@@ -94,6 +94,12 @@ impl Ledger {
         })
     }
 
+    /// The one module that has had any link, if there is just one.
+    #[inline]
+    pub fn only_module(&self) -> Option<usize> {
+        self.used_modules.is_power_of_two().then(|| self.used_modules.trailing_zeros() as usize)
+    }
+
     /// Has the peer looked at before the current call returns.
     pub fn attend(&mut self, peer: PeerId) {
         if !std::mem::replace(&mut self.remote(peer).on_agenda, true) {

@@ -62,10 +62,9 @@ impl Pml {
     /// [`Module::share_core`], for all modules. A rank is idle only if one
     /// module would hear of all that could end its wait.
     pub fn share_core(&mut self, stance: Stance) -> Demand {
-        let stance =
-            if self.pending || !self.ledger.used_modules.is_power_of_two() { Stance::Busy } else { stance };
+        let only = self.ledger.only_module().filter(|_| !self.pending);
         let ask = |(index, module): (usize, &mut Box<dyn Module>)| {
-            module.share_core(if self.ledger.used_modules == 1 << index { stance } else { Stance::Busy })
+            module.share_core(if only == Some(index) { stance } else { Stance::Busy })
         };
         self.modules.iter_mut().enumerate().map(ask).max().unwrap_or(Demand::Unknown)
     }

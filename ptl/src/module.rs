@@ -252,6 +252,12 @@ pub unsafe trait Module: Send {
         let _ = (peer, longest, take);
     }
 
+    /// As [`Module::catch`], with no spin, for the frame that `poll` would begin with.
+    #[doc(hidden)]
+    fn catch_any(&mut self, take: &mut dyn FnMut(PeerId, &Header, &[u8]) -> bool) {
+        let _ = take;
+    }
+
     /// Tells the ranks on the caller's core what it does, and learns the same of them. A stance holds until the
     /// next, or until a peer brings work.
     #[doc(hidden)]

@@ -288,15 +288,21 @@ impl Channel {
         }
     }
 
-    /// Receives a short message that one peer is about to send, with no request.
+    /// Receives a short message with no request, if its one sender is about to send it or any has done so.
     #[inline(always)]
     unsafe fn catch(&self, from: i32, tag: i32, buffer: &Buffer) -> Option<Found> {
         let is_short = buffer.len <= SHORT_RECEIVE && buffer.layout.is_none();
         let (peer, pattern) = self.valid_pattern(from, tag).filter(|_| is_short)?;
         self.engine.catch(
+            peer.is_some(),
             #[inline(always)]
             // SAFETY: the buffer is contiguous, and the caller vouches for it.
-            |pml| unsafe { pml.catch(peer?, pattern, buffer.ptr, buffer.len) },
+            |pml| unsafe {
+                match peer {
+                    Some(peer) => pml.catch(peer, pattern, buffer.ptr, buffer.len),
+                    None => pml.catch_any(pattern, buffer.ptr, buffer.len),
+                }
+            },
         )
     }
 

@@ -311,6 +311,11 @@ unsafe impl Module for Simulated {
         }
     }
 
+    fn catch_any(&mut self, take: &mut dyn FnMut(PeerId, &Header, &[u8]) -> bool) {
+        let peer = PeerId((self.rank + self.net.lock().rng.u32(1..self.size)) % self.size);
+        self.catch(peer, usize::MAX, &mut |header, bytes| take(peer, header, bytes));
+    }
+
     unsafe fn lend(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: Token) -> Lent {
         if self.net.lock().rng.bool() {
             return Lent::Copied(self.send(peer, header, payload, false));

@@ -373,6 +373,12 @@ unsafe impl Module for ShmModule {
         self.catch_from_ring(peer, longest, take);
     }
 
+    fn catch_any(&mut self, take: &mut dyn FnMut(PeerId, &Header, &[u8]) -> bool) {
+        if !self.has_chores && !self.inbox.refresh() {
+            self.catch_from_rings(take);
+        }
+    }
+
     fn share_core(&mut self, stance: Stance) -> Demand {
         self.sleeper.share_core(stance, current_core)
     }

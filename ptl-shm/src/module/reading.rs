@@ -8,29 +8,38 @@ use crate::inbox::{Entry, Ticket};
 use crate::inlet::{Inlet, Taken};
 use crate::link::{Inbound, Link};
 use crate::ring::{Arrival, Consumer};
+use crate::sleep::Sleeper;
 
 /// The most frames that one turn takes from one ring.
 const BATCH: usize = 256;
 
 impl ShmModule {
-    /// A turn that has only rings to read.
+    /// The ring whose turn it is among those that have a frame, and that frame.
     #[inline(always)]
-    pub(super) fn poll_rings(&mut self, sink: &mut dyn Sink) -> Turn {
+    fn next_arrival(&self) -> Option<(usize, Arrival)> {
         let (count, mut index) = (self.rings.len(), self.first_ring);
         for _ in 0..count {
             if index >= count {
                 index = 0;
             }
-            let inlet = &self.rings[index];
-            match inlet.ring.peek() {
-                None => index += 1,
-                Some(first) if first.is_whole() && !inlet.is_landing() => {
-                    return self.read_one_ring(sink, index, first);
-                }
-                Some(_) => return self.finish_turn(sink, self.received.frames),
+            if let Some(first) = self.rings[index].ring.peek() {
+                return Some((index, first));
             }
+            index += 1;
         }
-        Turn::default()
+        None
+    }
+
+    /// A turn that has only rings to read.
+    #[inline(always)]
+    pub(super) fn poll_rings(&mut self, sink: &mut dyn Sink) -> Turn {
+        match self.next_arrival() {
+            None => Turn::default(),
+            Some((index, first)) if first.is_whole() && !self.rings[index].is_landing() => {
+                self.read_one_ring(sink, index, first)
+            }
+            Some(_) => self.finish_turn(sink, self.received.frames),
+        }
     }
 
     #[inline(always)]
@@ -46,13 +55,38 @@ impl ShmModule {
             && arrival.is_whole()
             && ring.show(arrival, take)
         {
-            ring.move_past(arrival);
-            link.outlet.expect_push();
-            self.received.count(arrival.len());
-            self.sleeper.received(1);
-            if ring.release() {
-                link.bell.ring();
-            }
+            Self::end_catch(ring, link, arrival, &mut self.received, &mut self.sleeper);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn catch_from_rings(&mut self, take: &mut dyn FnMut(PeerId, &Header, &[u8]) -> bool) {
+        let Some((index, arrival)) = self.next_arrival().filter(|(_, arrival)| arrival.is_whole()) else {
+            return;
+        };
+        let inlet = &mut self.rings[index];
+        if let Some(link) = self.links.get(inlet.peer).filter(|_| !inlet.is_landing())
+            && inlet.ring.show(arrival, |header, payload| take(inlet.peer, header, payload))
+        {
+            self.first_ring = index + 1;
+            Self::end_catch(&mut inlet.ring, link, arrival, &mut self.received, &mut self.sleeper);
+        }
+    }
+
+    #[inline(always)]
+    fn end_catch(
+        ring: &mut Consumer,
+        link: &Link,
+        arrival: Arrival,
+        received: &mut Traffic,
+        sleeper: &mut Sleeper,
+    ) {
+        ring.move_past(arrival);
+        link.outlet.expect_push();
+        received.count(arrival.len());
+        sleeper.received(1);
+        if ring.release() {
+            link.bell.ring();
         }
     }
 

@@ -205,3 +205,30 @@ fn a_frame_that_is_caught_is_gone_and_one_that_is_declined_stays() {
         rig.expect(0, 1, &[frame]);
     }
 }
+
+#[test]
+fn senders_take_turns_when_any_frame_is_caught() {
+    let mut rig = Rig::new(&crate::setup().set("ring_after", "1"), 3);
+    for rank in [1, 2] {
+        rig.link(rank, 0);
+        for _ in 0..3 {
+            rig.exchange(rank, 0);
+            rig.settle();
+        }
+    }
+    for (rank, number) in [(1, 0), (1, 1), (1, 2), (2, 0), (2, 1)] {
+        assert_eq!(rig[rank].send(0, &Frame::numbered(number, 100), false), Sent::Gone);
+    }
+    let mut senders = Vec::new();
+    for takes in [false, true].repeat(6) {
+        rig[0].module().catch_any(&mut |peer, _, payload| {
+            assert_eq!(
+                payload,
+                Frame::numbered(senders.iter().filter(|&&it| it == peer.0).count(), 100).payload
+            );
+            senders.extend(takes.then_some(peer.0));
+            takes
+        });
+    }
+    assert!(senders == [1, 2, 1, 2, 1] || senders == [2, 1, 2, 1, 1], "{senders:?}");
+}

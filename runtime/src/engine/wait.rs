@@ -138,15 +138,18 @@ impl Engine {
         }
     }
 
-    /// Tries a way of receiving that spins on one link. Every few calls it declines, so that a turn sees
-    /// to the others.
+    /// Tries a way of receiving that takes no turn, and that `spins` or not. Every few calls it declines, so
+    /// that a turn sees to the rest.
     #[inline(always)]
-    pub(crate) fn catch(&self, catch: impl FnOnce(&mut Pml) -> Option<Found>) -> Option<Found> {
+    pub(crate) fn catch(&self, spins: bool, catch: impl FnOnce(&mut Pml) -> Option<Found>) -> Option<Found> {
         self.express_state(
             false,
             #[inline(always)]
             |state| {
-                if !self.policy.spins() || !state.company.is_alone() || state.turns >= TURNS_PER_CLOCK {
+                if (spins && !self.policy.spins())
+                    || !state.company.is_alone()
+                    || state.turns >= TURNS_PER_CLOCK
+                {
                     return None;
                 }
                 state.turns += 2;
