@@ -197,7 +197,7 @@ unsafe fn copy_runs<const PACK: bool>(
     }
 }
 
-/// Copies one run. A short one is two moves that may overlap, which saves the call to `memcpy`.
+/// Copies one run. A short one is one move, or two that may overlap, which saves the call to `memcpy`.
 #[inline(always)]
 unsafe fn copy_run<const PACK: bool>(address: usize, packed: *mut u8, len: usize) {
     let memory = ptr::with_exposed_provenance_mut::<u8>(address);
@@ -206,7 +206,9 @@ unsafe fn copy_run<const PACK: bool>(address: usize, packed: *mut u8, len: usize
     unsafe {
         let both_ends = |half: usize| {
             ptr::copy_nonoverlapping(from, to, half);
-            ptr::copy_nonoverlapping(from.add(len - half), to.add(len - half), half);
+            if len != half {
+                ptr::copy_nonoverlapping(from.add(len - half), to.add(len - half), half);
+            }
         };
         match len {
             4..8 => both_ends(4),
