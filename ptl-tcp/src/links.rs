@@ -1,7 +1,8 @@
 //! A module's links, and which of them a turn spends system calls on.
 //!
 //! A link that received lately is *hot*: each turn reads it without asking epoll first. The others
-//! are read after an event. Likewise a full socket is written to for some turns, then left to epoll.
+//! are read after an event, as are all while too many are in use. Likewise a full socket is written to for some
+//! turns, then left to epoll.
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
@@ -284,7 +285,13 @@ impl Links {
     #[inline]
     fn read(&mut self, peer: PeerId, reactor: &Reactor, sink: &mut dyn Sink) -> io::Result<(Read, bool)> {
         let Some(link) = self.table.get_mut(peer) else { return Ok((Read::Nothing, false)) };
-        let read = link.inbox.receive(&link.socket, peer, &mut self.receiving, sink)?;
+        // While every turn asks epoll, it speaks for the hot links too.
+        let is_empty = self.overflow > 0 && link.interest.is_some() && !link.unread;
+        let read = if is_empty {
+            Read::Nothing
+        } else {
+            link.inbox.receive(&link.socket, peer, &mut self.receiving, sink)?
+        };
         match read {
             Read::Starved => link.unread = true,
             Read::Nothing => {
@@ -299,7 +306,9 @@ impl Links {
                 if link.heat > 0 {
                     link.heat = if link.streak == 0 { link.heat.max(WARM) } else { HEATED };
                     link.streak = link.streak.saturating_add(1);
-                    if link.streak >= STREAK && link.interest == Some(Interest::READABLE) {
+                    if self.overflow > 0 {
+                        link.watch(peer, link.interest.or(link.needs()), reactor)?;
+                    } else if link.streak >= STREAK && link.interest == Some(Interest::READABLE) {
                         link.watch(peer, None, reactor)?;
                     }
                 }

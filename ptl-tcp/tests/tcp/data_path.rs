@@ -28,6 +28,19 @@ fn a_burst_leaves_in_one_write() {
 }
 
 #[test]
+fn among_many_senders_a_turn_reads_no_empty_link() {
+    let mut rig = Rig::new(&Setup::new(Tcp), 8);
+    (1..8).for_each(|rank| rig.link(rank, 0));
+    let frames = [Frame::numbered(0, 8)];
+    for _ in 0..40 {
+        (1..8).for_each(|rank| post(&mut rig, rank, &frames[0]));
+        (1..8).for_each(|rank| rig.expect(rank, 0, &frames));
+    }
+    reads_in_a_turn(&mut rig);
+    assert_eq!(reads_in_a_turn(&mut rig), 0);
+}
+
+#[test]
 fn a_turn_reads_only_the_link_in_use_and_then_none() {
     let mut rig = Rig::new(&Setup::new(Tcp), 4);
     (1..4).for_each(|rank| rig.link(rank, 0));
