@@ -12,8 +12,9 @@ pub(crate) const UNIT: usize = 64;
 const OVERHEAD: u32 = 2;
 /// Every peer's share at first. Both ends assume it, so it is part of the wire protocol.
 const FIRST_SHARE: u32 = units(16 << 10);
-/// What a share grows to although its peer never runs out.
-const BUSY_SHARE: u32 = units(128 << 10);
+/// A share grows to hold this many messages, within these bounds, although its peer never runs out.
+const BUSY_MESSAGES: u32 = 64;
+const BUSY_SHARES: (u32, u32) = (units(128 << 10), units(512 << 10));
 /// In a large job a busy peer's share still grows to this, while the budget lasts.
 const FAIR_SHARE: u32 = units(256 << 10);
 const LARGEST_SHARE: u32 = units(4 << 20);
@@ -127,7 +128,8 @@ impl Budget {
     /// time, also for a message that costs `cost`. Half of what there is to share is kept for peers that run out.
     pub fn widen(&mut self, account: &mut Account, cost: u32) {
         if self.unshared > self.kept {
-            let enough = cost.saturating_mul(4).clamp(BUSY_SHARE, self.largest_share);
+            let busy = cost.saturating_mul(BUSY_MESSAGES).clamp(BUSY_SHARES.0, BUSY_SHARES.1);
+            let enough = busy.max(cost.saturating_mul(4)).min(self.largest_share);
             self.grow(account, (2 * account.share).min(enough));
         }
     }
