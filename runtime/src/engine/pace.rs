@@ -41,7 +41,7 @@ const CHECK_BUSY: Duration = Duration::from_micros(200);
 const CHECK_QUIET: Duration = Duration::from_micros(2);
 const QUIET: Duration = Duration::from_micros(12);
 /// The same on a shared core, where the time passes in other ranks: an interval, and a count of yields.
-const CHECK_CROWDED: Duration = Duration::from_micros(500);
+const CHECK_CROWDED: Duration = Duration::from_millis(2);
 const YIELDS_PER_CHECK: u32 = 8;
 /// A yield that takes this long was a switch to another rank.
 const SWITCH: Duration = Duration::from_micros(2);
@@ -222,15 +222,16 @@ impl Pace {
     /// Whether the descriptors are due for a look before a wait's first spin. The clock is best read
     /// here, where an answer cannot have come yet.
     #[inline(always)]
-    pub fn is_check_due_at_start(state: &mut State) -> bool {
+    pub fn is_check_due_at_start(state: &mut State, policy: &Policy) -> bool {
         state.turns >= TURNS_PER_CLOCK && {
             state.turns = 0;
-            Self::is_check_overdue(state)
+            Self::is_check_overdue(state, policy)
         }
     }
 
-    pub fn is_check_overdue(state: &State) -> bool {
-        state.checked.elapsed() >= CHECK_BUSY
+    /// Whether they are due although traffic flows.
+    pub fn is_check_overdue(state: &State, policy: &Policy) -> bool {
+        state.checked.elapsed() >= if policy.crowded { CHECK_CROWDED } else { CHECK_BUSY }
     }
 
     /// Whether a thread that does not wait, but takes a single turn, should look at the descriptors.

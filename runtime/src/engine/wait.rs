@@ -88,7 +88,7 @@ impl Engine {
                 let expired = call.deadline.zip(pace.now).is_some_and(|(deadline, now)| now >= deadline);
                 if result.is_some() || expired {
                     // Waits that all end at their first turn would never come to a look.
-                    if !counted && Pace::is_check_overdue(state) {
+                    if !counted && Pace::is_check_overdue(state, &self.policy) {
                         self.check_descriptors(state);
                     }
                     self.count_waiter(-i32::from(counted));
@@ -167,7 +167,7 @@ impl Engine {
             |state| {
                 // A turn for no one request can take in a long run of messages.
                 state.turns += if awaited.is_none() { TURNS_PER_CLOCK / 4 } else { 0 };
-                if Pace::is_check_due_at_start(state) {
+                if Pace::is_check_due_at_start(state, &self.policy) {
                     self.check_descriptors(state);
                 }
                 let spins = self.policy.spins() && state.company.may_spin();
