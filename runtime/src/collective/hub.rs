@@ -9,7 +9,7 @@ use rankwire_bootstrap::Facts;
 
 use super::AnyReduction;
 use super::memory::Scratch;
-use super::plan::Seat;
+use super::plan::{Merge, Seat};
 use super::run::Run;
 use crate::{Error, Route};
 
@@ -64,8 +64,8 @@ impl Run<'_> {
         let left = scratch.bytes(result.len())?;
         self.collect(seat, ranks.start..middle, left, reduction)?;
         self.collect(seat, middle..ranks.end, result, reduction)?;
-        if !self.fault.is_set() && !result.is_empty() {
-            (reduction.combine)(left, result);
+        if !self.fault.is_set() {
+            Merge::Left.apply(result, left, reduction);
         }
         Ok(())
     }

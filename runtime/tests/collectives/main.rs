@@ -30,8 +30,7 @@ fn on_transport<R: Send>(
     program: impl Fn(&Comm, &Call) -> Result<R, Error> + Sync,
 ) -> Vec<R> {
     let options = Options { transports: Some(transport.into()), ..Options::default() };
-    local::run(size, &options, |world| program(world.comm(), &call()))
-        .unwrap_or_else(|error| panic!("on {size} ranks over {transport}: {error}"))
+    on_options(&options, size, program)
 }
 
 /// As [`on`], with the algorithms for a host that has so many cores.
@@ -41,8 +40,17 @@ fn on_cores<R: Send>(
     program: impl Fn(&Comm, &Call) -> Result<R, Error> + Sync,
 ) -> Vec<R> {
     let options = Options { local_cores: Some(cores as u32), ..Options::default() };
-    local::run(size, &options, |world| program(world.comm(), &call()))
-        .unwrap_or_else(|error| panic!("on {size} ranks and {cores} cores: {error}"))
+    on_options(&options, size, program)
+}
+
+fn on_options<R: Send>(
+    options: &Options,
+    size: usize,
+    program: impl Fn(&Comm, &Call) -> Result<R, Error> + Sync,
+) -> Vec<R> {
+    let Options { transports, local_cores, .. } = options;
+    local::run(size, options, |world| program(world.comm(), &call()))
+        .unwrap_or_else(|error| panic!("on {size} ranks, {transports:?} and {local_cores:?} cores: {error}"))
 }
 
 /// Runs `program`, which also gets its rank and the size, on 1 to 9 ranks, and once over TCP.
