@@ -7,7 +7,7 @@ use crate::frame::{self, Kind};
 use crate::ledger::Ledger;
 use crate::message::{Body, Message};
 use crate::remote::Outgoing;
-use crate::request::{Express, Fate, State};
+use crate::request::{Express, Fate, Keep, State};
 use crate::{Failure, MessageId, Pml, RequestId, Role};
 
 impl Pml {
@@ -122,6 +122,6 @@ impl Ledger {
         self.wake(slot);
         self.requests[slot].fate = fate;
         self.requests[slot].express = Express::Neither;
-        self.requests[slot].keep = keep;
+        self.requests[slot].keep = keep.map(|_owner| Keep::Given { _owner });
     }
 }

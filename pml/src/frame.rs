@@ -9,7 +9,7 @@
 //! | ready, starved | credit, context | source, tag | send handle, length, remote key if any |
 //! | clear | send handle | accepted length | receive handle |
 //! | data | receive handle | offset | a fragment |
-//! | finish, cancel, cancelled | send handle | | |
+//! | finish, cancel, cancelled, fence, passed | send handle | | |
 //! | credit | credit | | |
 //! | goodbye, farewell | | | |
 
@@ -42,6 +42,10 @@ pub(crate) enum Kind {
     Goodbye,
     /// Acknowledges a goodbye: all that came before it has arrived.
     Farewell,
+    /// Asks for word once all that came before it has arrived.
+    Fence,
+    /// Answers a fence.
+    Passed,
 }
 
 /// A frame that was read, and whose lengths were checked.
@@ -57,6 +61,8 @@ pub(crate) enum Frame<'a> {
     Cancelled(RequestId),
     Goodbye,
     Farewell,
+    Fence(RequestId),
+    Passed(RequestId),
 }
 
 /// How a peer broke the protocol.
@@ -135,8 +141,10 @@ fn length(word: u64) -> Result<usize, Breach> {
 impl<'a> Frame<'a> {
     pub fn parse(header: &Header, payload: &'a [u8]) -> Result<Self, Breach> {
         use Kind::*;
-        const KINDS: [Kind; 12] =
-            [Eager, Sync, Ready, Starved, Clear, Data, Finish, Credit, Cancel, Cancelled, Goodbye, Farewell];
+        const KINDS: [Kind; 14] = [
+            Eager, Sync, Ready, Starved, Clear, Data, Finish, Credit, Cancel, Cancelled, Goodbye, Farewell,
+            Fence, Passed,
+        ];
         let kind = *KINDS.get(usize::from(header[0]).wrapping_sub(1)).ok_or("a frame is of no known kind")?;
         let (first, second) = words(header);
         let request = RequestId::from_bits(first >> 8);
@@ -170,6 +178,8 @@ impl<'a> Frame<'a> {
             Cancelled => Self::Cancelled(request),
             Goodbye => Self::Goodbye,
             Farewell => Self::Farewell,
+            Fence => Self::Fence(request),
+            Passed => Self::Passed(request),
         })
     }
 }

@@ -3,7 +3,7 @@
 use rankwire_ptl::{Error, Header, PeerId, Placement, Sink, Token};
 
 use crate::credit::{self, Charge};
-use crate::frame::{self, Breach, Frame};
+use crate::frame::{self, Breach, Frame, Kind};
 use crate::ledger::Ledger;
 use crate::message::{Body, Message, Offer};
 use crate::request::State;
@@ -124,6 +124,8 @@ impl Intake<'_> {
             Frame::Cancel(send) => ledger.on_cancel(peer, send),
             Frame::Goodbye => ledger.on_goodbye(peer),
             Frame::Farewell => ledger.on_farewell(peer)?,
+            Frame::Fence(send) => ledger.reply(peer, frame::about(Kind::Passed, send, 0), None),
+            Frame::Passed(send) => ledger.on_passed(peer, send)?,
         }
         Ok(())
     }
@@ -145,6 +147,38 @@ impl Intake<'_> {
         ledger.remote(peer).receiving += 1;
         ledger.refund(peer, Charge::Share(credit::cost(len)));
         Some(slot)
+    }
+
+    /// Lets an eager message that nothing waits for wait itself, while its payload comes into a holder.
+    fn hold_whole(&mut self, peer: PeerId, header: &Header, len: usize) -> Option<u32> {
+        let ((envelope, credit), cost) = (frame::eager(header)?, credit::cost(len));
+        if len == 0 || self.ledger.posted.find(&envelope).is_some() || !self.book(peer, cost, credit) {
+            return None;
+        }
+        let ledger = &mut *self.ledger;
+        ledger.arrivals += 1;
+        let (arrival, charge) = (ledger.arrivals, Charge::Share(cost));
+        let slot = ledger.open_holder(peer, envelope, len, arrival);
+        ledger.requests[slot].state = State::Streaming;
+        ledger.remote(peer).receiving += 1;
+        ledger.admit(Message {
+            peer,
+            envelope,
+            len,
+            arrival,
+            body: Body::Held(slot),
+            charge,
+            claimed: false,
+        });
+        Some(slot)
+    }
+
+    /// Lends the module `len` bytes of a receive's contiguous buffer.
+    fn lend(&mut self, slot: u32, offset: usize, len: usize) -> Placement {
+        let receive = &mut self.ledger.requests[slot];
+        receive.moved += len;
+        receive.loans += 1;
+        Placement { destination: receive.buffer.ptr.wrapping_add(offset), token: Token(slot.into()) }
     }
 }
 
@@ -177,10 +211,14 @@ unsafe impl Sink for Intake<'_> {
             }
             _ => return None,
         };
-        let receive = &mut self.ledger.requests[slot];
-        receive.moved += len;
-        receive.loans += 1;
-        Some(Placement { destination: receive.buffer.ptr.wrapping_add(offset), token: Token(slot.into()) })
+        Some(self.lend(slot, offset, len))
+    }
+
+    fn shelter(&mut self, peer: PeerId, header: &Header, len: usize) -> Option<Placement> {
+        match self.hold_whole(peer, header, len) {
+            Some(holder) => Some(self.lend(holder, 0, len)),
+            None => self.place(peer, header, len),
+        }
     }
 
     fn landed(&mut self, token: Token, whole: bool) {

@@ -4,8 +4,8 @@
 //! own, so the same code runs under a seeded simulator.
 //!
 //! A send starts in `send`, and what cannot leave at once waits in `backlog`. Frames come in through
-//! `intake`, and meet receives in `receive`. Long messages go on in `rendezvous`. Short ones mostly
-//! take the shortcuts in `express`.
+//! `intake`, and meet receives in `receive`. Long messages go on in `rendezvous`, and their
+//! fragments leave in `stream`. Short ones mostly take the shortcuts in `express`.
 
 mod backlog;
 mod buffer;
@@ -32,6 +32,7 @@ mod rendezvous;
 mod request;
 mod send;
 mod spares;
+mod stream;
 mod unexpected;
 
 use std::sync::Arc;

@@ -58,7 +58,7 @@ pub(crate) enum Body {
     Offered(Offer),
     /// In the buffer of our own send, in this slot.
     Local(u32),
-    /// In, or on their way to, the buffer of the receive in this slot: a fetch, or one that was dropped.
+    /// In, or on their way to, the buffer of the receive in this slot: a holder, or one that was dropped.
     Held(u32),
     /// Gone, with their sender, after the message was claimed or seen.
     Failed(Failure),

@@ -201,7 +201,7 @@ impl Pml {
         {
             moved = self.drain(peer, module);
             if !self.ledger.remote(peer).streams.is_empty() {
-                moved |= self.stream(peer);
+                moved |= self.stream(peer, module);
             }
             self.part(peer);
         }

@@ -6,7 +6,7 @@ use crate::credit::Charge;
 use crate::frame::{self, Kind};
 use crate::ledger::Ledger;
 use crate::message::{Body, Message};
-use crate::request::{Fate, NOBODY, State};
+use crate::request::{Fate, Keep, NOBODY, State};
 use crate::{Buffer, Envelope, Failure, Found, MessageId, Pml, RequestId, Role};
 
 impl Pml {
@@ -172,6 +172,17 @@ impl Ledger {
         self.refund(peer, charge);
     }
 
+    /// Opens a receive into memory of our own, for a message that is yet to be matched.
+    pub fn open_holder(&mut self, peer: PeerId, envelope: Envelope, len: usize, arrival: u64) -> u32 {
+        let mut bytes = self.spares.take(len);
+        let buffer = Buffer::contiguous(bytes.as_mut_ptr(), len);
+        let slot = self.requests.open(Role::Receive, State::Dependent, peer, envelope, buffer);
+        self.requests[slot].keep = Some(Keep::Spare(bytes));
+        self.requests[slot].fate = Fate::Holds;
+        self.accept(slot, peer, envelope, len, arrival);
+        slot
+    }
+
     /// Passes the bytes of a holder that is done to the receive that matched its message.
     pub fn hand_over(&mut self, holder: u32, heir: u32) {
         let len = self.requests[heir].len.min(self.requests[holder].len);
@@ -179,6 +190,9 @@ impl Ledger {
         if matches!(failure.as_deref(), None | Some(Failure::Truncated { .. })) {
             // SAFETY: the holder keeps its buffer, and has filled `len` bytes; the heir is not done.
             unsafe { self.requests[holder].buffer.copy_to(&self.requests[heir].buffer, len) };
+        }
+        if let Some(Keep::Spare(bytes)) = self.requests[holder].keep.take() {
+            self.spares.give(bytes);
         }
         self.requests.discard(holder);
         let receive = &mut self.requests[heir];

@@ -4,18 +4,15 @@
 //! receiver either reads the bytes and sends a finish, or sends a clear and gets them as fragments,
 //! striped over all links. A read that fails falls back to fragments.
 
-use rankwire_ptl::{Access, Error, Lent, PeerId, Region, RemoteKey, Sent, Token, Transfer};
+use rankwire_ptl::{Access, Error, PeerId, Region, RemoteKey, Token, Transfer};
 
 use crate::credit::Charge;
 use crate::frame::{self, Breach, Kind};
 use crate::ledger::Ledger;
 use crate::message::{Body, Message, Offer};
-use crate::remote::members;
-use crate::request::{Fate, State};
-use crate::{Buffer, Envelope, Pml, RequestId, Role};
-
-/// The most bytes that go to one peer in one turn, so that others get theirs.
-const TURN_BYTES: usize = 2 << 20;
+use crate::request::State;
+use crate::stream::Pages;
+use crate::{Envelope, Pml, RequestId};
 
 /// A call to a module's memory domain.
 pub(crate) enum Errand {
@@ -53,12 +50,7 @@ impl Ledger {
             {
                 let Message { peer, envelope, len, arrival, .. } = *message;
                 let Some(charge) = self.budget.reserve(len) else { return };
-                let mut bytes = vec![0; len];
-                let buffer = Buffer::contiguous(bytes.as_mut_ptr(), len);
-                let slot = self.requests.open(Role::Receive, State::Dependent, peer, envelope, buffer);
-                self.requests[slot].keep = Some(Box::new(bytes));
-                self.requests[slot].fate = Fate::Holds;
-                self.accept(slot, peer, envelope, len, arrival);
+                let slot = self.open_holder(peer, envelope, len, arrival);
                 self.messages[id.slot()].charge = charge;
                 if let Body::Offered(offer) = self.messages.replace_body(id.slot(), Body::Held(slot)) {
                     self.take_offer(slot, offer);
@@ -135,6 +127,7 @@ impl Ledger {
         send.cancelled = false;
         send.partner = receive;
         send.len = len;
+        send.pages = Pages::Private;
         self.release_registration(slot);
         self.remote(peer).streams.push_back(slot);
         self.attend(peer);
@@ -208,7 +201,7 @@ impl Ledger {
     }
 
     /// Ends a transfer that has no bytes to come and no memory on loan.
-    fn settle(&mut self, slot: u32) {
+    pub fn settle(&mut self, slot: u32) {
         let request = &self.requests[slot];
         if request.loans == 0 && (request.state == State::Failing || request.moved == request.len) {
             self.complete_transfer(slot);
@@ -264,67 +257,5 @@ impl Pml {
             }
             _ => {}
         }
-    }
-
-    /// Hands the fragments of the peer's cleared sends to its links in turn, until all are full.
-    pub(crate) fn stream(&mut self, peer: PeerId) -> bool {
-        let mut rails = self.ledger.remote(peer).up;
-        let size =
-            members(rails).map(|module| self.modules[module].profile().frag_size.max(1)).min().unwrap_or(0);
-        let mut total = 0;
-        while total < TURN_BYTES
-            && let remote = self.ledger.remote(peer)
-            && let Some(&slot) = remote.streams.front()
-            && let Some(rail) = members(rails).find(|&rail| rail > remote.last_rail).or(members(rails).next())
-        {
-            match self.send_fragment(peer, slot, rail, size) {
-                Some(len) => total += len,
-                None => rails &= !(1 << rail),
-            }
-        }
-        total != 0
-    }
-
-    fn send_fragment(&mut self, peer: PeerId, slot: u32, rail: usize, size: usize) -> Option<usize> {
-        let ledger = &mut self.ledger;
-        let remote = ledger.remotes.get_mut(peer)?;
-        let send = &mut ledger.requests[slot];
-        let len = size.min(send.len - send.moved);
-        let header = frame::about(Kind::Data, send.partner, send.moved);
-        let lent = if let Some(layout) = &send.buffer.layout {
-            // SAFETY: the send is not done, so its buffer is readable.
-            let pack = |out: &mut [u8]| unsafe { layout.pack(send.buffer.ptr, send.moved, &mut out[..len]) };
-            let module = &mut self.modules[rail];
-            Lent::Copied(module.send_filled(peer, &header, len, &pack).unwrap_or_else(|| {
-                if remote.staged.len() != len {
-                    remote.staged.resize(len, 0);
-                    pack(&mut remote.staged);
-                }
-                module.send(peer, &header, &remote.staged, false)
-            }))
-        } else {
-            // SAFETY: the buffer is contiguous, and stays readable while the send counts a loan.
-            unsafe {
-                self.modules[rail].lend(peer, &header, send.buffer.slice(send.moved, len), Token(slot.into()))
-            }
-        };
-        let sent = match lent {
-            Lent::Copied(Sent::Busy) => return None,
-            Lent::Copied(sent) => sent,
-            Lent::Borrowed => {
-                send.loans += 1;
-                Sent::Queued
-            }
-        };
-        send.moved += len;
-        remote.last_rail = rail;
-        remote.staged.clear();
-        if send.moved == send.len {
-            remote.streams.pop_front();
-            remote.staged = Vec::new();
-            ledger.settle(slot);
-        }
-        self.count_frame(peer, rail, sent);
-        Some(len)
     }
 }

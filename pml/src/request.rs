@@ -5,6 +5,7 @@ use std::task::Waker;
 
 use rankwire_ptl::PeerId;
 
+use crate::stream::Pages;
 use crate::{Buffer, Envelope, Failure, Found, MessageId, Rank, Tag};
 
 /// Names a request, here and on the wire: a slot, and the generation of its use.
@@ -162,10 +163,12 @@ pub(crate) struct Request {
     pub failure: Option<Box<Failure>>,
     pub waker: Option<Waker>,
     /// Owns the buffer of a request that nobody waits for.
-    pub keep: Option<Box<dyn Send>>,
+    pub keep: Option<Keep>,
     /// The bytes that were handed to a module, or that have arrived or been placed.
     pub moved: usize,
     pub loans: u32,
+    /// On a send whose fragments are leaving.
+    pub pages: Pages,
     /// The request at the other end.
     pub partner: RequestId,
     /// A module, and a send's region or a receive's key in its domain.
@@ -189,6 +192,15 @@ impl Request {
     pub fn is_send(&self) -> bool {
         matches!(self.role, Role::Send | Role::SynchronousSend)
     }
+}
+
+/// The owner of a request's buffer.
+pub(crate) enum Keep {
+    Given {
+        _owner: Box<dyn Send>,
+    },
+    /// One of the spares, whose capacity is the buffer.
+    Spare(Vec<u8>),
 }
 
 pub(crate) struct Requests {
@@ -335,6 +347,7 @@ impl Requests {
             keep: None,
             moved: 0,
             loans: 0,
+            pages: Pages::Private,
             partner: RequestId(0),
             registration: None,
         });

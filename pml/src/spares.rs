@@ -1,9 +1,9 @@
 //! Byte buffers kept for reuse, so that a warm path does not allocate.
 
 const SMALLEST: usize = 64;
-const LARGEST: usize = 128 << 10;
+const LARGEST: usize = 1 << 20;
 /// The most bytes that are kept.
-const LIMIT: usize = 1 << 20;
+const LIMIT: usize = 4 << 20;
 /// Each doubling of size has this many classes, which wastes at most a quarter.
 const STEPS: usize = 4;
 

@@ -32,13 +32,19 @@ pub(crate) const PARAMETERS: &[Parameter] = &[
         Kind::Size(0, MAX_PAYLOAD as u64),
         "64KiB",
         "The longest message that is sent without asking the receiver. \
-         Unless set, it is four times as long where one interface is in use.",
+         Unless set, it is four times as long where one interface is in use, and just under 1MiB in a job on one host.",
     ),
     Parameter::new(
         "frag_size",
         Kind::Size(256, MAX_PAYLOAD as u64),
         "256KiB",
         "The pieces that longer messages are cut into, and spread over interfaces in. Unless set, they are four times as long in a job on one host.",
+    ),
+    Parameter::new(
+        "zero_copy",
+        Kind::Flag,
+        "true",
+        "Hand the kernel a long message's pages instead of a copy, where one link leads to the peer.",
     ),
     Parameter::new("sndbuf", BUFFER, "0", "Each socket's send buffer. With 0, the kernel tunes it."),
     Parameter::new("rcvbuf", BUFFER, "0", "Each socket's receive buffer. With 0, the kernel tunes it."),
@@ -72,6 +78,7 @@ pub(crate) const PARAMETERS: &[Parameter] = &[
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
     pub ports: Option<RangeInclusive<u16>>,
+    pub zero_copy: bool,
     pub sndbuf: usize,
     pub rcvbuf: usize,
     pub connect_timeout: Duration,
@@ -90,6 +97,7 @@ impl Config {
         };
         Ok(Self {
             ports: port_range(values.text("port_range")).map_err(Error::new)?,
+            zero_copy: values.flag("zero_copy"),
             sndbuf: values.number("sndbuf"),
             rcvbuf: values.number("rcvbuf"),
             connect_timeout: at_least("connect_timeout", Duration::from_millis(10))?,

@@ -208,7 +208,7 @@ impl Inbox {
                 return Err(io::Error::other(format!("the peer announced a frame of {len} bytes")));
             }
             if len >= PLACE_FROM && !self.gathering {
-                if let Some(placement) = sink.place(peer, header, len) {
+                if let Some(placement) = sink.shelter(peer, header, len) {
                     // SAFETY: the placement has room for `len` bytes, and `after` is shorter.
                     unsafe { placement.destination.copy_from_nonoverlapping(after.as_ptr(), after.len()) };
                     self.landing = Some(Landing { placement, len, filled: after.len() });

@@ -3,9 +3,9 @@
 //! [`Tcp`] opens a module for each interface, and a module keeps one connection to each peer that
 //! it talks to. On the slow path, `route` says which addresses a module dials, `dial` when,
 //! `greeting` shakes hands, and `connector` picks the connection that becomes the link. On the fast
-//! path, `links` chooses the sockets that a turn looks at, `outbox` writes and `inbox` reads;
-//! `stripe` shares bulk data among the links to one peer. `nagle` and `trickle` are the sender's and
-//! the receiver's care for runs of short frames.
+//! path, `links` chooses the sockets that a turn looks at, `outbox` writes and `inbox` reads; `splice`
+//! spares bulk data a copy, and `stripe` shares it among the links to one peer. `nagle` and `trickle`
+//! are the sender's and the receiver's care for runs of short frames.
 
 mod component;
 mod config;
@@ -23,6 +23,7 @@ mod outbox;
 mod reactor;
 mod route;
 mod socket;
+mod splice;
 mod stripe;
 mod trickle;
 

@@ -21,6 +21,7 @@ use crate::nagle::{self, Nagle};
 use crate::outbox::Sending;
 use crate::reactor::Reactor;
 use crate::socket::{self, Delivery};
+use crate::splice::Splicer;
 use crate::stripe::Striper;
 use crate::trickle::Trickle;
 
@@ -66,7 +67,7 @@ pub(crate) struct Links {
 }
 
 impl Links {
-    pub fn new(config: &Config, striper: Option<Striper>) -> Self {
+    pub fn new(config: &Config, local_ranks: u32, striper: Option<Striper>) -> Self {
         Self {
             striper,
             table: PeerMap::default(),
@@ -76,7 +77,13 @@ impl Links {
             flushes: 0,
             overflow: 0,
             trickle: Trickle::default(),
-            sending: Sending { fragments: config.free_list(), returned: Vec::new(), writes: 0 },
+            sending: Sending {
+                fragments: config.free_list(),
+                returned: Vec::new(),
+                splicer: if config.zero_copy { Splicer::new(local_ranks) } else { Splicer::Off },
+                writes: 0,
+                bytes_spliced: 0,
+            },
             receiving: Receiving {
                 fragments: config.free_list(),
                 unfinished: 0,
@@ -96,6 +103,10 @@ impl Links {
 
     pub fn is_empty(&self) -> bool {
         self.count == 0
+    }
+
+    pub fn splices(&self) -> bool {
+        !matches!(self.sending.splicer, Splicer::Off)
     }
 
     /// The address and the module at the other end of the peer's link, if it has one.
@@ -175,7 +186,14 @@ impl Links {
 
     /// # Safety
     /// As for [`rankwire_ptl::Module::lend`].
-    pub unsafe fn lend(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: Token) -> Lent {
+    pub unsafe fn lend(
+        &mut self,
+        peer: PeerId,
+        header: &Header,
+        payload: &[u8],
+        token: Token,
+        as_pages: bool,
+    ) -> Lent {
         let Some(link) = self.table.get_mut(peer).filter(|link| link.broken.is_none()) else {
             return Lent::Copied(Sent::Busy);
         };
@@ -189,8 +207,9 @@ impl Links {
         }
         let prefix = frame::prefix(header, payload.len());
         // SAFETY: a payload that the outbox keeps is `Borrowed`, so our caller keeps it too.
-        match unsafe { link.outbox.write_or_borrow(&link.socket, prefix, payload, token, &mut self.sending) }
-        {
+        match unsafe {
+            link.outbox.write_or_borrow(&link.socket, prefix, payload, token, as_pages, &mut self.sending)
+        } {
             Err(error) => Lent::Copied(self.fault(peer, error)),
             Ok(()) if self.took(peer, payload.len()) => Lent::Copied(Sent::Gone),
             Ok(()) => Lent::Borrowed,
@@ -457,6 +476,7 @@ impl Links {
             ("links", self.count as u64),
             ("frames_sent", self.frames_sent),
             ("bytes_sent", self.bytes_sent),
+            ("bytes_spliced", self.sending.bytes_spliced),
             ("frames_received", self.receiving.frames),
             ("bytes_received", self.receiving.bytes),
             ("writes", self.sending.writes),

@@ -19,7 +19,7 @@ use crate::links::Links;
 use crate::reactor::{Reactor, Source};
 use crate::route::{self, Host};
 use crate::stripe::Striper;
-use crate::{dial, socket};
+use crate::{dial, socket, splice};
 
 /// The most events that one turn takes.
 const EVENTS: usize = 128;
@@ -55,7 +55,7 @@ impl TcpModule {
         let address = route::encode(listeners.iter().map(|(_, address)| *address));
         let listeners = listeners.into_iter().map(|(listener, _)| listener).collect();
         Ok(Self {
-            links: Links::new(&local.config, striper),
+            links: Links::new(&local.config, local.site.local_size, striper),
             connector: Connector::new(local, profile.resource.clone(), listeners, &reactor)?,
             reactor,
             events: Events::with_capacity(EVENTS),
@@ -216,7 +216,17 @@ unsafe impl Module for TcpModule {
 
     unsafe fn lend(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: Token) -> Lent {
         // SAFETY: the contract is the same.
-        let offer = |links: &mut Links| unsafe { links.lend(peer, header, payload, token) };
+        let offer = |links: &mut Links| unsafe { links.lend(peer, header, payload, token, false) };
+        self.stripe(peer, payload.len(), Lent::Copied(Sent::Busy), offer)
+    }
+
+    fn pages_from(&self) -> Option<usize> {
+        (self.links.splices() && self.profile.frag_size >= splice::SHORTEST).then_some(splice::SHORTEST)
+    }
+
+    unsafe fn lend_pages(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: Token) -> Lent {
+        // SAFETY: the contract is the same.
+        let offer = |links: &mut Links| unsafe { links.lend(peer, header, payload, token, true) };
         self.stripe(peer, payload.len(), Lent::Copied(Sent::Busy), offer)
     }
 

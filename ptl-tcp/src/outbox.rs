@@ -6,6 +6,7 @@ use rankwire_ptl::{FreeList, Token};
 use socket2::Socket;
 
 use crate::frame::{self, Prefix};
+use crate::splice::{Pipe, Splicer};
 
 /// The most bytes that frames are gathered to: one segment on loopback.
 const BATCH: usize = 64_000;
@@ -17,10 +18,48 @@ struct Loan {
     prefix: Prefix,
     payload: *const [u8],
     token: Token,
+    /// Present while the payload goes as pages.
+    pipe: Option<Pipe>,
 }
 
 // SAFETY: the lender leaves the payload alone until its token returns, whichever thread has it.
 unsafe impl Send for Loan {}
+
+impl Loan {
+    fn len(&self) -> usize {
+        self.prefix.len() + self.payload.len()
+    }
+
+    /// Writes on from byte `from`, and says how many left.
+    fn write(&mut self, socket: &Socket, from: usize, shared: &mut Sending) -> io::Result<usize> {
+        // SAFETY: the loan has not ended, so the caller of `write_or_borrow` keeps the payload.
+        let (head, tail) = unsent(&self.prefix, unsafe { &*self.payload }, from);
+        let Some(pipe) = &mut self.pipe else { return shared.write(socket, head, tail) };
+        if !head.is_empty() {
+            shared.writes += 1;
+            let sent = unless_full(socket.send_with_flags(head, libc::MSG_NOSIGNAL | libc::MSG_MORE))?;
+            if sent < head.len() {
+                return Ok(sent);
+            }
+        }
+        let sent = match shared.splicer.write(pipe, socket, tail)? {
+            Some(sent) => {
+                shared.bytes_spliced += sent as u64;
+                sent
+            }
+            None => {
+                self.pipe.take().into_iter().for_each(|pipe| shared.splicer.give(pipe));
+                shared.write(socket, tail, &[])?
+            }
+        };
+        Ok(head.len() + sent)
+    }
+
+    fn end(&mut self, shared: &mut Sending) -> Token {
+        self.pipe.take().into_iter().for_each(|pipe| shared.splicer.give(pipe));
+        self.token
+    }
+}
 
 /// At most one loan, and behind it at most one fragment of copied frames.
 #[derive(Default)]
@@ -36,7 +75,9 @@ pub(crate) struct Sending {
     pub fragments: FreeList<Vec<u8>>,
     /// Loans that were sent whole, and are yet to be reported.
     pub returned: Vec<Token>,
+    pub splicer: Splicer,
     pub writes: u64,
+    pub bytes_spliced: u64,
 }
 
 impl Outbox {
@@ -47,7 +88,7 @@ impl Outbox {
 
     /// The bytes that are queued.
     pub fn len(&self) -> usize {
-        let lent = self.loan.as_ref().map_or(0, |loan| loan.prefix.len() + loan.payload.len());
+        let lent = self.loan.as_ref().map_or(0, Loan::len);
         lent + self.fragment.as_ref().map_or(0, Vec::len) - self.sent
     }
 
@@ -89,7 +130,7 @@ impl Outbox {
     }
 
     /// Writes a frame from the caller's memory, and borrows what the socket refuses. The outbox must
-    /// be empty.
+    /// be empty. With `as_pages`, the socket may get the payload's pages.
     ///
     /// # Safety
     /// Unless the outbox is still empty, `payload` stays valid and unchanged until `token` comes back
@@ -100,27 +141,30 @@ impl Outbox {
         prefix: Prefix,
         payload: &[u8],
         token: Token,
+        as_pages: bool,
         shared: &mut Sending,
     ) -> io::Result<()> {
-        let sent = shared.write(socket, &prefix, payload)?;
-        if sent < prefix.len() + payload.len() {
-            (self.loan, self.sent) = (Some(Loan { prefix, payload, token }), sent);
+        let pipe = as_pages.then(|| shared.splicer.take()).flatten();
+        let mut loan = Loan { prefix, payload, token, pipe };
+        let sent = loan.write(socket, 0, shared);
+        match sent {
+            Ok(sent) if sent < loan.len() => (self.loan, self.sent) = (Some(loan), sent),
+            _ => _ = loan.end(shared),
         }
-        Ok(())
+        sent.map(drop)
     }
 
     /// Writes what is queued, as far as the socket has room, and says whether anything left.
     pub fn drain(&mut self, socket: &Socket, shared: &mut Sending) -> io::Result<bool> {
         let mut moved = false;
-        if let Some(loan) = &self.loan {
-            // SAFETY: the loan has not ended, so the caller of `write_or_borrow` keeps the payload.
-            let (head, tail) = unsent(&loan.prefix, unsafe { &*loan.payload }, self.sent);
-            let sent = shared.write(socket, head, tail)?;
+        if let Some(loan) = &mut self.loan {
+            let sent = loan.write(socket, self.sent, shared)?;
             self.sent += sent;
-            if sent < head.len() + tail.len() {
+            if self.sent < loan.len() {
                 return Ok(sent > 0);
             }
-            shared.returned.push(loan.token);
+            let token = loan.end(shared);
+            shared.returned.push(token);
             (self.loan, self.sent, moved) = (None, 0, true);
         }
         if let Some(fragment) = &self.fragment {
@@ -137,7 +181,7 @@ impl Outbox {
     /// Drops what is queued, and gives the token of a loan that this ends.
     pub fn abandon(&mut self, shared: &mut Sending) -> Option<Token> {
         self.release(shared);
-        self.loan.take().map(|loan| loan.token)
+        self.loan.take().map(|mut loan| loan.end(shared))
     }
 
     fn release(&mut self, shared: &mut Sending) {
@@ -165,8 +209,13 @@ impl Sending {
         } else {
             socket.send_vectored_with_flags(&[IoSlice::new(head), IoSlice::new(tail)], libc::MSG_NOSIGNAL)
         };
-        result.or_else(|error| if error.kind() == ErrorKind::WouldBlock { Ok(0) } else { Err(error) })
+        unless_full(result)
     }
+}
+
+#[inline]
+fn unless_full(sent: io::Result<usize>) -> io::Result<usize> {
+    sent.or_else(|error| if error.kind() == ErrorKind::WouldBlock { Ok(0) } else { Err(error) })
 }
 
 /// What is left of a frame after `sent` bytes.

@@ -51,4 +51,4 @@ pub use stamp::Stamp;
 pub fn rarely() {}
 
 /// The version of all that ranks send each other. Ranks that differ in it refuse each other.
-pub const WIRE_VERSION: u32 = 4;
+pub const WIRE_VERSION: u32 = 5;

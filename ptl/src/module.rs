@@ -121,6 +121,13 @@ pub unsafe trait Sink {
     /// `None`, the module gathers the frame and calls `frame`. A module need never ask.
     fn place(&mut self, peer: PeerId, header: &Header, len: usize) -> Option<Placement>;
 
+    /// As [`Sink::place`], from a module that would gather the frame in memory of its own. The sink may then give
+    /// a place where it would only keep a copy.
+    #[doc(hidden)]
+    fn shelter(&mut self, peer: PeerId, header: &Header, len: usize) -> Option<Placement> {
+        self.place(peer, header, len)
+    }
+
     /// A placement has ended, before any later frame of its link. It is `whole` unless the link
     /// failed or was disconnected.
     fn landed(&mut self, token: Token, whole: bool);
@@ -229,6 +236,23 @@ pub unsafe trait Module: Send {
     unsafe fn lend(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: Token) -> Lent {
         let _ = token;
         Lent::Copied(self.send(peer, header, payload, false))
+    }
+
+    /// The length of message from which [`Module::lend_pages`] pays, if it does.
+    #[doc(hidden)]
+    fn pages_from(&self) -> Option<usize> {
+        None
+    }
+
+    /// As [`Module::lend`], but the link may carry the pages themselves. The peer then gets what they hold when
+    /// the frame arrives, which can be after the loan has ended.
+    ///
+    /// # Safety
+    /// As for [`Module::lend`].
+    #[doc(hidden)]
+    unsafe fn lend_pages(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: Token) -> Lent {
+        // SAFETY: the contract is the same.
+        unsafe { self.lend(peer, header, payload, token) }
     }
 
     /// As [`Module::send`], for `len` bytes that `fill` writes in place. `None` says to use that instead.

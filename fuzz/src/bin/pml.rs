@@ -67,7 +67,7 @@ impl Link {
                     sink.up(peer);
                 }
                 Some(Event::Frame { header, payload, place }) => {
-                    match place.then(|| sink.place(peer, &header, payload.len())).flatten() {
+                    match place.then(|| sink.shelter(peer, &header, payload.len())).flatten() {
                         Some(placement) => self.landing = Some((placement, payload)),
                         None if place => _ = sink.frames(peer, &[(header, &payload)]),
                         None => _ = sink.frame(peer, &header, &payload),
@@ -115,6 +115,10 @@ unsafe impl Module for Scripted {
         if link.up && !link.busy { Sent::Gone } else { Sent::Busy }
     }
 
+    fn pages_from(&self) -> Option<usize> {
+        Some(300)
+    }
+
     fn poll(&mut self, sink: &mut dyn Sink, _: bool) -> Turn {
         self.1.lock().unwrap().iter_mut().zip(PEERS).for_each(|(link, peer)| link.deliver(peer, sink));
         Turn { moved: true, pending: true }
@@ -136,7 +140,7 @@ fn handle(input: &mut Input) -> u64 {
 
 /// Any frame, and most likely one that is well formed.
 fn frame(input: &mut Input) -> Event {
-    let kind = u64::from(input.byte() % 14);
+    let kind = u64::from(input.byte() % 16);
     let (first, second) = match kind {
         ..=4 => (input.number(), input.number() << 32),
         _ => (handle(input), input.number()),

@@ -185,7 +185,7 @@ fn forged_frames_cause_no_panic_and_no_write_outside_a_buffer() {
                 _ => 1 << 32 | rng.u64(..8),
             };
             let (handle, second, payload) = (word(), word(), [word(), word(), word()]);
-            let kind = rng.u64(..14);
+            let kind = rng.u64(..16);
             let first = if kind <= 4 { kind } else { kind | handle << 8 };
             let mut payload = payload.map(u64::to_le_bytes).concat();
             payload.resize([0, 8, 16, 24, rng.usize(..7000)][rng.usize(..5)], 1);

@@ -4,7 +4,7 @@ use rankwire_pml::Mode;
 
 use crate::memory::Memory;
 use crate::network::{Net, Shape, settle};
-use crate::{receive, send};
+use crate::{envelope, for_each_seed, receive, send};
 
 #[test]
 fn the_last_of_100_000_sends_can_be_received_first() {
@@ -55,6 +55,25 @@ fn blocking_sends_go_through_up_to_the_budget_and_resume_after_receives() {
     }
     settle(&mut ranks);
     assert!(ranks[0].take(blocked).is_some());
+}
+
+#[test]
+fn a_message_with_no_receive_waits_while_its_bytes_come() {
+    let mut early = 0;
+    for_each_seed(100, |seed| {
+        let (net, mut ranks) = Net::start(2, Shape::ROOMY, seed);
+        let (mut sent, mut into) = (Memory::message(1, 4000, false), Memory::blank(4000, seed % 2 == 0));
+        send(&mut ranks, 0, 1, 0, &mut sent, Mode::Prompt);
+        while net.lock().arrivals[1].is_empty() {
+            ranks.iter_mut().for_each(|pml| _ = pml.progress(0, None));
+        }
+        let is_seen = ranks[1].peek(None, envelope(0, 0)).unwrap().is_some_and(|found| found.len == 4000);
+        let id = receive(&mut ranks, 1, 0, 0, &mut into);
+        early += usize::from(ranks[1].is_done(id) == Some(false));
+        settle(&mut ranks);
+        assert!(is_seen && ranks[1].take(id).unwrap().failure.is_none() && into.holds(1, 4000));
+    });
+    assert!(early > 0);
 }
 
 #[test]

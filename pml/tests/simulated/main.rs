@@ -6,6 +6,7 @@ mod flow;
 mod memory;
 mod model;
 mod network;
+mod pages;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

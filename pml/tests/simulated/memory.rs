@@ -61,15 +61,19 @@ impl Memory {
         self.bytes.iter().enumerate().all(|(at, &byte)| byte == expected(at))
     }
 
+    /// Overwrites the contents, so that a use after the end of a request shows.
+    pub fn spoil(&mut self) {
+        std::hint::black_box(&mut self.bytes).fill(0);
+        std::hint::black_box(&self.bytes);
+    }
+
     pub fn guard_is_intact(&self) -> bool {
         self.bytes[self.len * self.stride..].iter().all(|&byte| byte == GUARD)
     }
 }
 
 impl Drop for Memory {
-    /// Spoils the contents, so that a use after the end of a request shows.
     fn drop(&mut self) {
-        std::hint::black_box(&mut self.bytes).fill(0);
-        std::hint::black_box(&self.bytes);
+        self.spoil();
     }
 }

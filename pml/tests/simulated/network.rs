@@ -17,6 +17,7 @@ pub struct Shape {
     /// The frames that a link holds.
     pub capacity: usize,
     pub remote_reads: bool,
+    pub pages_from: Option<usize>,
     pub budget: usize,
 }
 
@@ -27,6 +28,7 @@ impl Shape {
         frag_size: 8192,
         capacity: 256,
         remote_reads: false,
+        pages_from: None,
         budget: 24 << 20,
     };
 
@@ -37,6 +39,7 @@ impl Shape {
             frag_size: [256, 1000, 8192][rng.usize(..3)],
             capacity: [1, 4, 64][rng.usize(..3)],
             remote_reads: rng.bool(),
+            pages_from: rng.bool().then_some(300),
             budget: [0, 20_000, 1 << 20][rng.usize(..3)],
         }
     }
@@ -46,8 +49,19 @@ enum Packet {
     Frame(Header, Vec<u8>),
     /// A frame whose payload is still in its sender's memory, at an address.
     Lent(Header, usize, usize, Token),
+    /// The same, but its loan has ended, so the peer gets what that memory holds by then.
+    Pages(Header, usize, usize),
     Up,
     End,
+}
+
+impl Packet {
+    fn read_pages(&mut self) {
+        if let Self::Pages(header, address, len) = *self {
+            // SAFETY: a test keeps the memory of a send until it has succeeded, or its link is closed.
+            *self = Self::Frame(header, unsafe { std::slice::from_raw_parts(address as _, len) }.to_vec());
+        }
+    }
 }
 
 /// One rank's end of a link.
@@ -82,6 +96,7 @@ pub struct Network {
     /// Rails on which no dial succeeds.
     pub dead_rails: u64,
     pub bytes_by_rail: Vec<usize>,
+    pub bytes_as_pages: usize,
 }
 
 #[derive(Clone)]
@@ -112,6 +127,7 @@ impl Net {
             arrivals: vec![Vec::new(); size as usize],
             dead_rails: 0,
             bytes_by_rail: vec![0; shape.rails],
+            bytes_as_pages: 0,
         })));
         let rank = |rank| {
             let config = Config { me: PeerId(rank), job_size: size, budget: shape.budget };
@@ -157,6 +173,12 @@ impl Network {
 
     fn close(&mut self, rail: usize, owner: u32, peer: u32) {
         self.settle_loans(rail, owner, peer);
+        // The send fails, and its program may then write anything to the pages.
+        for packet in &mut self.end(rail, peer, owner).inbox {
+            if let Packet::Pages(header, _, len) = *packet {
+                *packet = Packet::Frame(header, vec![0x55; len]);
+            }
+        }
         let end = self.end(rail, owner, peer);
         end.up = false;
         if !std::mem::replace(&mut end.closed, true) {
@@ -194,7 +216,7 @@ impl Simulated {
 
     /// Hands over the next thing from `peer`. Returns whether there was any.
     fn deliver(&self, net: &mut Network, peer: u32, sink: &mut dyn Sink) -> bool {
-        let (ask, run) = (net.rng.bool(), net.rng.usize(..12).saturating_sub(8));
+        let (ask, run) = (net.rng.u8(..4), net.rng.usize(..12).saturating_sub(8));
         let end = net.end(self.rail, self.rank, peer);
         if let Some((placement, bytes)) = end.landing.take() {
             if !end.closed {
@@ -207,6 +229,7 @@ impl Simulated {
         if end.closed || matches!(end.inbox.front(), None | Some(Packet::Lent(..))) {
             return false;
         }
+        end.inbox.front_mut().into_iter().for_each(Packet::read_pages);
         let is_frame = |packet: &&Packet| matches!(packet, Packet::Frame(..));
         let run = end.inbox.iter().take(run).take_while(is_frame).count();
         if run != 0 {
@@ -223,7 +246,12 @@ impl Simulated {
         }
         match end.inbox.pop_front() {
             Some(Packet::Frame(header, bytes)) => {
-                match ask.then(|| sink.place(PeerId(peer), &header, bytes.len())).flatten() {
+                let placement = match ask {
+                    0 => sink.place(PeerId(peer), &header, bytes.len()),
+                    1 => sink.shelter(PeerId(peer), &header, bytes.len()),
+                    _ => None,
+                };
+                match placement {
                     Some(placement) => end.landing = Some((placement, bytes)),
                     None => _ = sink.frame(PeerId(peer), &header, &bytes),
                 }
@@ -322,6 +350,18 @@ unsafe impl Module for Simulated {
         }
         let packet = Packet::Lent(*header, payload.as_ptr() as usize, payload.len(), token);
         if self.push(peer, packet, payload.len()) { Lent::Borrowed } else { Lent::Copied(Sent::Busy) }
+    }
+
+    fn pages_from(&self) -> Option<usize> {
+        self.net.lock().shape.pages_from
+    }
+
+    unsafe fn lend_pages(&mut self, peer: PeerId, header: &Header, payload: &[u8], _: Token) -> Lent {
+        if !self.push(peer, Packet::Pages(*header, payload.as_ptr() as usize, payload.len()), payload.len()) {
+            return Lent::Copied(Sent::Busy);
+        }
+        self.net.lock().bytes_as_pages += payload.len();
+        Lent::Copied(Sent::Gone)
     }
 
     /// With `ready` it does all that it can; otherwise a random part.

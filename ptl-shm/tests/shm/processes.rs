@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
-use rankwire_ptl::conformance::{Frame, Node, Rig};
+use rankwire_ptl::conformance::{Frame, Node, Rig, deny_calls};
 use rankwire_ptl::{Peer, PeerId, RemoteKey, Secret, Sent};
 
 use crate::regions::{LONG, domain, finish_read, share, start_read};
@@ -115,20 +115,7 @@ fn with_trap(len: usize) -> &'static [u8] {
 
 /// Makes this thread's cross-process copies fail, as a container's filter does.
 fn deny_copies() {
-    let step = |code: u32, jt, k| libc::sock_filter { code: code as u16, jt, jf: 0, k };
-    let mut filter = [
-        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        step(libc::BPF_JMP | libc::BPF_JEQ, 2, libc::SYS_process_vm_readv as u32),
-        step(libc::BPF_JMP | libc::BPF_JEQ, 1, libc::SYS_process_vm_writev as u32),
-        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
-        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
-    ];
-    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-    // SAFETY: the program is valid during the call.
-    unsafe {
-        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-        assert_eq!(libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program), 0);
-    }
+    deny_calls(&[libc::SYS_process_vm_readv, libc::SYS_process_vm_writev], libc::EPERM);
 }
 
 /// In the child: offers memory, takes one turn at the parent's read of it, and stops.

@@ -4,6 +4,7 @@ mod data_path;
 mod failures;
 mod listening;
 mod network;
+mod pages;
 mod pairing;
 
 use rankwire_ptl::conformance::Setup;

@@ -69,6 +69,11 @@ unsafe impl Sink for Stamping<'_> {
         self.sink.place(peer, header, len)
     }
 
+    fn shelter(&mut self, peer: PeerId, header: &Header, len: usize) -> Option<Placement> {
+        *self.placing = Some((peer, *header));
+        self.sink.shelter(peer, header, len)
+    }
+
     fn landed(&mut self, token: Token, whole: bool) {
         if let Some((peer, header)) = self.placing.take() {
             self.stamps.record(peer, header, Direction::Received, self.stamp);

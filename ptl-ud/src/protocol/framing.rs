@@ -98,7 +98,7 @@ impl Assembler {
         tally.bytes_received += len as u64;
         if len <= bytes.len() {
             sink.frame(self.peer, &header, take(bytes, len));
-        } else if let Some(placement) = sink.place(self.peer, &header, len) {
+        } else if let Some(placement) = sink.shelter(self.peer, &header, len) {
             self.stage = Stage::Placing { placement, filled: 0, len };
         } else {
             self.stage = Stage::Gathering { len };

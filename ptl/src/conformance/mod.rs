@@ -20,11 +20,14 @@ pub mod loans;
 pub mod memory;
 mod recorder;
 mod rig;
+mod sandbox;
 mod setup;
 pub mod sleep;
 
 pub use recorder::{Frame, Recorder};
 pub use rig::{Node, Rig};
+#[doc(hidden)]
+pub use sandbox::deny_calls;
 pub use setup::Setup;
 
 /// Makes the module `$name`, with a test for each case on the [`Setup`](crate::conformance::Setup)
