@@ -186,8 +186,8 @@ static void late_reply(long microseconds) {
 #define SIZES                                                                                                \
     0, 1, 2, 4, 8, 16, 32, 40, 41, 64, 128, 256, 257, 512, KIB, 2 * KIB, 2 * KIB + 1, 4 * KIB, 4 * KIB + 1,  \
         8 * KIB, 8 * KIB + 1, 16 * KIB, 16 * KIB + 1, 32 * KIB, 32 * KIB + 1, 64 * KIB, 64 * KIB + 1,        \
-        128 * KIB, 256 * KIB, 256 * KIB + 1, 512 * KIB, MIB, 2 * MIB - 1, 2 * MIB, 4 * MIB, 8 * MIB,         \
-        16 * MIB, 32 * MIB, LARGEST
+        128 * KIB, 256 * KIB, 256 * KIB + 1, 512 * KIB, MIB - 1, MIB, 2 * MIB - 1, 2 * MIB, 4 * MIB,         \
+        8 * MIB, 16 * MIB, 32 * MIB, LARGEST
 
 static const struct Group {
     const char *name;

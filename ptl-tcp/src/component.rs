@@ -17,6 +17,8 @@ use crate::stripe::Striper;
 use crate::{NAME, socket};
 
 const PRIORITY: u32 = 40;
+/// On loopback, asking takes as long as sending 64 KiB, so it costs a shorter message over 6%.
+const LOOPBACK_EAGER_LIMIT: usize = (1 << 20) - 1;
 
 /// The `tcp` component.
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,6 +53,9 @@ impl Component for Tcp {
             // With no second rail to spread it over, a message of medium length gains nothing by asking.
             let scale = if striper.is_none() && !values.is_set("eager_limit") { 4 } else { 1 };
             profile.eager_limit = scale * values.number("eager_limit");
+            if site.one_host && !values.is_set("eager_limit") {
+                profile.eager_limit = LOOPBACK_EAGER_LIMIT;
+            }
             // With no second rail to share a message with, longer writes are only cheaper.
             let scale = if site.one_host && !values.is_set("frag_size") { 4 } else { 1 };
             profile.frag_size = scale * values.number("frag_size");

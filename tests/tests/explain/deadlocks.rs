@@ -31,8 +31,8 @@ pub const MISTAKES: &[(usize, &str, &[&str])] = &[
     ),
     (
         2,
-        "head-to-head 1000000",
-        &["send to rank 0, tag 1, 1000000 bytes", "relies on buffering", ".eager_limit)"],
+        "head-to-head 2000000",
+        &["send to rank 0, tag 1, 2000000 bytes", "relies on buffering", ".eager_limit)"],
     ),
     (3, "ring", &["cycle: 0 -> 2 -> 1 -> 0"]),
     (3, "wildcards", &["ranks 0-2 on ", "receive from any of ranks 0-2, any tag"]),
