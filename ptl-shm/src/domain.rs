@@ -148,6 +148,10 @@ impl Domain {
         moved || (may_help && !self.regions.is_empty() && self.transfers.help(&self.regions, &self.partners))
     }
 
+    fn can_serve(&self, peer: PeerId) -> bool {
+        self.reachable(peer).is_some_and(|(_, partner)| !partner.denied) && !self.regions.is_full()
+    }
+
     fn partner_mut(&mut self, peer: PeerId) -> Option<&mut Partner> {
         self.partners.get_mut(*self.tickets.get(peer)?)
     }
@@ -197,9 +201,12 @@ impl Domain {
 unsafe impl MemoryDomain for Domain {
     fn serves(&self, peer: PeerId, len: usize) -> bool {
         // Memory from the heap is mapped by the peer, which is the quickest way at any length.
-        (self.crossover.prefers_single_copy(len, std::time::Instant::now) || !self.heap.is_empty())
-            && self.reachable(peer).is_some_and(|(_, partner)| !partner.denied)
-            && !self.regions.is_full()
+        (len >= self.crossover.length || !self.heap.is_empty()) && self.can_serve(peer)
+    }
+
+    fn serves_message(&mut self, peer: PeerId, bytes: &[u8]) -> bool {
+        self.serves(peer, bytes.len())
+            || (self.crossover.is_cached_afar(peer, bytes, std::time::Instant::now) && self.can_serve(peer))
     }
 
     unsafe fn register(&mut self, start: *mut u8, len: usize, access: Access) -> Result<Region, Error> {

@@ -39,6 +39,12 @@ pub unsafe trait MemoryDomain {
     /// Whether `peer`, whose link is up, should get a key to `len` bytes rather than fragments.
     fn serves(&self, peer: PeerId, len: usize) -> bool;
 
+    /// As [`MemoryDomain::serves`], for the bytes of a message that is about to be offered.
+    #[doc(hidden)]
+    fn serves_message(&mut self, peer: PeerId, bytes: &[u8]) -> bool {
+        self.serves(peer, bytes.len())
+    }
+
     /// Opens memory to the holders of its key.
     ///
     /// # Safety
