@@ -187,8 +187,8 @@ impl Domain {
         // SAFETY: the caller vouches for `local`, and the range was just checked.
         let mut job =
             unsafe { Job::new(token, partner, way, window, offset, self.heap.place(local, len), len) };
-        if self.offered.is_some_and(|(_, reader)| reader == partner) {
-            job.expect_no_help();
+        if let Some((region, _)) = self.offered.filter(|&(_, reader)| reader == partner) {
+            job.expect_no_help(self.regions.len_of(region));
         }
         self.transfers
             .start(job, &mut self.partners)

@@ -105,6 +105,11 @@ impl Regions {
         self.open.remove(index(region));
     }
 
+    /// The length of a region, or 0 if it is not open.
+    pub fn len_of(&self, region: Region) -> usize {
+        self.open.get(index(region)).filter(|open| open.region == region).map_or(0, |open| open.len)
+    }
+
     /// The address of a range that lies wholly in an open region.
     pub fn locate(&self, region: Region, offset: u64, len: usize) -> Option<*mut u8> {
         let open = self.open.get(index(region)).filter(|open| open.region == region)?;

@@ -17,6 +17,8 @@ use crate::region::{Regions, Window};
 
 /// One call starts no further chunk once it has copied this much.
 const BUDGET: usize = 2 << 20;
+/// A longer job waits for the next turn. In an exchange our own offers then leave first, and both ranks copy at once.
+const AT_ONCE: usize = 64 << 10;
 /// How far past the middle the reader copies, as the owner starts later and has to report back.
 const HEAD_START: usize = 4 << 10;
 
@@ -108,9 +110,9 @@ impl Job {
         }
     }
 
-    /// The owner has a read of its own to do. Unless ours is long, pieces would only add system calls.
-    pub fn expect_no_help(&mut self) {
-        self.may_split &= self.len > BUDGET;
+    /// The owner has `len` bytes of its own to read. Unless ours are far more, pieces would only add system calls.
+    pub fn expect_no_help(&mut self, len: usize) {
+        self.may_split &= self.len > BUDGET.max(len.saturating_mul(2));
     }
 
     fn slot<'a>(&self, partner: &'a Partner) -> Option<(&'a Slot, Split)> {
@@ -204,7 +206,7 @@ impl Transfers {
     /// Starts a job, and returns its result if it has ended already.
     pub fn start(&mut self, mut job: Job, partners: &mut Partners) -> Option<Result<(), Error>> {
         self.collect(partners);
-        if !self.queue.is_empty() {
+        if !self.queue.is_empty() || job.len > AT_ONCE {
             self.queue.push_back(job);
             return None;
         }

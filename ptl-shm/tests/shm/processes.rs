@@ -135,6 +135,7 @@ unsafe fn await_help(node: &mut Node, child: &Rank, into: &mut [u8]) {
     let key = receive_key(node);
     // SAFETY: the caller's promise.
     unsafe { start_read(node, key, into) }.unwrap();
+    node.poll(false);
     send(node, 1, Vec::new());
     child.wait_until_stopped();
 }

@@ -53,6 +53,26 @@ fn a_long_read_gets_the_owners_help_from_the_first_message() {
 }
 
 #[test]
+fn in_an_exchange_a_read_waits_for_a_turn_and_only_a_far_longer_one_is_shared() {
+    for (ours, is_shared) in [(LONG, false), (LONG / 4, true)] {
+        let (source, mut copy) = (&*vec![1; LONG].leak(), vec![0; LONG]);
+        let mut rig = Rig::pair(&crate::setup().set("ring_after", "1"));
+        rig.exchange(0, 1);
+        rig.settle();
+        let (_, packed) = share(&mut rig[1], source);
+        let (region, _) = share(&mut rig[0], &source[..ours]);
+        domain(&mut rig[0]).pack_key(region, PeerId(1), &mut Vec::new());
+        let key = domain(&mut rig[0]).unpack_key(PeerId(1), &packed).unwrap();
+        // SAFETY: `copy` outlives the rig.
+        assert_eq!(unsafe { start_read(&mut rig[0], key, &mut copy) }, Ok(Transfer::Started));
+        assert_eq!(rig[0].counter("bytes_copied"), 0);
+        rig.until("the read ends", |rig| rig[0].sink.outstanding() == 0);
+        assert!(copy == source);
+        assert_eq!(rig[1].counter("bytes_copied_for_peers") > 0, is_shared);
+    }
+}
+
+#[test]
 fn a_closed_region_fails_its_reads_and_its_key() {
     let (source, mut copy) = (&*vec![1; LONG].leak(), vec![0; LONG]);
     let mut rig = Rig::pair(&crate::setup().set("ring_after", "1"));
@@ -62,6 +82,7 @@ fn a_closed_region_fails_its_reads_and_its_key() {
     let key = domain(&mut rig[0]).unpack_key(PeerId(1), &packed).unwrap();
     // SAFETY: `copy` outlives the rig.
     assert_eq!(unsafe { start_read(&mut rig[0], key, &mut copy) }, Ok(Transfer::Started));
+    rig[0].poll(false);
     domain(&mut rig[1]).deregister(region);
     // This takes the same entry, and must not be served in the old region's place.
     share(&mut rig[1], vec![2; LONG].leak());
