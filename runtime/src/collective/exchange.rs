@@ -10,6 +10,8 @@ use crate::{Call, Comm, Error};
 const BRUCK_RANKS: usize = 8;
 /// ...and up to this length of a block.
 const BRUCK_BLOCK: usize = 256;
+/// The most that a hub takes of all ranks' blocks together.
+const HUB_BLOCKS: usize = 64 << 10;
 /// Up to this mean length, blocks of an all-gather are packed so that they travel together.
 const PACKED_BLOCK: usize = 32 << 10;
 
@@ -72,7 +74,8 @@ impl Comm {
         let count = self.partners().size;
         let len = block_len(call.name, recv.len(), count)?;
         block_len(call.name, send.map_or(0, <[u8]>::len), count)?;
-        if self.is_inter() || count < BRUCK_RANKS || len > BRUCK_BLOCK {
+        let by_hub = self.has_hub && recv.len() <= HUB_BLOCKS / count;
+        if self.is_inter() || !(by_hub || (count >= BRUCK_RANKS && len <= BRUCK_BLOCK)) {
             let blocks = send.map(|send| inputs(send, count));
             return self.alltoallv(blocks.as_deref(), &mut outputs(recv, count), call);
         }
@@ -80,7 +83,11 @@ impl Comm {
         if let Some(send) = send {
             run.copy(&send.into(), (&mut *recv).into());
         }
-        run.bruck(self.seat(), recv, len)?;
+        if by_hub {
+            run.transpose_at_hub(self.seat(), recv, len)?;
+        } else {
+            run.bruck(self.seat(), recv, len)?;
+        }
         run.finish()
     }
 

@@ -36,6 +36,22 @@ fn one_rank_computes_the_bits_that_all_would() {
 }
 
 #[test]
+fn an_all_to_all_gives_each_rank_its_blocks() {
+    for (size, len, in_place) in
+        [(5, 0, false), (5, 3, true), (8, 1024, false), (8, 1025, true), (13, 8, false)]
+    {
+        on_cores(1, size, |comm, call| {
+            let rank = comm.rank() as usize;
+            let own: Vec<_> = (0..size).flat_map(|to| data(rank * size + to, len)).collect();
+            let mut blocks = if in_place { own.clone() } else { vec![0; own.len()] };
+            comm.alltoall((!in_place).then_some(&own), &mut blocks, call)?;
+            assert!(blocks.into_iter().eq((0..size).flat_map(|from| data(from * size + rank, len))));
+            Ok(())
+        });
+    }
+}
+
+#[test]
 fn nobody_leaves_a_barrier_before_all_have_come() {
     let arrivals = AtomicUsize::new(0);
     on_cores(1, 7, |comm, call| {

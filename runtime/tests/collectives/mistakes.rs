@@ -61,6 +61,10 @@ fn every_rank_hears_of_a_wrong_length_through_a_hub() {
     for (odd, lens) in [0, 5].into_iter().flat_map(|odd| LENS.map(|lens| (odd, lens))) {
         assert_eq!(told_on(1, 6, odd, lens, allreduce), [true; 6]);
     }
+    let alltoall: Collective = |comm, len, call| comm.alltoall(None, &mut vec![0; len * 6], call);
+    for (odd, lens) in [(0, (8, 4)), (0, (4, 8)), (5, (8, 4)), (5, (4, 8))] {
+        assert_eq!(told_on(1, 6, odd, lens, alltoall), [true; 6]);
+    }
 }
 
 #[test]
