@@ -86,6 +86,23 @@ static void both_ways(long bytes) {
     check(bytes);
 }
 
+/* A round trip in which each message has come before its receive is posted. */
+static void late_receive(long bytes) {
+    MPI_Request request;
+    mark(bytes);
+    for (int sender = 0; sender < 2; sender++) {
+        if (side == sender) {
+            MPI_Isend(out, bytes, MPI_BYTE, !side, TAG_DATA, pair, &request);
+            MPI_Send(NULL, 0, MPI_BYTE, !side, TAG_ACK, pair);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        } else {
+            MPI_Recv(NULL, 0, MPI_BYTE, !side, TAG_ACK, pair, MPI_STATUS_IGNORE);
+            MPI_Recv(in, bytes, MPI_BYTE, !side, TAG_DATA, pair, MPI_STATUS_IGNORE);
+        }
+    }
+    check(bytes);
+}
+
 /* A round trip in which the sender writes every word first, and the receiver reads every word after. */
 static void fresh(long bytes) {
     for (int sender = 0; sender < 2; sender++) {
@@ -199,6 +216,7 @@ static const struct Group {
     {"pingpong", ping_pong, 0, 2, {SIZES, -1}},
     {"bothways", both_ways, 0, 1, {8, 4 * KIB, 64 * KIB, MIB, 16 * MIB, -1}},
     {"fresh", fresh, 0, 2, {4 * KIB, 32 * KIB, 64 * KIB, 256 * KIB, MIB, 16 * MIB, -1}},
+    {"late", late_receive, 0, 2, {4 * KIB, 64 * KIB, 256 * KIB, MIB - 1, MIB, -1}},
     {"wildcard", wildcard, 0, 2, {8, 4 * KIB, -1}},
     {"incast", incast, 1, 1, {8, 4 * KIB, 64 * KIB, -1}},
     {"halo", halo, 1, 1, {64, 512, 2048, -1}},
