@@ -20,7 +20,7 @@ use std::time::Duration;
 use rankwire::{Builder, ErrorKind, Result, World};
 
 /// Past every eager limit, in elements of 8 bytes.
-const LONG: usize = 100_000;
+const LONG: usize = 270_000;
 /// A wait that is meant to run out.
 const BRIEF: Duration = Duration::from_millis(5);
 

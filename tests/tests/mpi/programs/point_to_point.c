@@ -1,6 +1,6 @@
 #include "check.h"
 
-enum { LARGE = 100000 };
+enum { LARGE = 300000 };
 static int out[LARGE], in[LARGE];
 
 static void fill(int count, int salt) {
