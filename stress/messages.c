@@ -11,7 +11,7 @@
 
 #include "../tests/tests/mpi/programs/check.h"
 
-enum { ROUND = 256, TAGS = 4, LONGEST = 2 << 20, GUARD = 16, PARTS = 10 };
+enum { ROUND = 256, TAGS = 4, LONGEST = 3 << 20, GUARD = 16, PARTS = 10 };
 /* In a shorter run the pools are still filling. */
 enum { FEWEST_JUDGED = 100000 };
 /* Bounded pools go on filling slowly. In ten million messages, a leak at every tenth is past this. */
@@ -216,6 +216,16 @@ static int report(long samples[PARTS][GAUGES]) {
     return grew;
 }
 
+/* Long messages are rare, so what a transport makes for its first ones would look like a leak. */
+static void warm_up(void) {
+    int right = (rank + 1) % size, left = (rank + size - 1) % size;
+    unsigned char *out = calloc(2, LONGEST), *in = out + LONGEST;
+    CHECK(out != NULL);
+    MPI_Sendrecv(out, LONGEST, MPI_BYTE, right, 0, in, LONGEST, MPI_BYTE, left, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Barrier(WORLD);
+    free(out);
+}
+
 int main(int argc, char **argv) {
     long samples[PARTS][GAUGES], passed = 0;
     start();
@@ -225,6 +235,7 @@ int main(int argc, char **argv) {
     MPI_Type_create_resized(MPI_BYTE, 0, 2, &spaced);
     MPI_Type_commit(&spaced);
     MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+    warm_up();
     double began = MPI_Wtime();
     EACH(part, PARTS) {
         for (long goal = count * (part + 1) / PARTS; passed < goal; passed += planned) {
