@@ -214,9 +214,10 @@ impl Pml {
     pub(crate) fn append_key(&mut self, slot: u32, module: usize, out: &mut Vec<u8>) {
         let send = &mut self.ledger.requests[slot];
         let Some(domain) = self.modules[module].domain() else { return };
-        if send.registration.is_none() && send.buffer.layout.is_none()
-// SAFETY: the send is not done, so its buffer is readable.
-&& domain.serves_message(send.peer, unsafe { send.buffer.slice(0, send.len) })
+        if send.registration.is_none()
+            && send.buffer.layout.is_none()
+            // SAFETY: the send is not done, so its buffer is readable.
+            && domain.serves_message(send.peer, unsafe { send.buffer.slice(0, send.len) })
         {
             // SAFETY: the buffer is readable until the send is done, and the call that ends the send
             // deregisters it before it returns.

@@ -48,7 +48,7 @@ impl Loan {
                 sent
             }
             None => {
-                self.pipe.take().into_iter().for_each(|pipe| shared.splicer.give(pipe));
+                shared.splicer.give(self.pipe.take());
                 shared.write(socket, tail, &[])?
             }
         };
@@ -56,7 +56,7 @@ impl Loan {
     }
 
     fn end(&mut self, shared: &mut Sending) -> Token {
-        self.pipe.take().into_iter().for_each(|pipe| shared.splicer.give(pipe));
+        shared.splicer.give(self.pipe.take());
         self.token
     }
 }

@@ -52,9 +52,9 @@ impl Splicer {
         pipe
     }
 
-    /// Takes the pipe back. One that still holds bytes is closed.
-    pub fn give(&mut self, pipe: Pipe) {
-        if matches!(self, Self::Taken) {
+    /// Takes back what `take` gave. A pipe that still holds bytes is closed.
+    pub fn give(&mut self, pipe: Option<Pipe>) {
+        if let (Self::Taken, Some(pipe)) = (&self, pipe) {
             *self = if pipe.held == 0 { Self::Idle(pipe) } else { Self::Unmade(pipe.size) };
         }
     }
