@@ -84,8 +84,13 @@ impl Account {
     /// `due` already.
     #[inline(always)]
     pub fn leeway(&self, due: bool) -> usize {
-        let quiet = if due { u32::MAX } else { (self.share / 2).saturating_sub(self.owed + 1) };
-        self.granted.min(quiet) as usize
+        self.granted.min(self.quiet_refund(due)) as usize
+    }
+
+    /// What `release` takes before it calls for a frame that is not `due` already.
+    #[inline(always)]
+    pub fn quiet_refund(&self, due: bool) -> u32 {
+        if due { u32::MAX } else { (self.share / 2).saturating_sub(self.owed + 1) }
     }
 
     /// As `received` and then `release`, for frames within the leeway.

@@ -106,67 +106,6 @@ impl Pml {
         ledger.requests.reopen(Role::Receive, State::Posted, peer.unwrap_or(NOBODY), pattern, buffer, post)
     }
 
-    /// Receives `peer`'s next message with no request, if it comes at once on shared memory, matches and
-    /// fits. Nothing else moves meanwhile, so this declines unless the layer is idle.
-    ///
-    /// # Safety
-    /// `into` is valid for writes of `len` bytes.
-    #[inline(always)]
-    pub unsafe fn catch(
-        &mut self,
-        peer: PeerId,
-        pattern: Envelope,
-        into: *mut u8,
-        len: usize,
-    ) -> Option<Found> {
-        if !self.may_catch() {
-            return None;
-        }
-        let remote = self.ledger.remotes.get_mut(peer).filter(|remote| remote.outlet.is_some())?;
-        let module = self.modules.get_mut(remote.primary?)?;
-        if credit::wide_cost(len) > remote.account.leeway(remote.credit_due) {
-            return None;
-        }
-        let mut found = None;
-        module.catch(peer, len, &mut |header, bytes| {
-            // SAFETY: the caller's promise.
-            found = unsafe { remote.take_caught((header, bytes), &pattern, into, len) };
-            found.is_some()
-        });
-        found
-    }
-
-    /// As [`Pml::catch`], for the next message from any peer if it is there already.
-    ///
-    /// # Safety
-    /// The same.
-    #[inline(never)]
-    pub unsafe fn catch_any(&mut self, pattern: Envelope, into: *mut u8, len: usize) -> Option<Found> {
-        let index = self.ledger.only_module().filter(|_| self.may_catch())?;
-        let mut found = None;
-        self.modules.get_mut(index)?.catch_any(&mut |peer, header, bytes| {
-            let remote = self.ledger.remotes.get_mut(peer).filter(|remote| {
-                remote.primary == Some(index)
-                    && credit::wide_cost(bytes.len()) <= remote.account.leeway(remote.credit_due)
-            });
-            // SAFETY: the caller's promise.
-            found =
-                remote.and_then(|remote| unsafe { remote.take_caught((header, bytes), &pattern, into, len) });
-            found.is_some()
-        });
-        found
-    }
-
-    /// Whether the layer is idle. If so, this begins a wait.
-    #[inline(always)]
-    fn may_catch(&mut self) -> bool {
-        let is_idle = !self.has_work() && self.ledger.unexpected.len == 0 && !self.ledger.troubled;
-        if is_idle {
-            self.flush();
-        }
-        is_idle
-    }
-
     /// [`Pml::take`], for a contiguous request that has ended well.
     #[inline(always)]
     pub fn take_express(&mut self, id: RequestId) -> Option<Found> {
@@ -184,27 +123,6 @@ impl Pml {
 }
 
 impl Remote {
-    /// Receives a frame of this peer's if it is a message that matches and fits. Its credit has leeway.
-    ///
-    /// # Safety
-    /// `into` is valid for writes of `len` bytes.
-    #[inline(always)]
-    unsafe fn take_caught(
-        &mut self,
-        (header, bytes): (&Header, &[u8]),
-        pattern: &Envelope,
-        into: *mut u8,
-        len: usize,
-    ) -> Option<Found> {
-        let fits = |(envelope, _): &(Envelope, u32)| pattern.matches(envelope) && bytes.len() <= len;
-        let (envelope, credit) = frame::eager(header).filter(fits)?;
-        self.account.pass_through(credit::wide_cost(bytes.len()) as u32, credit);
-        self.frames_handled += 1;
-        // SAFETY: the caller's promise, and the bytes fit.
-        unsafe { buffer::copy(bytes, into) };
-        Some(Found { source: envelope.source, tag: envelope.tag, len: bytes.len() })
-    }
-
     /// Whether a send of `len` bytes may go straight to the primary module.
     #[inline(always)]
     pub fn takes_at_once(&self, len: usize, mode: Mode) -> bool {

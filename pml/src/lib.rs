@@ -11,6 +11,7 @@ mod backlog;
 mod buffer;
 mod burst;
 mod cancel;
+mod catch;
 mod credit;
 mod ending;
 mod envelope;

@@ -99,17 +99,24 @@ pub(crate) struct Messages {
 
 impl Messages {
     pub fn insert(&mut self, message: Message) -> u32 {
+        self.insert_with(|| message)
+    }
+
+    /// Has the message made in its slot. To move one that has just been made stalls the processor.
+    #[inline(always)]
+    pub fn insert_with(&mut self, make: impl FnOnce() -> Message) -> u32 {
         let slot = self.vacant.pop().unwrap_or_else(|| {
             self.slots.push((1, None));
             u32::try_from(self.slots.len() - 1).expect("memory ends before 2^32 messages")
         });
+        let message = self.slots[slot as usize].1.get_or_insert_with(make);
         if let Some(send) = message.sender() {
             self.by_sender.insert((message.peer, send), slot);
         }
-        self.slots[slot as usize].1 = Some(message);
         slot
     }
 
+    #[inline(always)]
     pub fn remove(&mut self, slot: u32) -> Message {
         let (generation, message) = &mut self.slots[slot as usize];
         *generation = next_generation(*generation);

@@ -23,13 +23,14 @@ pub(crate) struct Spares {
 /// The class that holds `len` bytes, and its capacity.
 fn class(len: usize) -> (usize, usize) {
     let len = len.max(SMALLEST);
-    let step = len.next_power_of_two() / (2 * STEPS);
-    let capacity = len.next_multiple_of(step);
-    (step.ilog2() as usize * STEPS + capacity / step, capacity)
+    let shift = (len - 1).ilog2() - STEPS.ilog2();
+    let steps = ((len - 1) >> shift) + 1;
+    (shift as usize * STEPS + steps, steps << shift)
 }
 
 impl Spares {
     /// An empty buffer with room for `len` bytes.
+    #[inline(always)]
     pub fn take(&mut self, len: usize) -> Vec<u8> {
         if len > LARGEST {
             return self.take_long(len);
@@ -46,15 +47,21 @@ impl Spares {
         at.and_then(|at| self.long.remove(at)).unwrap_or_else(|| Vec::with_capacity(capacity))
     }
 
+    #[inline(always)]
     pub fn copy_of(&mut self, bytes: &[u8]) -> Vec<u8> {
         if bytes.is_empty() {
             return Vec::new();
         }
         let mut copy = self.take(bytes.len());
-        copy.extend_from_slice(bytes);
+        // SAFETY: `take` gave room for the bytes, which initialise it.
+        unsafe {
+            rankwire_ptl::copy_between_cores(bytes, copy.as_mut_ptr());
+            copy.set_len(bytes.len());
+        }
         copy
     }
 
+    #[inline]
     pub fn give(&mut self, mut buffer: Vec<u8>) {
         let (class, capacity) = class(buffer.capacity().min(LARGEST));
         if capacity == buffer.capacity() && self.bytes + capacity <= LIMIT {
@@ -74,6 +81,15 @@ impl Spares {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_class_holds_its_lengths_with_little_waste_and_has_one_capacity() {
+        for len in SMALLEST..LARGEST {
+            let ((this, capacity), (next, next_capacity)) = (class(len), class(len + 1));
+            assert!((len..=len + len / STEPS).contains(&capacity));
+            assert_eq!(this.cmp(&next), capacity.cmp(&next_capacity));
+        }
+    }
 
     #[test]
     fn the_latest_long_buffers_are_kept_and_leave_room_for_short_ones() {

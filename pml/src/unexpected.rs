@@ -29,6 +29,7 @@ pub(crate) struct Unexpected {
 
 impl Unexpected {
     /// Adds a message. One that is put back has an early `arrival`, and goes to its old place.
+    #[inline]
     pub fn insert(&mut self, slot: u32, envelope: Envelope, arrival: u64) {
         *slot_in(&mut self.entries, slot) = Entry { envelope, arrival };
         let is_last = arrival > self.latest;

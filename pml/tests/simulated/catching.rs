@@ -52,5 +52,5 @@ fn check(peer: Option<PeerId>) {
             assert!(sending.is_none_or(|id| ranks[0].take(id).is_some()));
         }
     }
-    assert!(caught > 5000, "{caught}");
+    assert!(caught > 15_000, "{caught}");
 }
