@@ -59,6 +59,12 @@ impl Pml {
         self.pending || self.ledger.requests.incomplete != 0
     }
 
+    /// Whether a module has more to do, as between the pieces of a long copy.
+    #[inline]
+    pub fn is_pending(&self) -> bool {
+        self.pending
+    }
+
     /// [`Module::share_core`], for all modules. A rank is idle only if one
     /// module would hear of all that could end its wait.
     pub fn share_core(&mut self, stance: Stance) -> Demand {

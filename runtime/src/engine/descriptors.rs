@@ -31,7 +31,7 @@ impl Bell {
     }
 }
 
-/// The descriptors of the modules, after a bell and the launcher's channel.
+/// The descriptors of the modules, after a bell, the launcher's channel and a timer.
 #[derive(Clone)]
 pub struct Descriptors(Vec<libc::pollfd>);
 
@@ -40,11 +40,12 @@ pub struct Descriptors(Vec<libc::pollfd>);
 pub struct Ready {
     pub bell: bool,
     pub control: bool,
+    pub timer: bool,
     /// A bit for each module.
     pub modules: u64,
 }
 
-const FIRST_MODULE: usize = 2;
+const FIRST_MODULE: usize = 3;
 
 /// `poll` passes over a negative descriptor.
 fn entry(fd: Option<RawFd>) -> libc::pollfd {
@@ -58,6 +59,10 @@ impl Default for Descriptors {
 }
 
 impl Descriptors {
+    pub fn add_timer(&mut self, fd: RawFd) {
+        self.0[2] = entry(Some(fd));
+    }
+
     pub fn add_module(&mut self, fd: RawFd) {
         self.0.push(entry(Some(fd)));
     }
@@ -83,7 +88,8 @@ impl Descriptors {
         }
         let modules =
             self.0[FIRST_MODULE..].iter().rfold(0, |mask, fd| mask << 1 | u64::from(fd.revents != 0));
-        let ready = Ready { bell: self.0[0].revents != 0, control: self.0[1].revents != 0, modules };
+        let [bell_rang, control, timer] = [0, 1, 2].map(|at| self.0[at].revents != 0);
+        let ready = Ready { bell: bell_rang, control, timer, modules };
         if let Some(bell) = bell.filter(|_| ready.bell) {
             bell.silence();
         }

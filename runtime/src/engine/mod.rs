@@ -14,6 +14,7 @@ mod snapshot;
 mod stall;
 mod state;
 mod sync;
+mod timer;
 mod wait;
 mod watcher;
 
@@ -84,7 +85,7 @@ impl Engine {
     pub(crate) fn new(pml: Pml, roster: Arc<Roster>, policy: Policy) -> Result<Self, Error> {
         Ok(Self {
             lock: BiasedLock::new(State::new(pml), !policy.traced),
-            watcher: Watcher::new()?,
+            watcher: Watcher::new(roster.facts().local_size)?,
             waiters: AtomicU32::new(0),
             visits: AtomicU64::new(0),
             bell: Bell::new()?,
@@ -232,7 +233,10 @@ impl Engine {
         if state.lease == 0 {
             self.watcher.set_duty(false);
             state.napping = false;
-            return state.watcher.take().is_some();
+            if state.watcher.take().is_some() {
+                self.watcher.call_later(self.activity());
+            }
+            return false;
         }
         if self.waiters.load(Relaxed) != 0 {
             return false;
@@ -271,8 +275,8 @@ impl Engine {
     /// Tells the watcher that work is left, after a [`Engine::within_wait`] that was the call's last.
     #[inline(always)]
     pub(crate) fn leave_work(&self, has_work: bool) {
-        if has_work {
-            self.watcher.alert();
+        if has_work && !self.watcher.is_alert() {
+            self.rouse_watcher();
         }
     }
 

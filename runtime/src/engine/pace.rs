@@ -32,14 +32,15 @@ pub const PARAMETERS: &[Parameter] = &[
 
 /// How long a thread polls with no system call before it starts to yield.
 const SPIN: Duration = Duration::from_micros(20);
-/// The same among threads. It keeps two that talk to each other on their cores, once both are there.
+/// While its yields find the core unwanted, the spins between them double up to this.
+const LONGEST_SPIN: Duration = Duration::from_micros(50);
+/// A first spin among threads. It keeps two that talk to each other on their cores, once both are there.
 const SPIN_IN_COMPANY: Duration = Duration::from_micros(10);
 /// A spinning thread reads the clock once in this many turns.
 pub const TURNS_PER_CLOCK: u32 = 64;
-/// How often descriptors are looked at: while traffic flows, and when a wait has gone on for `QUIET`.
+/// How often descriptors are looked at: while traffic flows, and at most when it does not.
 const CHECK_BUSY: Duration = Duration::from_micros(200);
-const CHECK_QUIET: Duration = Duration::from_micros(2);
-const QUIET: Duration = Duration::from_micros(12);
+const CHECK_QUIET: Duration = Duration::from_micros(12);
 /// The same on a shared core, where the time passes in other ranks: an interval, and a count of yields.
 const CHECK_CROWDED: Duration = Duration::from_millis(2);
 const YIELDS_PER_CHECK: u32 = 8;
@@ -103,6 +104,21 @@ struct Quiet {
     switches: u32,
     /// Since when it keeps a shared core that no other rank wants.
     kept: Option<Instant>,
+    /// Whether a yield has let another thread work.
+    has_rival: bool,
+    /// How far into it the next system calls are due.
+    calls_at: Duration,
+}
+
+impl Quiet {
+    /// Spaces the system calls out as the wait grows `long`, since an answer that comes during one is seen late.
+    fn is_between_calls(&mut self, long: Duration) -> bool {
+        if long >= self.calls_at.max(SPIN) {
+            self.calls_at = long + long.min(LONGEST_SPIN);
+            return false;
+        }
+        long >= SPIN && !self.has_rival
+    }
 }
 
 /// The course of one wait.
@@ -132,7 +148,8 @@ impl Pace {
         if moved {
             self.quiet = Quiet::default();
         }
-        state.turns += 1;
+        // A turn that leaves more to do may have been a long one.
+        state.turns += if moved && state.pml.is_pending() { TURNS_PER_CLOCK / 2 } else { 1 };
         let may_spin = !policy.crowded && state.company.may_spin();
         // Among threads, what moved may be another's, which now needs the core.
         let goes_on = moved && state.company.is_alone();
@@ -162,14 +179,17 @@ impl Pace {
         }
         let quiet = now - *self.quiet.since.get_or_insert(now);
         let shares_core = policy.crowded || !state.company.is_alone();
+        let limit = policy.poll_time.map(|time| if shares_core { time / 10 } else { time });
+        if !shares_core && limit.is_none_or(|limit| quiet < limit) && self.quiet.is_between_calls(quiet) {
+            return Step::Spin;
+        }
         let unchecked = now.saturating_duration_since(state.checked);
         self.check = if shares_core {
             unchecked >= CHECK_CROWDED
                 || (has_yielded && (self.quiet.yields + 1).is_multiple_of(YIELDS_PER_CHECK))
         } else {
-            unchecked >= if quiet >= QUIET { CHECK_QUIET } else { CHECK_BUSY }
+            unchecked >= if quiet >= SPIN { CHECK_QUIET } else { CHECK_BUSY }
         };
-        let limit = policy.poll_time.map(|time| if shares_core { time / 10 } else { time });
         self.quiet.kept = (demand == Demand::Nobody).then(|| self.quiet.kept.unwrap_or(now));
         let keeps = self.quiet.kept.is_some();
         let is_out_of_turn =
@@ -210,6 +230,7 @@ impl Pace {
     /// Learns from a yield that `took` some time, in which the rank's activity grew by `calls`.
     fn judge_yield(&mut self, state: &mut State, now: Instant, took: Duration, calls: u64) {
         self.quiet.yields += 1;
+        self.quiet.has_rival |= took >= LONG_YIELD;
         self.quiet.switches += u32::from(took >= SWITCH && state.company.is_alone());
         if took >= LONG_YIELD && u128::from(calls) >= took.as_micros() / 2 {
             // The core went to our own threads, as it should. To be woken would only displace them.
@@ -236,6 +257,20 @@ impl Pace {
 
     /// Whether a thread that does not wait, but takes a single turn, should look at the descriptors.
     pub fn is_check_due(state: &State) -> bool {
-        state.checked.elapsed() >= QUIET
+        state.checked.elapsed() >= CHECK_QUIET
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn system_calls_thin_out_unless_another_thread_wants_the_core() {
+        let calls = |mut quiet: Quiet| -> Vec<_> {
+            (20..200).filter(|&micros| !quiet.is_between_calls(Duration::from_micros(micros))).collect()
+        };
+        assert_eq!(calls(Quiet::default()), [20, 40, 80, 130, 180]);
+        assert_eq!(calls(Quiet { has_rival: true, ..Quiet::default() }).len(), 180);
     }
 }

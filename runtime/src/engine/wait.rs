@@ -93,6 +93,7 @@ impl Engine {
                     }
                     self.count_waiter(-i32::from(counted));
                     pace.end(state);
+                    self.watcher.note_activity(self.activity());
                     state.company.waited(gave_way);
                     if serial != 0 {
                         self.forget_wait(state, serial);
@@ -182,6 +183,9 @@ impl Engine {
                             let found = state.pml.taking(|taker| taker.take_with_layout(id));
                             return (found, found.is_some() && state.pml.has_work());
                         }
+                        if state.pml.is_pending() {
+                            break;
+                        }
                     }
                 }
                 (None, false)
@@ -223,6 +227,7 @@ impl Engine {
         let ready = state.descriptors.wait(None, self.unwatched_launcher(), Some(Duration::ZERO));
         state.ready |= ready.modules;
         state.checked = Instant::now();
+        self.watcher.reassure(state.checked, self.activity());
         ready.control
     }
 
