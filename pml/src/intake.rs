@@ -221,6 +221,10 @@ unsafe impl Sink for Intake<'_> {
         }
     }
 
+    fn overflows_caches(&self, token: Token) -> bool {
+        self.ledger.requests[token.0 as u32].overflows_caches()
+    }
+
     fn landed(&mut self, token: Token, whole: bool) {
         self.ledger.on_landed(token.0 as u32, whole);
     }

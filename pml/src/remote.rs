@@ -66,6 +66,8 @@ pub(crate) struct Remote {
     pub receiving: usize,
     /// Its messages that wait here without their bytes.
     pub offers: usize,
+    /// How many more of our offers count as part of an exchange, since one of the peer's crossed one.
+    pub exchanges: u8,
     pub parting: Parting,
     /// Why nothing more moves. The links are dropped once this is set.
     pub ended: Option<Failure>,

@@ -10,9 +10,12 @@ use crate::credit::Charge;
 use crate::frame::{self, Breach, Kind};
 use crate::ledger::Ledger;
 use crate::message::{Body, Message, Offer};
-use crate::request::State;
+use crate::request::{Request, State};
 use crate::stream::Pages;
 use crate::{Envelope, Pml, RequestId};
+
+/// How many offers are taken for an exchange after two have crossed.
+const EXCHANGE_MEMORY: u8 = 16;
 
 /// A call to a module's memory domain.
 pub(crate) enum Errand {
@@ -21,9 +24,21 @@ pub(crate) enum Errand {
     Release(usize, RemoteKey),
 }
 
+impl Request {
+    /// Whether a receive is so long that its start would have left the caches before its end came. Vector
+    /// stores would then fetch each line from memory for nothing.
+    pub fn overflows_caches(&self) -> bool {
+        self.len >= 16 << 20 && self.buffer.layout.is_none() && rankwire_ptl::string_copies_are_slow()
+    }
+}
+
 impl Ledger {
     pub fn on_ready(&mut self, peer: PeerId, envelope: Envelope, len: usize, offer: Offer, starved: bool) {
-        self.remote(peer).offers += 1;
+        let remote = self.remote(peer);
+        remote.offers += 1;
+        if remote.sending != 0 {
+            remote.exchanges = EXCHANGE_MEMORY;
+        }
         self.arrivals += 1;
         let (arrival, body, charge) = (self.arrivals, Body::Offered(offer), Charge::Nothing);
         let id = self.admit(Message { peer, envelope, len, arrival, body, charge, claimed: false });
@@ -149,7 +164,7 @@ impl Ledger {
         offset: usize,
         len: usize,
     ) -> Result<u32, Breach> {
-        let expects = |receive: &&crate::request::Request| {
+        let expects = |receive: &&Request| {
             receive.peer == peer && receive.state == State::Streaming && !receive.is_send()
         };
         let receive = self.requests.get(id).filter(expects).ok_or("it sent data that was not asked for")?;
@@ -167,7 +182,13 @@ impl Ledger {
         let slot = self.check_fragment(peer, id, offset, bytes.len())?;
         let receive = &mut self.requests[slot];
         // SAFETY: the receive is not done, so its buffer is writable, and the range was checked.
-        unsafe { receive.buffer.write(offset, bytes) };
+        unsafe {
+            if receive.overflows_caches() {
+                rankwire_ptl::copy_past_caches(bytes, receive.buffer.ptr.add(offset));
+            } else {
+                receive.buffer.write(offset, bytes);
+            }
+        }
         receive.moved += bytes.len();
         self.settle(slot);
         Ok(())
@@ -212,12 +233,18 @@ impl Ledger {
 impl Pml {
     /// Appends a key to the send's buffer, if the module's domain would serve it.
     pub(crate) fn append_key(&mut self, slot: u32, module: usize, out: &mut Vec<u8>) {
-        let send = &mut self.ledger.requests[slot];
         let Some(domain) = self.modules[module].domain() else { return };
+        let remote = self.ledger.remote(self.ledger.requests[slot].peer);
+        let is_exchange = remote.exchanges != 0 || remote.offers + remote.receiving != 0;
+        remote.exchanges = remote.exchanges.saturating_sub(1);
+        let send = &mut self.ledger.requests[slot];
+        let mut serves = |peer, bytes| {
+            if is_exchange { domain.serves_exchange(peer, bytes) } else { domain.serves_message(peer, bytes) }
+        };
         if send.registration.is_none()
             && send.buffer.layout.is_none()
             // SAFETY: the send is not done, so its buffer is readable.
-            && domain.serves_message(send.peer, unsafe { send.buffer.slice(0, send.len) })
+            && serves(send.peer, unsafe { send.buffer.slice(0, send.len) })
         {
             // SAFETY: the buffer is readable until the send is done, and the call that ends the send
             // deregisters it before it returns.

@@ -1,6 +1,7 @@
 //! The memory domain: keys, and the state that transfers need.
 
 use std::ptr::NonNull;
+use std::time::Instant;
 
 use rankwire_ptl::{Access, Error, MemoryDomain, PeerId, PeerMap, Region, RemoteKey, Sink, Token, Transfer};
 use slab::Slab;
@@ -148,6 +149,11 @@ impl Domain {
         moved || (may_help && !self.regions.is_empty() && self.transfers.help(&self.regions, &self.partners))
     }
 
+    fn serves_offer(&mut self, peer: PeerId, bytes: &[u8], is_exchange: bool) -> bool {
+        self.serves(peer, bytes.len())
+            || (self.crossover.is_exception(peer, bytes, is_exchange, Instant::now()) && self.can_serve(peer))
+    }
+
     fn can_serve(&self, peer: PeerId) -> bool {
         self.reachable(peer).is_some_and(|(_, partner)| !partner.denied) && !self.regions.is_full()
     }
@@ -205,8 +211,11 @@ unsafe impl MemoryDomain for Domain {
     }
 
     fn serves_message(&mut self, peer: PeerId, bytes: &[u8]) -> bool {
-        self.serves(peer, bytes.len())
-            || (self.crossover.is_cached_afar(peer, bytes, std::time::Instant::now) && self.can_serve(peer))
+        self.serves_offer(peer, bytes, false)
+    }
+
+    fn serves_exchange(&mut self, peer: PeerId, bytes: &[u8]) -> bool {
+        self.serves_offer(peer, bytes, true)
     }
 
     unsafe fn register(&mut self, start: *mut u8, len: usize, access: Access) -> Result<Region, Error> {

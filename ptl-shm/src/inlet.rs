@@ -9,6 +9,20 @@ struct Landing {
     placement: Placement,
     len: usize,
     copied: usize,
+    copy: unsafe fn(&[u8], *mut u8),
+}
+
+impl Landing {
+    fn new(placement: Placement, arrival: Arrival, sink: &dyn Sink) -> Self {
+        let copy = if arrival.is_shuttled() {
+            rankwire_ptl::copy_unprefetched
+        } else if sink.overflows_caches(placement.token) {
+            rankwire_ptl::copy_past_caches
+        } else {
+            rankwire_ptl::copy_between_cores
+        };
+        Self { placement, len: arrival.len(), copied: 0, copy }
+    }
 }
 
 /// What one read took.
@@ -47,8 +61,8 @@ impl Inlet {
                     self.ring.pop(arrival, |header, payload| sink.frame(self.peer, header, payload));
                 return Some(Taken { frames: 1, bytes: len, is_enough: !wants_more });
             }
-            let placement = sink.place(self.peer, &self.ring.header(arrival), len)?;
-            self.landing = Some(Landing { placement, len, copied: 0 });
+            let placement = sink.shelter(self.peer, &self.ring.header(arrival), len)?;
+            self.landing = Some(Landing::new(placement, arrival, sink));
         }
         self.land(sink, arrival)
     }
@@ -56,19 +70,13 @@ impl Inlet {
     #[inline(never)]
     fn land(&mut self, sink: &mut dyn Sink, arrival: Arrival) -> Option<Taken> {
         // Only a stray write changes the length in a flag.
-        let Landing { placement, len, copied } =
+        let Landing { placement, len, copied, copy } =
             self.landing.as_mut().filter(|it| it.len == arrival.len())?;
         let (len, skip) = (*len, *copied);
         let mut copy = |bytes: &[u8]| {
             // SAFETY: the placement is valid for `len` bytes until it has landed, and both callers give
             // a part of `len` bytes that starts at `skip`.
-            unsafe {
-                if arrival.is_shuttled() {
-                    rankwire_ptl::copy_unprefetched(bytes, placement.destination.add(skip));
-                } else {
-                    rankwire_ptl::copy_between_cores(bytes, placement.destination.add(skip));
-                }
-            }
+            unsafe { copy(bytes, placement.destination.add(skip)) };
             *copied += bytes.len();
         };
         if !arrival.is_whole() {

@@ -73,7 +73,8 @@ pub const PARAMETERS: &[Parameter] = &[
         "single_copy_min",
         Kind::Size(0, 1 << 40),
         "0",
-        "Shorter messages go through the ring, unless they are sent again unchanged to another cache. \
+        "Shorter messages go through the ring, unless their sender is likely to leave, \
+         or they are sent again unchanged to another cache. \
          Unless set, it is 2MiB or more where rings are quicker than single copies, as on most AMD hosts.",
     ),
     Parameter::new(

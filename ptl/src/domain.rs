@@ -45,6 +45,12 @@ pub unsafe trait MemoryDomain {
         self.serves(peer, bytes.len())
     }
 
+    /// As [`MemoryDomain::serves_message`], where the peer's offers have lately crossed ours.
+    #[doc(hidden)]
+    fn serves_exchange(&mut self, peer: PeerId, bytes: &[u8]) -> bool {
+        self.serves_message(peer, bytes)
+    }
+
     /// Opens memory to the holders of its key.
     ///
     /// # Safety

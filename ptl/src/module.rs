@@ -121,11 +121,18 @@ pub unsafe trait Sink {
     /// `None`, the module gathers the frame and calls `frame`. A module need never ask.
     fn place(&mut self, peer: PeerId, header: &Header, len: usize) -> Option<Placement>;
 
-    /// As [`Sink::place`], from a module that would gather the frame in memory of its own. The sink may then give
+    /// As [`Sink::place`], from a module that would gather the frame, or wait for its end. The sink may then give
     /// a place where it would only keep a copy.
     #[doc(hidden)]
     fn shelter(&mut self, peer: PeerId, header: &Header, len: usize) -> Option<Placement> {
         self.place(peer, header, len)
+    }
+
+    /// Whether a placement is part of a message that is better written past the caches.
+    #[doc(hidden)]
+    fn overflows_caches(&self, token: Token) -> bool {
+        let _ = token;
+        false
     }
 
     /// A placement has ended, before any later frame of its link. It is `whole` unless the link

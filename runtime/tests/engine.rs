@@ -172,6 +172,77 @@ fn a_burst_and_a_long_message_arrive_while_their_sender_makes_no_call() {
     });
 }
 
+/// Rank 0 starts a send, and makes no call until rank 1 has the message.
+fn send_and_leave(world: &World, bytes: &mut [u8], arrived: &AtomicBool) -> Result<(), Error> {
+    if world.comm().rank() == 1 {
+        return recv(world, 9, bytes).inspect(|()| arrived.store(true, Ordering::Release));
+    }
+    // SAFETY: the slice outlives the request, which is waited for below.
+    let request = unsafe { world.comm().isend(1, 9, Buffer::of(bytes)) }?;
+    let began = Instant::now();
+    while !arrived.swap(false, Ordering::Acquire) {
+        assert!(began.elapsed() < PATIENCE / 2, "nothing moved without a call");
+        thread::sleep(Duration::from_micros(200));
+    }
+    world.engine().wait(request, &call()).map(drop)
+}
+
+/// Calls put the watcher's ticks off, and it may be ticking, dozing or on duty when they begin.
+#[test]
+fn the_watcher_steps_in_whatever_the_program_did_before_it_left() {
+    let arrived = AtomicBool::new(false);
+    on_each_transport(&[("shm.single_copy", "false")], |world| {
+        let (mut rng, mut long) = (fastrand::Rng::with_seed(1), vec![0; 2 << 20]);
+        (0..60).try_for_each(|_| {
+            thread::sleep(Duration::from_micros(rng.u64(..12_000) >> rng.u32(..4)));
+            (0..rng.u32(..1000) >> rng.u32(..10)).try_for_each(|_| world.comm().barrier(&call()))?;
+            (0..rng.u32(..100)).for_each(|_| world.engine().flush());
+            send_and_leave(world, &mut long, &arrived)
+        })
+    });
+}
+
+#[test]
+fn a_sender_that_left_after_one_long_message_is_not_needed_for_the_next() {
+    let values = [("wait.watcher", "false"), ("shm.single_copy_min", "1GiB")];
+    let values = values.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    let options = Options { transports: Some("shm".into()), values, ..Options::default() };
+    let arrived = AtomicBool::new(false);
+    let program = |world: &World| {
+        let mut long = vec![1; 1 << 20];
+        world.comm().barrier(&call())?;
+        if world.comm().rank() == 0 {
+            // SAFETY: the vector outlives the request, which is waited for here.
+            let request = unsafe { world.comm().isend(1, 0, Buffer::of(&long)) }?;
+            thread::sleep(Duration::from_millis(1));
+            world.engine().wait(request, &call())?;
+            long.fill(2);
+        } else {
+            recv(world, 0, &mut long)?;
+        }
+        // The first message may still fill the queue, and then the next offer would wait for a call.
+        world.comm().barrier(&call())?;
+        send_and_leave(world, &mut long, &arrived)?;
+        assert!(long.iter().all(|&byte| byte == 2));
+        Ok::<_, Error>(())
+    };
+    local::run(2, &options, program).unwrap();
+}
+
+#[test]
+fn a_message_longer_than_the_caches_arrives_whole_at_any_alignment() {
+    on_each_transport(&[("shm.single_copy", "false")], |world| {
+        let sent: Vec<_> = (0..(16 << 20) + 77).map(|at: usize| (at % 251) as u8).collect();
+        let mut into = vec![255; sent.len() + 4];
+        if world.comm().rank() == 0 {
+            return send(world, 0, &sent);
+        }
+        recv(world, 0, &mut into[3..])?;
+        assert!(into[3..][..sent.len()] == sent && into[..3] == [255; 3] && into.last() == Some(&255));
+        Ok(())
+    });
+}
+
 #[test]
 fn a_receive_that_passes_its_deadline_takes_no_message() {
     on_each_transport(&[], |world| {

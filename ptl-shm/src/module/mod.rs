@@ -167,6 +167,7 @@ impl ShmModule {
     #[inline(never)]
     fn poll_in_full(&mut self, sink: &mut dyn Sink, ready: bool) -> Turn {
         let before = self.received.frames;
+        self.domain.crossover.note_turn(Instant::now);
         if self.inbox.refresh() {
             self.read_inbox(sink, false);
         }
