@@ -38,9 +38,16 @@ static double median(double *values, int count) {
     return values[count / 2];
 }
 
-static uint64_t *new_words(size_t bytes) {
+static uint64_t noise(size_t index) { return index * 0x9e3779b97f4a7c15u; }
+
+static uint64_t *new_untouched_words(size_t bytes) {
     uint64_t *words = aligned_alloc(4096, (bytes + 4095) / 4096 * 4096);
     require(words != NULL, "out of memory");
-    for (size_t i = 0; i < bytes / 8; i++) words[i] = i * 0x9e3779b97f4a7c15u;
+    return words;
+}
+
+static inline uint64_t *new_words(size_t bytes) {
+    uint64_t *words = new_untouched_words(bytes);
+    for (size_t i = 0; i < bytes / 8; i++) words[i] = noise(i);
     return words;
 }

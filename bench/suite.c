@@ -174,6 +174,23 @@ static void overlap(long bytes) {
     check(bytes);
 }
 
+/* A sender starts 1 MiB that it has just written, and computes. The receiver waits for it, and then computes as long. */
+static void away(long microseconds) {
+    MPI_Request request;
+    for (int sender = 0; sender < 2; sender++) {
+        if (side == sender) {
+            memset(out, (char)stamp, MIB);
+            MPI_Isend(out, MIB, MPI_BYTE, !side, TAG_DATA, pair, &request);
+            compute(microseconds);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        } else {
+            MPI_Recv(in, MIB, MPI_BYTE, !side, TAG_DATA, pair, MPI_STATUS_IGNORE);
+            compute(microseconds);
+        }
+    }
+    check(MIB);
+}
+
 /* Rank 0 sends twice and computes; rank 1 receives, computes as long, and answers. */
 static void pipeline(long microseconds) {
     MPI_Request requests[2];
@@ -216,12 +233,13 @@ static const struct Group {
     {"pingpong", ping_pong, 0, 2, {SIZES, -1}},
     {"bothways", both_ways, 0, 1, {8, 4 * KIB, 64 * KIB, MIB, 16 * MIB, -1}},
     {"fresh", fresh, 0, 2, {4 * KIB, 32 * KIB, 64 * KIB, 256 * KIB, MIB, 16 * MIB, -1}},
-    {"late", late_receive, 0, 2, {4 * KIB, 64 * KIB, 256 * KIB, MIB - 1, MIB, -1}},
+    {"late", late_receive, 0, 2, {8, 4 * KIB, 64 * KIB, 256 * KIB, MIB - 1, MIB, -1}},
     {"wildcard", wildcard, 0, 2, {8, 4 * KIB, -1}},
     {"incast", incast, 1, 1, {8, 4 * KIB, 64 * KIB, -1}},
     {"halo", halo, 1, 1, {64, 512, 2048, -1}},
     {"allreduce", all_reduce, 1, 1, {8, KIB, 64 * KIB, MIB, 16 * MIB, -1}},
     {"overlap", overlap, 0, 1, {64 * KIB, MIB, 16 * MIB, -1}},
+    {"away", away, 0, 2, {10, 200, 3000, -1}},
     {"pipeline", pipeline, 0, 2, {10, 100, 2000, -1}},
     {"reply", late_reply, 0, 1, {50, 1000, 10000, -1}},
 };
@@ -245,7 +263,7 @@ int main(int argc, char **argv) {
     watch_distance();
     join_turns();
     MPI_Comm_split(WORLD, rank == 0 || rank == size - 1 ? 0 : MPI_UNDEFINED, rank, &pair);
-    out = new_words(LARGEST), in = new_words(LARGEST);
+    out = new_words_in_turns(LARGEST), in = new_words_in_turns(LARGEST);
     for (int group = 0; argc == 1 && group < GROUP_COUNT; group++) run(&GROUPS[group]);
     for (int i = 1; i < argc; i++) {
         int group = 0;

@@ -35,3 +35,14 @@ static void await_turn(void) {
         MPI_Iprobe(MPI_ANY_SOURCE, TAG_NEVER, WORLD, &found, MPI_STATUS_IGNORE);
     while (!hears_usher(0)) {}
 }
+
+/* Takes its pages a mebibyte in each turn. The kernel gives out scattered pages first, and a job that got all of
+ * those would copy long messages up to a tenth slower than the others. */
+static uint64_t *new_words_in_turns(size_t bytes) {
+    uint64_t *words = new_untouched_words(bytes);
+    for (size_t i = 0; i < bytes / 8; i++) {
+        if (i * 8 % (1 << 20) == 0) await_turn();
+        words[i] = noise(i);
+    }
+    return words;
+}
