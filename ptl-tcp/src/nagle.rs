@@ -8,8 +8,11 @@ use std::time::{Duration, Instant};
 
 /// How many short frames in a row make a run.
 const RUN: u32 = 32;
+/// The same after a run of [`WORTH_IT`] frames or more. One that ends just after it began costs a segment's time.
+const EARLY_RUN: u32 = 4;
+const WORTH_IT: u32 = 10;
 /// The longest payload that is short.
-pub(crate) const SHORT: usize = 1 << 10;
+pub(crate) const SHORT: usize = 8 << 10;
 /// A longer time between two frames, the write included, ends the run.
 const PAUSE: Duration = Duration::from_micros(20);
 /// How often a run's frames are pushed out.
@@ -20,6 +23,8 @@ pub(crate) struct Nagle {
     /// The count of flushes when the run began.
     epoch: u64,
     frames: u32,
+    /// Whether the frames before these were worth a run.
+    is_early: bool,
     last: Option<Instant>,
     since: Option<Instant>,
 }
@@ -39,17 +44,19 @@ impl Nagle {
 
     #[inline]
     pub fn end(&mut self) {
-        *self = Self::default();
+        let is_early = if self.frames == 0 { self.is_early } else { self.frames >= WORTH_IT };
+        *self = Self { is_early, ..Self::default() };
     }
 
     /// Notes that a short frame is about to be written, after `epoch` flushes.
     #[inline]
     pub fn note(&mut self, epoch: u64, now: impl FnOnce() -> Instant) {
         if self.epoch != epoch {
-            *self = Self { epoch, ..Self::default() };
+            self.end();
+            self.epoch = epoch;
         }
         self.frames = self.frames.saturating_add(1);
-        if self.frames < RUN {
+        if self.frames < if self.is_early { EARLY_RUN } else { RUN } {
             return;
         }
         let now = now();
@@ -85,6 +92,14 @@ mod tests {
     #[test]
     fn pauses_and_flushes_leave_every_frame_prompt() {
         assert!(!gathering(1000, 2 * PAUSE, u32::MAX).contains(&true));
-        assert!(!gathering(1000, Duration::ZERO, RUN).contains(&true));
+        assert!(!gathering(1000, Duration::ZERO, WORTH_IT - 1).contains(&true));
+    }
+
+    #[test]
+    fn bursts_that_are_worth_it_gather_from_the_second_on() {
+        let on = gathering(3 * WORTH_IT, Duration::ZERO, WORTH_IT);
+        let firsts: Vec<_> =
+            on.chunks(WORTH_IT as usize).map(|burst| burst.iter().position(|&on| on)).collect();
+        assert_eq!(firsts, [None, Some(EARLY_RUN as usize), Some(EARLY_RUN as usize)]);
     }
 }
