@@ -59,8 +59,8 @@ impl Default for Descriptors {
 }
 
 impl Descriptors {
-    pub fn add_timer(&mut self, fd: RawFd) {
-        self.0[2] = entry(Some(fd));
+    pub fn set_timer(&mut self, fd: Option<RawFd>) {
+        self.0[2] = entry(fd);
     }
 
     pub fn add_module(&mut self, fd: RawFd) {

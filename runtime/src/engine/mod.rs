@@ -233,10 +233,7 @@ impl Engine {
         if state.lease == 0 {
             self.watcher.set_duty(false);
             state.napping = false;
-            if state.watcher.take().is_some() {
-                self.watcher.call_later(self.activity());
-            }
-            return false;
+            return state.watcher.take().inspect(|_| self.watcher.call_later(self.activity())).is_some();
         }
         if self.waiters.load(Relaxed) != 0 {
             return false;

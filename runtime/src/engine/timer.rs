@@ -70,7 +70,7 @@ mod tests {
     fn the_time_that_was_set_last_holds() {
         let (timer, mut descriptors, hour) =
             (Timer::new().unwrap(), Descriptors::default(), Duration::from_secs(3600));
-        descriptors.add_timer(timer.fd());
+        descriptors.set_timer(Some(timer.fd()));
         let mut expires_in = |seconds| descriptors.wait(None, None, Some(Duration::from_secs(seconds))).timer;
         timer.start(Some(hour));
         assert!(!timer.is_moved() && !expires_in(0));

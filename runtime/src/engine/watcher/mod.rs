@@ -48,7 +48,7 @@ pub struct Watcher {
     thread_id: AtomicUsize,
     thread: Mutex<Option<JoinHandle<()>>>,
     pub bell: Bell,
-    /// It ends a rest off duty, and a sleep on a duty that has ended.
+    /// It ends a rest off duty.
     timer: Timer,
     /// The application's activity when it last saw to the timer, or ended a wait.
     seen: AtomicU64,

@@ -35,9 +35,7 @@ struct Round {
     activity: u64,
     /// Ticks since a call left work behind.
     idle_ticks: u32,
-    /// The timer has run out,
-    has_expired: bool,
-    /// and at a time that the application gave it.
+    /// The timer has run out at a time that the application gave it.
     is_called: bool,
     /// When it began to measure the application's activity, and the count then.
     counted: Option<(Instant, u64)>,
@@ -75,7 +73,6 @@ impl Engine {
     fn watch(&self) {
         self.watcher.thread_id.store(sync::thread_id(), Relaxed);
         let mut round = Round { idle_ticks: PATIENCE, ..Round::default() };
-        round.descriptors.add_timer(self.watcher.timer.fd());
         self.watcher.attention.store(ASKING, Relaxed);
         while !self.watcher.stopping.load(Acquire) {
             if self.watcher.on_duty.load(Acquire) {
@@ -93,13 +90,14 @@ impl Engine {
     /// Sleeps off duty. Returns whether the timer ran out at the time that the watcher gave it.
     fn rest(&self, round: &mut Round) -> bool {
         round.descriptors.set_modules(None);
+        round.descriptors.set_timer(Some(self.watcher.timer.fd()));
         let ready = self.sleep_on(round, None);
+        round.descriptors.set_timer(None);
         ready.timer && !ready.bell && !ready.control && !round.is_called
     }
 
     fn sleep_on(&self, round: &mut Round, timeout: Option<Duration>) -> Ready {
         let ready = round.descriptors.wait(Some(&self.watcher.bell), self.launcher.fd(), timeout);
-        round.has_expired = ready.timer;
         round.is_called = ready.timer && self.watcher.timer.is_moved();
         if ready.control {
             self.hear_launcher();
@@ -110,6 +108,13 @@ impl Engine {
     fn tick(&self, round: &mut Round) {
         let watcher = &self.watcher;
         let is_called = std::mem::take(&mut round.is_called);
+        let remaining = watcher.timer.remaining(Instant::now());
+        if let Some(time) = remaining.filter(|time| watcher.timer.is_moved() && !time.is_zero()) {
+            // The application's time holds. It is set again, in case it was stopped at the same moment.
+            watcher.timer.move_to(time);
+            self.rest(round);
+            return;
+        }
         let attention = watcher.attention.swap(ASKING, Relaxed);
         round.idle_ticks = match attention {
             ALERT => 0,
@@ -160,10 +165,6 @@ impl Engine {
     fn stand_in(&self, round: &mut Round) {
         let watcher = &self.watcher;
         let mut last_move = None::<Instant>;
-        // The timer may have expired although it seems stopped, if the application set it at the same moment.
-        if std::mem::take(&mut round.has_expired) || watcher.timer.remaining(Instant::now()).is_some() {
-            watcher.timer.start(None);
-        }
         let until = loop {
             let arm = self.unbiased(|state| {
                 state.watcher = None;
