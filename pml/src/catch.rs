@@ -3,7 +3,7 @@
 //! Nothing else moves meanwhile, so these decline unless the layer is idle. Like the express functions, they make
 //! no news and leave nothing on the agenda.
 
-use rankwire_ptl::{Header, PeerId};
+use rankwire_ptl::{Header, PeerId, rarely};
 
 use crate::credit::{self, Charge};
 use crate::ledger::Ledger;
@@ -32,6 +32,14 @@ impl Wish<'_> {
     }
 }
 
+/// What a look at a link found.
+enum Sight {
+    Nothing,
+    Caught(Found),
+    /// A frame that is not the wanted message.
+    Other,
+}
+
 impl Pml {
     /// Receives a message of `peer`'s that fits, if it waits already or comes at once on shared memory.
     ///
@@ -48,26 +56,30 @@ impl Pml {
         if !self.may_catch() {
             return None;
         }
-        let wish = Wish { pattern: &pattern, into, len };
         if self.ledger.unexpected.len == 0 {
             let remote = self.ledger.remotes.get_mut(peer).filter(|remote| remote.outlet.is_some())?;
             let module = self.modules.get_mut(remote.primary?)?;
             if !remote.has_leeway(len) {
                 return None;
             }
-            let (mut found, mut missed) = (None, false);
-            module.catch(peer, len, &mut |header, bytes| {
+            let mut sight = Sight::Nothing;
+            let seen = &mut sight;
+            // The closure owns its values: each load through a reference would come after the frame's arrival.
+            module.catch(peer, len, &mut move |header, bytes| {
                 // SAFETY: the caller's promise.
-                found = unsafe { remote.take_caught(header, bytes, &wish) };
-                missed = found.is_none();
-                !missed
+                let found =
+                    unsafe { remote.take_caught(header, bytes, &Wish { pattern: &pattern, into, len }) };
+                *seen = found.map_or(Sight::Other, Sight::Caught);
+                found.is_some()
             });
-            if !missed {
-                return found;
+            match sight {
+                Sight::Caught(found) => return Some(found),
+                Sight::Nothing => return None,
+                Sight::Other => rarely(),
             }
         }
         // SAFETY: the caller's promise.
-        unsafe { self.catch_out_of_order(peer, &wish) }
+        unsafe { self.catch_out_of_order(peer, &Wish { pattern: &{ pattern }, into, len }) }
     }
 
     /// As [`Pml::catch`], for a message from any peer that is there already.
