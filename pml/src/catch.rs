@@ -9,7 +9,7 @@ use crate::credit::{self, Charge};
 use crate::ledger::Ledger;
 use crate::message::{Body, Message};
 use crate::remote::Remote;
-use crate::{Envelope, Found, Pml, buffer, frame};
+use crate::{Envelope, Found, Pml, Rank, Tag, buffer, frame};
 
 /// How many messages for other receives one call sets aside.
 const MOST_PASSED: usize = 4;
@@ -32,12 +32,33 @@ impl Wish<'_> {
     }
 }
 
-/// What a look at a link found.
-enum Sight {
-    Nothing,
-    Caught(Found),
+/// What a look at a link found, in two words. A [`Found`] would be copied by one load that spans three stores,
+/// and that stalls the processor.
+struct Sight {
+    /// One of the constants, or the length of the message that was caught.
+    len: usize,
+    source_and_tag: u64,
+}
+
+impl Sight {
+    const NOTHING: usize = usize::MAX;
     /// A frame that is not the wanted message.
-    Other,
+    const OTHER: usize = usize::MAX - 1;
+
+    #[inline(always)]
+    fn note(&mut self, found: Option<Found>) -> bool {
+        self.len = found.map_or(Self::OTHER, |found| found.len);
+        if let Some(Found { source, tag, .. }) = found {
+            self.source_and_tag = u64::from(source.0 as u32) << 32 | u64::from(tag.0 as u32);
+        }
+        found.is_some()
+    }
+
+    #[inline(always)]
+    fn found(&self) -> Option<Found> {
+        let (source, tag) = (Rank((self.source_and_tag >> 32) as i32), Tag(self.source_and_tag as i32));
+        (self.len < Self::OTHER).then_some(Found { source, tag, len: self.len })
+    }
 }
 
 impl Pml {
@@ -62,21 +83,19 @@ impl Pml {
             if !remote.has_leeway(len) {
                 return None;
             }
-            let mut sight = Sight::Nothing;
+            let mut sight = Sight { len: Sight::NOTHING, source_and_tag: 0 };
             let seen = &mut sight;
             // The closure owns its values: each load through a reference would come after the frame's arrival.
             module.catch(peer, len, &mut move |header, bytes| {
                 // SAFETY: the caller's promise.
-                let found =
-                    unsafe { remote.take_caught(header, bytes, &Wish { pattern: &pattern, into, len }) };
-                *seen = found.map_or(Sight::Other, Sight::Caught);
-                found.is_some()
+                seen.note(unsafe {
+                    remote.take_caught(header, bytes, &Wish { pattern: &pattern, into, len })
+                })
             });
-            match sight {
-                Sight::Caught(found) => return Some(found),
-                Sight::Nothing => return None,
-                Sight::Other => rarely(),
+            if sight.len != Sight::OTHER {
+                return sight.found();
             }
+            rarely();
         }
         // SAFETY: the caller's promise.
         unsafe { self.catch_out_of_order(peer, &Wish { pattern: &{ pattern }, into, len }) }
