@@ -161,7 +161,7 @@ impl Limits {
             single_copy_min: unless_set("single_copy_min", prefers_rings.then_some(single_copy_min)),
             stores: match values.text("bypass_caches") {
                 "always" => Stores::BYPASSING,
-                "auto" if roomy && string_copies_are_slow() => Stores::ADAPTIVE,
+                "auto" if !many && string_copies_are_slow() => Stores::ADAPTIVE,
                 _ => Stores::default(),
             },
             shuttles: values.flag("shuttles")
