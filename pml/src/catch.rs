@@ -175,11 +175,10 @@ impl Ledger {
         remote.account.received(cost, credit).expect("the frame is within the leeway");
         remote.frames_handled += 1;
         self.arrivals += 1;
-        let (len, arrival, charge) = (bytes.len(), self.arrivals, Charge::Share(cost));
-        let message = self.messages.insert_with(|| {
-            let body = Body::Bytes { bytes: self.spares.copy_of(bytes), ack: None };
-            Message { peer, envelope, len, arrival, body, charge, claimed: false }
-        });
+        let arrival = self.arrivals;
+        let message = self
+            .messages
+            .insert_with(|| Message::eager(peer, envelope, arrival, self.spares.copy_of(bytes), None));
         self.unexpected.insert(message, envelope, arrival);
         true
     }

@@ -77,10 +77,7 @@ impl Intake<'_> {
         claim: Option<u32>,
     ) {
         let ledger = &mut *self.ledger;
-        let (len, arrival) = (bytes.len(), ledger.arrivals);
-        let body = Body::Bytes { bytes: ledger.spares.copy_of(bytes), ack };
-        let charge = Charge::Share(credit::cost(len));
-        let message = Message { peer, envelope, len, arrival, body, charge, claimed: false };
+        let message = Message::eager(peer, envelope, ledger.arrivals, ledger.spares.copy_of(bytes), ack);
         let message = ledger.messages.insert(message);
         ledger.place_with(message, claim);
     }

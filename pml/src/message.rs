@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use rankwire_ptl::PeerId;
 use rustc_hash::FxHashMap;
 
-use crate::credit::Charge;
+use crate::credit::{self, Charge};
 use crate::request::next_generation;
 use crate::{Envelope, Failure, Rank, RequestId, Tag};
 
@@ -75,6 +75,19 @@ pub(crate) struct Message {
 }
 
 impl Message {
+    /// One that came whole, on its sender's credit.
+    #[inline(always)]
+    pub fn eager(
+        peer: PeerId,
+        envelope: Envelope,
+        arrival: u64,
+        bytes: Vec<u8>,
+        ack: Option<RequestId>,
+    ) -> Self {
+        let (len, charge) = (bytes.len(), Charge::Share(credit::cost(bytes.len())));
+        Self { peer, envelope, len, arrival, body: Body::Bytes { bytes, ack }, charge, claimed: false }
+    }
+
     pub fn found(&self) -> Found {
         Found { source: self.envelope.source, tag: self.envelope.tag, len: self.len }
     }

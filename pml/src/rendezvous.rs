@@ -238,13 +238,10 @@ impl Pml {
         let is_exchange = remote.exchanges != 0 || remote.offers + remote.receiving != 0;
         remote.exchanges = remote.exchanges.saturating_sub(1);
         let send = &mut self.ledger.requests[slot];
-        let mut serves = |peer, bytes| {
-            if is_exchange { domain.serves_exchange(peer, bytes) } else { domain.serves_message(peer, bytes) }
-        };
         if send.registration.is_none()
             && send.buffer.layout.is_none()
             // SAFETY: the send is not done, so its buffer is readable.
-            && serves(send.peer, unsafe { send.buffer.slice(0, send.len) })
+            && domain.serves_message(send.peer, unsafe { send.buffer.slice(0, send.len) }, is_exchange)
         {
             // SAFETY: the buffer is readable until the send is done, and the call that ends the send
             // deregisters it before it returns.

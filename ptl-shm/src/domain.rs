@@ -149,11 +149,6 @@ impl Domain {
         moved || (may_help && !self.regions.is_empty() && self.transfers.help(&self.regions, &self.partners))
     }
 
-    fn serves_offer(&mut self, peer: PeerId, bytes: &[u8], is_exchange: bool) -> bool {
-        self.serves(peer, bytes.len())
-            || (self.crossover.is_exception(peer, bytes, is_exchange, Instant::now()) && self.can_serve(peer))
-    }
-
     fn can_serve(&self, peer: PeerId) -> bool {
         self.reachable(peer).is_some_and(|(_, partner)| !partner.denied) && !self.regions.is_full()
     }
@@ -210,12 +205,9 @@ unsafe impl MemoryDomain for Domain {
         (len >= self.crossover.length || !self.heap.is_empty()) && self.can_serve(peer)
     }
 
-    fn serves_message(&mut self, peer: PeerId, bytes: &[u8]) -> bool {
-        self.serves_offer(peer, bytes, false)
-    }
-
-    fn serves_exchange(&mut self, peer: PeerId, bytes: &[u8]) -> bool {
-        self.serves_offer(peer, bytes, true)
+    fn serves_message(&mut self, peer: PeerId, bytes: &[u8], is_exchange: bool) -> bool {
+        self.serves(peer, bytes.len())
+            || (self.crossover.is_exception(peer, bytes, is_exchange, Instant::now()) && self.can_serve(peer))
     }
 
     unsafe fn register(&mut self, start: *mut u8, len: usize, access: Access) -> Result<Region, Error> {

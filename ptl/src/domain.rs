@@ -39,16 +39,12 @@ pub unsafe trait MemoryDomain {
     /// Whether `peer`, whose link is up, should get a key to `len` bytes rather than fragments.
     fn serves(&self, peer: PeerId, len: usize) -> bool;
 
-    /// As [`MemoryDomain::serves`], for the bytes of a message that is about to be offered.
+    /// As [`MemoryDomain::serves`], for the bytes of a message that is about to be offered. In an exchange, the
+    /// peer's offers have lately crossed ours.
     #[doc(hidden)]
-    fn serves_message(&mut self, peer: PeerId, bytes: &[u8]) -> bool {
+    fn serves_message(&mut self, peer: PeerId, bytes: &[u8], is_exchange: bool) -> bool {
+        let _ = is_exchange;
         self.serves(peer, bytes.len())
-    }
-
-    /// As [`MemoryDomain::serves_message`], where the peer's offers have lately crossed ours.
-    #[doc(hidden)]
-    fn serves_exchange(&mut self, peer: PeerId, bytes: &[u8]) -> bool {
-        self.serves_message(peer, bytes)
     }
 
     /// Opens memory to the holders of its key.
