@@ -1,7 +1,7 @@
 /* usage: messages COUNT SEED
  *
  * Passes COUNT checked messages of mixed sizes, modes and wildcards among all ranks, and fails unless memory,
- * mappings and descriptors stay flat.
+ * mappings and descriptors stay flat. Some more go from a rank to itself. Those use no transport, and do not count.
  *
  * Every rank draws the same plan for each round. A receiver takes its messages in an order of its own, so only the
  * standard's rules say which message each receive may get, and a message's bytes follow from its place in the plan. */
@@ -52,20 +52,24 @@ static int any_length(void) {
     return draw(&shared_state, kind < 999 ? 300000 : LONGEST);
 }
 
-/* In some rounds all send to one rank, or one sends to all. */
-static void draw_plan(long most) {
-    int shape = draw(&shared_state, 4), hub = draw(&shared_state, size);
+/* In some rounds all send to one rank, or one sends to all. Returns how many messages are between two ranks. */
+static int draw_plan(long most) {
+    int shape = draw(&shared_state, 4), hub = draw(&shared_state, size), crossing = 0;
     planned = 1 + draw(&shared_state, most < ROUND ? most : ROUND);
     EACH(i, planned) {
         struct message *message = &plan[i];
-        message->from = shape == 0 ? hub : (int)draw(&shared_state, size);
-        message->to = shape == 1 ? hub : (int)draw(&shared_state, size);
+        int one = shape < 2 ? hub : (int)draw(&shared_state, size);
+        int other = draw(&shared_state, 32) == 0 ? one : (one + 1 + (int)draw(&shared_state, size - 1)) % size;
+        message->from = shape == 0 ? one : other;
+        message->to = shape == 0 ? other : one;
+        crossing += one != other;
         message->tag = draw(&shared_state, TAGS);
         message->length = any_length();
         message->mode = draw(&shared_state, 2) ? STANDARD : draw(&shared_state, MODES);
         message->strided = draw(&shared_state, 32) == 0;
         message->salt = shared_state;
     }
+    return crossing;
 }
 
 static inline unsigned char byte_of(uint64_t salt, int at) { return (salt + at) * 0x9e3779b97f4a7c15u >> 56; }
@@ -238,12 +242,15 @@ int main(int argc, char **argv) {
     warm_up();
     double began = MPI_Wtime();
     EACH(part, PARTS) {
-        for (long goal = count * (part + 1) / PARTS; passed < goal; passed += planned) {
+        for (long goal = count * (part + 1) / PARTS; passed < goal;) {
             if (draw(&shared_state, 4) == 0 && goal - passed > size) passed += play_ring();
-            draw_plan(goal - passed);
+            passed += draw_plan(goal - passed);
             play_round();
         }
         measure(samples[part]);
+        double seconds = MPI_Wtime() - began;
+        if (rank == 0 && part + 1 < PARTS && seconds > 30 * (part + 1))
+            fprintf(stderr, "  %ld messages after %.0f s\n", passed, seconds);
     }
     MPI_Allreduce(MPI_IN_PLACE, &bytes_checked, 1, MPI_UINT64_T, MPI_SUM, WORLD);
     if (rank == 0) printf("  %ld messages, %.0f MB, %.1f s\n", passed, bytes_checked * 1e-6, MPI_Wtime() - began);
