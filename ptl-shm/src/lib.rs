@@ -9,6 +9,7 @@
 
 mod area;
 mod barrier;
+mod board;
 mod claim;
 mod connection;
 mod cores;
@@ -34,6 +35,8 @@ mod tests;
 mod transfer;
 
 use rankwire_ptl::{Component, Error, Module, Parameter, Resource, Site, Values};
+
+pub use self::board::Board;
 
 const NAME: &str = "shm";
 const RESOURCE: &str = "memfd";

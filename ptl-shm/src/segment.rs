@@ -72,9 +72,21 @@ impl Lane {
     }
 }
 
-/// Maps the file that all of a job's ranks on this host have. Each of them sets it to the same length.
-pub fn map_cores(commons: BorrowedFd<'_>) -> io::Result<Cores> {
+/// The file that all of a job's ranks on this host have: the counts of cores, and then the board. Each rank sets it
+/// to the same length.
+fn open_commons(commons: BorrowedFd<'_>) -> io::Result<File> {
     let file = File::from(commons.try_clone_to_owned()?);
-    area::grow(&file, cores::FOOTPRINT as u64)?;
+    area::grow(&file, (cores::FOOTPRINT + BOARD_LEN) as u64)?;
+    Ok(file)
+}
+
+pub const BOARD_LEN: usize = 128 << 10;
+
+pub fn map_cores(commons: BorrowedFd<'_>) -> io::Result<Cores> {
+    let file = open_commons(commons)?;
     Ok(Cores::new(Area::map(&file, 0, cores::FOOTPRINT, false)?, file.metadata()?.ino()))
+}
+
+pub fn map_board(commons: BorrowedFd<'_>) -> io::Result<Area> {
+    Area::map(&open_commons(commons)?, cores::FOOTPRINT as u64, BOARD_LEN, false)
 }

@@ -69,6 +69,7 @@ impl Gateway {
             Identity { job: u64::from_le_bytes(std::array::from_fn(|i| name[i])), rank: rank as u32 }
         };
         let (secret, local) = (Secret(derive("rankwire link secret")), identity(serves, party.rank()));
+        engine.expect_outsiders();
         let mut tie = Tie::new(engine);
         let mut remote = Vec::new();
         for (rank, (them, mut addresses)) in theirs.into_iter().zip(addresses).enumerate() {

@@ -31,7 +31,7 @@ impl Bell {
     }
 }
 
-/// The descriptors of the modules, after a bell, the launcher's channel and a timer.
+/// The descriptors of the modules, after a bell, the launcher's channel, a timer and a socket for summonses.
 #[derive(Clone)]
 pub struct Descriptors(Vec<libc::pollfd>);
 
@@ -41,11 +41,12 @@ pub struct Ready {
     pub bell: bool,
     pub control: bool,
     pub timer: bool,
+    pub summons: bool,
     /// A bit for each module.
     pub modules: u64,
 }
 
-const FIRST_MODULE: usize = 3;
+const FIRST_MODULE: usize = 4;
 
 /// `poll` passes over a negative descriptor.
 fn entry(fd: Option<RawFd>) -> libc::pollfd {
@@ -61,6 +62,10 @@ impl Default for Descriptors {
 impl Descriptors {
     pub fn set_timer(&mut self, fd: Option<RawFd>) {
         self.0[2] = entry(fd);
+    }
+
+    pub fn set_summons(&mut self, fd: Option<RawFd>) {
+        self.0[3] = entry(fd);
     }
 
     pub fn add_module(&mut self, fd: RawFd) {
@@ -88,8 +93,8 @@ impl Descriptors {
         }
         let modules =
             self.0[FIRST_MODULE..].iter().rfold(0, |mask, fd| mask << 1 | u64::from(fd.revents != 0));
-        let [bell_rang, control, timer] = [0, 1, 2].map(|at| self.0[at].revents != 0);
-        let ready = Ready { bell: bell_rang, control, timer, modules };
+        let [bell_rang, control, timer, summons] = [0, 1, 2, 3].map(|at| self.0[at].revents != 0);
+        let ready = Ready { bell: bell_rang, control, timer, summons, modules };
         if let Some(bell) = bell.filter(|_| ready.bell) {
             bell.silence();
         }

@@ -85,7 +85,7 @@ impl Engine {
     pub(crate) fn new(pml: Pml, roster: Arc<Roster>, policy: Policy) -> Result<Self, Error> {
         Ok(Self {
             lock: BiasedLock::new(State::new(pml), !policy.traced),
-            watcher: Watcher::new(roster.facts().local_size)?,
+            watcher: Watcher::new(roster.facts())?,
             waiters: AtomicU32::new(0),
             visits: AtomicU64::new(0),
             bell: Bell::new()?,
@@ -146,6 +146,7 @@ impl Engine {
     /// Has the watcher drive the engine from now on. The caller entered by [`Engine::unbiased`].
     fn take_lease(&self, state: &mut State) {
         state.lease = LEASE;
+        self.show_want(state);
         if self.waiters.load(Relaxed) == 0 && state.napping {
             // Going on duty again wakes it.
             state.napping = false;
@@ -231,9 +232,14 @@ impl Engine {
             state.lease = if state.pml.is_watched() { LEASE } else { state.lease - 1 };
         }
         if state.lease == 0 {
-            self.watcher.set_duty(false);
+            let was_on_duty = self.watcher.set_duty(false);
             state.napping = false;
-            return state.watcher.take().inspect(|_| self.watcher.call_later(self.activity())).is_some();
+            if was_on_duty {
+                state.wary_waits = wait::WARY_WAITS;
+                self.end_want(state);
+                self.watcher.relieve(self.activity());
+            }
+            return state.watcher.take().is_some();
         }
         if self.waiters.load(Relaxed) != 0 {
             return false;

@@ -7,6 +7,7 @@ use rankwire_ptl::{Demand, Kind, Parameter, Settings, Stance};
 use super::State;
 use super::crowd::LONGEST_KEEP;
 use super::stall::Vigilance;
+use super::watcher::LASTING;
 
 pub const PARAMETERS: &[Parameter] = &[
     Parameter::new(
@@ -219,6 +220,11 @@ impl Pace {
         })
     }
 
+    /// Whether nothing has moved for so long that a peer's watcher might help.
+    pub fn is_lasting(&self) -> bool {
+        self.now.zip(self.quiet.since).is_some_and(|(now, since)| now >= since + LASTING)
+    }
+
     /// Ends the wait.
     #[inline]
     pub fn end(&self, state: &mut State) {
@@ -240,17 +246,7 @@ impl Pace {
         }
     }
 
-    /// Whether the descriptors are due for a look before a wait's first spin. The clock is best read
-    /// here, where an answer cannot have come yet.
-    #[inline(always)]
-    pub fn is_check_due_at_start(state: &mut State, policy: &Policy) -> bool {
-        state.turns >= TURNS_PER_CLOCK && {
-            state.turns = 0;
-            Self::is_check_overdue(state, policy)
-        }
-    }
-
-    /// Whether they are due although traffic flows.
+    /// Whether the descriptors are due for a look although traffic flows.
     pub fn is_check_overdue(state: &State, policy: &Policy) -> bool {
         state.checked.elapsed() >= if policy.crowded { CHECK_CROWDED } else { CHECK_BUSY }
     }

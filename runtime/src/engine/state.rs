@@ -13,6 +13,7 @@ use super::company::Company;
 use super::crowd::Crowd;
 use super::descriptors::Descriptors;
 use super::stall::Stalls;
+use super::watcher::Want;
 use crate::channel::{Purpose, Route};
 use crate::{Error, ErrorKind};
 
@@ -35,6 +36,8 @@ pub struct State {
     pub ready: u64,
     /// The turns since the clock was read, so that a spinning thread reads it only now and then.
     pub turns: u32,
+    /// How many more waits are to read it at once, because the program has been away, or has only tested.
+    pub wary_waits: u32,
     /// While this is set the lock is not biased, or the sleeper has the bias.
     pub armed: bool,
     /// A waiting thread of the application's sleeps.
@@ -58,6 +61,7 @@ pub struct State {
     /// What [`Engine::allocate`](super::Engine::allocate) gave out, with its layout if it is from the heap.
     pub allocations: HashMap<usize, Option<Layout>>,
     pub stalls: Stalls,
+    pub want: Want,
 }
 
 impl State {
@@ -70,6 +74,7 @@ impl State {
             checked: now,
             ready: 0,
             turns: 0,
+            wary_waits: 0,
             armed: false,
             sleeper: None,
             watcher: None,
@@ -83,6 +88,7 @@ impl State {
             next_context: 0,
             allocations: HashMap::new(),
             stalls: Stalls::default(),
+            want: Want::default(),
         }
     }
 

@@ -13,10 +13,15 @@ use rankwire_ptl::Arm;
 use super::descriptors::Descriptors;
 use super::pace::{Pace, Step, TURNS_PER_CLOCK};
 use super::state::Sleep;
+use super::watcher::TICK;
 use super::{Engine, State};
 
 /// With no watcher, a thread that cannot be the sleeper polls this often.
 const UNWATCHED_NAP: Duration = Duration::from_millis(1);
+
+/// A program that makes few calls between long computations would take many of those to come to a reading of the
+/// clock, and so would not put the watcher's tick off in time.
+pub const WARY_WAITS: u32 = 32;
 
 /// The program's call on whose behalf the engine waits.
 #[derive(Clone, Copy, Debug)]
@@ -86,12 +91,14 @@ impl Engine {
                     Step::Spin
                 };
                 let expired = call.deadline.zip(pace.now).is_some_and(|(deadline, now)| now >= deadline);
-                if result.is_some() || expired {
-                    // Waits that all end at their first turn would never come to a look.
-                    if !counted && Pace::is_check_overdue(state, &self.policy) {
-                        self.check_descriptors(state);
-                    }
+                let ends = result.is_some() || expired;
+                // Waits that all end at their first turn would never come to a look.
+                if !counted && (ends || state.wary_waits != 0) {
+                    self.look_up(state);
+                }
+                if ends {
                     self.count_waiter(-i32::from(counted));
+                    self.end_want(state);
                     pace.end(state);
                     self.watcher.note_activity(self.activity());
                     state.company.waited(gave_way);
@@ -107,6 +114,9 @@ impl Engine {
                     look = self.note_wait(state, &mut serial, (requests, call), now);
                     if look.is_none() {
                         return Ok(Step::Look);
+                    }
+                    if step == Step::Sleep || pace.is_lasting() {
+                        self.show_want(state);
                     }
                     hears_launcher = step != Step::Sleep && self.check_descriptors(state);
                 }
@@ -168,8 +178,10 @@ impl Engine {
             |state| {
                 // A turn for no one request can take in a long run of messages.
                 state.turns += if awaited.is_none() { TURNS_PER_CLOCK / 4 } else { 0 };
-                if Pace::is_check_due_at_start(state, &self.policy) {
-                    self.check_descriptors(state);
+                // The clock is best read here, where an answer cannot have come yet.
+                if state.turns >= TURNS_PER_CLOCK || state.wary_waits != 0 {
+                    state.turns = 0;
+                    self.look_up(state);
                 }
                 let spins = self.policy.spins() && state.company.may_spin();
                 for _ in 0..if spins { 3 * TURNS_PER_CLOCK } else { 1 } {
@@ -201,11 +213,19 @@ impl Engine {
         let (mut moved, mut hears_launcher) = (true, false);
         let result = self.with(|state| {
             state.pml.flush();
-            done(state).or_else(|| {
-                hears_launcher = Pace::is_check_due(state) && self.check_descriptors(state);
+            let mut checks = false;
+            let result = done(state).or_else(|| {
+                checks = Pace::is_check_due(state);
+                hears_launcher = checks && self.check_descriptors(state);
                 moved = state.turn(None);
                 done(state)
-            })
+            });
+            if moved || result.is_some() {
+                self.end_want(state);
+            } else if checks {
+                self.note_vain_test(state);
+            }
+            result
         });
         if hears_launcher {
             self.hear_launcher();
@@ -222,11 +242,23 @@ impl Engine {
         self.waiters.store(self.waiters.load(Relaxed).wrapping_add_signed(change), Relaxed);
     }
 
+    /// Reads the clock at the start of a wait, and looks at the descriptors if that is overdue.
+    fn look_up(&self, state: &mut State) {
+        state.wary_waits = state.wary_waits.saturating_sub(1);
+        self.end_want(state);
+        if Pace::is_check_overdue(state, &self.policy) {
+            self.check_descriptors(state);
+        }
+    }
+
     /// Notes which modules have work on their descriptors. Returns whether the launcher has spoken.
     pub(super) fn check_descriptors(&self, state: &mut State) -> bool {
         let ready = state.descriptors.wait(None, self.unwatched_launcher(), Some(Duration::ZERO));
         state.ready |= ready.modules;
-        state.checked = Instant::now();
+        let before = std::mem::replace(&mut state.checked, Instant::now());
+        if state.checked > before + TICK && !self.policy.crowded {
+            state.wary_waits = WARY_WAITS;
+        }
         self.watcher.reassure(state.checked, self.activity());
         ready.control
     }

@@ -10,6 +10,7 @@ mod processes;
 mod requests;
 mod scopes;
 mod settings;
+mod summons;
 mod timestamps;
 mod values;
 mod views;

@@ -4,9 +4,11 @@
 //! millisecond while calls leave work behind, and less often otherwise. It stops ticking while the
 //! application sleeps in the engine. A tick takes the core from the application for 10 µs or more, so one that
 //! drives the engine keeps putting the next tick off. On duty the watcher takes turns, and sleeps on the modules'
-//! descriptors.
+//! descriptors. Where it has no core of its own, [`thrift`] lets it doze although work is left.
 
 mod rounds;
+mod thrift;
+mod wants;
 
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
@@ -14,12 +16,16 @@ use std::sync::{Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use rankwire_bootstrap::Facts;
+
+use self::thrift::Thrift;
+pub use self::wants::{LASTING, Want};
 use super::descriptors::Bell;
 use super::timer::Timer;
 use super::{Engine, sync};
 use crate::Error;
 
-const TICK: Duration = Duration::from_millis(1);
+pub const TICK: Duration = Duration::from_millis(1);
 const DOZE: Duration = Duration::from_millis(8);
 /// Where many ranks share a core, their ticks add up, and a rank that seems away is often only waiting
 /// for the core. So ticks are longer there, in proportion.
@@ -55,13 +61,14 @@ pub struct Watcher {
     /// [`TICK`] and [`DOZE`], stretched.
     tick: Duration,
     doze: Duration,
+    thrift: Option<Thrift>,
 }
 
 impl Watcher {
-    pub fn new(local_ranks: u32) -> Result<Self, Error> {
+    pub fn new(facts: &Facts) -> Result<Self, Error> {
         // SAFETY: `sysconf` has no preconditions.
         let cores = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as u32;
-        let stretch = (local_ranks / cores / RANKS_PER_STRETCH).clamp(1, LONGEST_STRETCH);
+        let stretch = (facts.local_size / cores / RANKS_PER_STRETCH).clamp(1, LONGEST_STRETCH);
         Ok(Self {
             attention: AtomicU8::new(ALERT),
             application: AtomicU8::new(AWAKE),
@@ -74,6 +81,7 @@ impl Watcher {
             seen: AtomicU64::new(0),
             tick: TICK * stretch,
             doze: DOZE * stretch,
+            thrift: Thrift::new(facts),
         })
     }
 
@@ -84,9 +92,30 @@ impl Watcher {
     }
 
     /// Has it tick soon, and not yet.
-    pub fn call_later(&self, activity: u64) {
+    fn call_later(&self, activity: u64) {
         self.note_activity(activity);
         self.timer.move_to(self.tick * 3 / 2);
+    }
+
+    /// Says that the application has taken the engine back. It will tell of any work that it leaves.
+    pub fn relieve(&self, activity: u64) {
+        if self.may_doze(Instant::now()) {
+            self.note_activity(activity);
+            self.timer.move_to(self.doze + self.tick);
+        } else {
+            self.call_later(activity);
+        }
+    }
+
+    /// Whether thrift lets it doze. If so, it counts as dozing from now on.
+    fn may_doze(&self, now: Instant) -> bool {
+        let Some(thrift) = self.thrift.as_ref().filter(|thrift| thrift.come_back(now)) else { return false };
+        // While a peer waits, each call that left work would have to set the timer back.
+        let may_doze = self.attention.load(Relaxed) == DOZING || thrift.is_calm();
+        if may_doze {
+            self.attention.store(DOZING, Relaxed);
+        }
+        may_doze
     }
 
     /// Says that the activity so far is no sign of a run of calls. Each turn of a wait adds to it.
@@ -101,6 +130,12 @@ impl Watcher {
             return;
         };
         self.note_activity(activity);
+        if self.may_doze(now) {
+            if remaining < self.doze {
+                self.timer.move_to(self.doze + self.tick);
+            }
+            return;
+        }
         let dozes = self.attention.compare_exchange(ALERT, ASKING, Relaxed, Relaxed) == Err(DOZING);
         if remaining < self.tick {
             self.timer.move_to(if dozes { self.doze } else { 2 * self.tick });
@@ -144,8 +179,14 @@ impl Engine {
     /// Says that a call has left work behind. A race with a tick delays the watcher by one doze at most.
     #[cold]
     pub(super) fn rouse_watcher(&self) {
-        if self.watcher.attention.swap(ALERT, AcqRel) == DOZING {
-            self.watcher.call_later(self.activity());
+        let watcher = &self.watcher;
+        if watcher.attention.swap(ALERT, AcqRel) != DOZING {
+            return;
+        }
+        if watcher.thrift.as_ref().is_some_and(Thrift::leave) {
+            watcher.note_activity(self.activity());
+        } else {
+            watcher.call_later(self.activity());
         }
     }
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use rankwire_ptl::Arm;
 
+use super::thrift::Thrift;
 use super::{ALERT, ASKING, ASLEEP, AWAKE, BOTH_ASLEEP, DOZING};
 use crate::engine::descriptors::{Descriptors, Ready};
 use crate::engine::pace::Pace;
@@ -37,6 +38,8 @@ struct Round {
     idle_ticks: u32,
     /// The timer has run out at a time that the application gave it.
     is_called: bool,
+    /// A peer has asked for the work that the application left.
+    is_summoned: bool,
     /// When it began to measure the application's activity, and the count then.
     counted: Option<(Instant, u64)>,
 }
@@ -73,6 +76,7 @@ impl Engine {
     fn watch(&self) {
         self.watcher.thread_id.store(sync::thread_id(), Relaxed);
         let mut round = Round { idle_ticks: PATIENCE, ..Round::default() };
+        round.descriptors.set_summons(self.watcher.thrift.as_ref().map(Thrift::fd));
         self.watcher.attention.store(ASKING, Relaxed);
         while !self.watcher.stopping.load(Acquire) {
             if self.watcher.on_duty.load(Acquire) {
@@ -93,12 +97,16 @@ impl Engine {
         round.descriptors.set_timer(Some(self.watcher.timer.fd()));
         let ready = self.sleep_on(round, None);
         round.descriptors.set_timer(None);
-        ready.timer && !ready.bell && !ready.control && !round.is_called
+        ready.timer && !ready.bell && !ready.control && !ready.summons && !round.is_called
     }
 
     fn sleep_on(&self, round: &mut Round, timeout: Option<Duration>) -> Ready {
         let ready = round.descriptors.wait(Some(&self.watcher.bell), self.launcher.fd(), timeout);
         round.is_called = ready.timer && self.watcher.timer.is_moved();
+        round.is_summoned = ready.summons;
+        if let Some(thrift) = self.watcher.thrift.as_ref().filter(|_| ready.summons) {
+            thrift.take_summons();
+        }
         if ready.control {
             self.hear_launcher();
         }
@@ -107,8 +115,9 @@ impl Engine {
 
     fn tick(&self, round: &mut Round) {
         let watcher = &self.watcher;
-        let is_called = std::mem::take(&mut round.is_called);
-        let remaining = watcher.timer.remaining(Instant::now());
+        let is_summoned = std::mem::take(&mut round.is_summoned);
+        let is_called = std::mem::take(&mut round.is_called) || is_summoned;
+        let remaining = watcher.timer.remaining(Instant::now()).filter(|_| !is_summoned);
         if let Some(time) = remaining.filter(|time| watcher.timer.is_moved() && !time.is_zero()) {
             // The application's time holds. It is set again, in case it was stopped at the same moment.
             watcher.timer.move_to(time);
