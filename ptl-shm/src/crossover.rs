@@ -5,6 +5,7 @@
 //! - A sender that goes off to compute. A ring would wait for its return, while a single copy does without it.
 //!   It is expected to do what it did after its last long message. In an exchange the peer needs it back anyway,
 //!   so there a freshly written buffer keeps to the ring, which is far quicker for that between caches.
+//!   So does one that is too long to have stayed in a cache.
 //! - Between caches, a buffer that is sent again unchanged. A single copy then finds it in the receiver's cache, while
 //!   a ring would carry every line across again. Only a ring that is in use finds the distance, which can change,
 //!   so that finding lapses.
@@ -21,6 +22,8 @@ const RESPITE: Duration = Duration::from_millis(50);
 /// A sender has left if its next turn comes later than a ring would have carried the message, within these bounds.
 const RING_BYTES_PER_NANOSECOND: usize = 16;
 const ABSENCE: (Duration, Duration) = (Duration::from_micros(20), Duration::from_micros(500));
+/// From this length on, an unchanged buffer is no quicker to copy than a fresh one.
+const UNCACHED: usize = 16 << 20;
 /// How many buffers are remembered.
 const RECENT: usize = 64;
 
@@ -51,11 +54,9 @@ impl Crossover {
         let carried = Duration::from_nanos((bytes.len() / RING_BYTES_PER_NANOSECOND) as u64);
         self.turn_due = Some(now + carried.clamp(ABSENCE.0, ABSENCE.1));
         let respite = RESPITE * (bytes.len() / SAMPLE).clamp(1, 32) as u32;
-        if self.is_unchanged(peer, bytes) {
-            self.leaves || self.found_far.is_some_and(|found| now - found < respite)
-        } else {
-            self.leaves && !is_exchange
-        }
+        let is_unchanged = self.is_unchanged(peer, bytes);
+        (self.leaves && (!is_exchange || (is_unchanged && bytes.len() < UNCACHED)))
+            || (is_unchanged && self.found_far.is_some_and(|found| now - found < respite))
     }
 
     #[inline]
@@ -128,6 +129,17 @@ mod tests {
         };
         let sends = [(0, true), (1, true), (1, true), (2, false)];
         assert_eq!(sends.map(&mut send_and_leave), [false, false, true, true]);
+    }
+
+    #[test]
+    fn so_does_one_that_no_cache_holds() {
+        let (mut crossover, start, bytes) = (Crossover::new(usize::MAX), Instant::now(), vec![0; UNCACHED]);
+        let mut send_and_leave = |is_exchange| {
+            let is_exception = crossover.is_exception(PeerId(1), &bytes, is_exchange, start);
+            crossover.note_turn(|| start + Duration::from_secs(1));
+            is_exception
+        };
+        assert_eq!([true, true, false].map(&mut send_and_leave), [false, false, true]);
     }
 
     #[test]
