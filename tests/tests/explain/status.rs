@@ -87,7 +87,7 @@ fn a_command_stays_text() {
 fn it_is_closed_to_other_users() {
     let job = scenario("-n 2", "slow").start();
     job.wait_for_lines(2);
-    let table = std::fs::read_to_string("/proc/net/unix").unwrap();
+    let table = String::from_utf8_lossy(&std::fs::read("/proc/net/unix").unwrap()).into_owned();
     let name =
         table.split(['@', '\n']).find(|name| name.starts_with(&format!("rankwire-status.0.{}.", job.pid())));
     let as_user = |user: &str| Job::new("setpriv").args(["--reuid", user]);

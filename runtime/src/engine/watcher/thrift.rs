@@ -6,6 +6,7 @@
 //!
 //! A summons that is lost delays the work until the end of the doze.
 
+use std::io::Write;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
@@ -54,10 +55,10 @@ fn processor_time() -> Duration {
     clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).map_or(Duration::ZERO, Duration::from)
 }
 
+/// The name is text, as other programs read it in `/proc/net/unix`. Making it allocates nothing.
 fn address(job: u64, rank: u32) -> Option<SocketAddr> {
-    let mut name = *b"rankwire-watch-jjjjjjjjrrrr";
-    name[15..23].copy_from_slice(&job.to_le_bytes());
-    name[23..].copy_from_slice(&rank.to_le_bytes());
+    let mut name = [0; 40];
+    write!(&mut name[..], "rankwire-watch.{job:016x}.{rank:08x}").ok()?;
     SocketAddr::from_abstract_name(name).ok()
 }
 
@@ -181,6 +182,12 @@ mod tests {
         let [away, _other] = [0, 1].map(|rank| Thrift::new(&Facts { rank, ..facts.clone() }).unwrap());
         assert!(away.leave() && !away.come_back(Instant::now() + Duration::from_secs(3600)));
         assert!(!away.leave());
+    }
+
+    #[test]
+    fn the_name_of_its_socket_is_text() {
+        let address = address(u64::MAX, 10).unwrap();
+        assert_eq!(address.as_abstract_name().unwrap(), b"rankwire-watch.ffffffffffffffff.0000000a");
     }
 
     #[test]
