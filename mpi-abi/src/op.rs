@@ -3,8 +3,8 @@
 use std::mem::transmute;
 use std::sync::{Arc, Mutex};
 
-use rankwire_runtime::datatype::Datatype;
-use rankwire_runtime::op::{Kernel, Op};
+use rankwire_datatype::Datatype;
+use rankwire_datatype::op::{Kernel, Op};
 
 use crate::abi::*;
 use crate::{datatype, lock};
@@ -58,6 +58,10 @@ fn predefined(handle: MPI_Op) -> Option<Op> {
         MPI_MAXLOC => Op::MaxLoc,
         _ => return None,
     })
+}
+
+pub fn is_predefined(handle: MPI_Op) -> bool {
+    predefined(handle).is_some()
 }
 
 fn is_one_sided(handle: MPI_Op) -> bool {

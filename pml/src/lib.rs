@@ -38,7 +38,7 @@ mod unexpected;
 
 use std::sync::Arc;
 
-pub use buffer::{Buffer, Layout};
+pub use buffer::Buffer;
 pub use ending::Reach;
 pub use envelope::{Context, Envelope, Rank, Tag};
 pub use failure::{Failure, Reason};
@@ -46,6 +46,7 @@ pub use frame::envelope_of;
 pub use inspect::{Depths, PeerReport, RequestReport, WaitingMessage};
 pub use message::{Found, MessageId};
 pub use progress::News;
+pub use rankwire_datatype::Layout;
 use rankwire_ptl::{Directory, Module, PeerId};
 pub use request::{Outcome, RequestId, Role, Taker};
 pub use send::{Mode, SELF_EAGER_LIMIT};

@@ -1,12 +1,12 @@
 //! The collectives that combine data.
 
-use rankwire_runtime::{Call, Reduction};
+use rankwire_runtime::{Call, Reduction, Threads};
 
 use super::{Packed, Role, between, check_apart, unless_in_place};
 use crate::abi::*;
 use crate::comm::{COMMS, Communicator};
 use crate::datatype::{self, Region};
-use crate::op::Reducer;
+use crate::op::{self, Reducer};
 use crate::request;
 
 #[inline(always)]
@@ -91,9 +91,11 @@ pub unsafe fn iallreduce(
     let (comm, request) = (COMMS.get(comm)?, request.check()?);
     let (send, recv) = regions(comm, sendbuf, recvbuf, count, datatype)?;
     let (operand, result) = (Packed::new(send.unwrap_or(recv), true)?, recv.buffer());
-    let started = comm.iallreduce(operand.bytes(), reduction(op, datatype, count)?, move |packed| {
-        result.write(0, packed)
-    })?;
+    let threads = if op::is_predefined(op) { Threads::Any } else { Threads::Program };
+    let started =
+        comm.iallreduce(operand.bytes(), threads, reduction(op, datatype, count)?, move |packed| {
+            result.write(0, packed)
+        })?;
     request.set(request::plain(started, comm.handle))
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rankwire_runtime::datatype::{Bounds, Datatype, Distribution, Order, Split, Window};
+use rankwire_datatype::{Bounds, Datatype, Distribution, Order, Split, Window};
 
 use super::{DERIVED, Type, get};
 use crate::abi::*;

@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use rankwire_runtime::datatype::Datatype;
+use rankwire_datatype::Datatype;
 pub use region::{Region, zeroed};
 
 use crate::abi::*;

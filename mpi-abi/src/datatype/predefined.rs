@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
-use rankwire_runtime::datatype::Float::{Double, Half, Quad, Single};
-use rankwire_runtime::datatype::Scalar::{Complex, Logical, Real};
-use rankwire_runtime::datatype::{Datatype, Element, Float, Scalar};
+use rankwire_datatype::Float::{Double, Half, Quad, Single};
+use rankwire_datatype::Scalar::{Complex, Logical, Real};
+use rankwire_datatype::{Datatype, Element, Float, Scalar};
 
 use super::Type;
 use crate::abi::*;

@@ -1,6 +1,6 @@
 //! Questions about datatypes and addresses.
 
-use rankwire_runtime::datatype::{Bounds, Element, Scalar};
+use rankwire_datatype::{Bounds, Element, Scalar};
 
 use super::construct::{Ingredient, Recipe};
 use super::{get, predefined};

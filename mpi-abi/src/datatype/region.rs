@@ -3,8 +3,8 @@
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
+use rankwire_datatype::Datatype;
 use rankwire_runtime::Buffer;
-use rankwire_runtime::datatype::Datatype;
 
 use super::{committed, predefined};
 use crate::abi::*;

@@ -6,8 +6,8 @@ pub mod handler;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use rankwire_datatype::TypeError;
 use rankwire_runtime::ErrorKind;
-use rankwire_runtime::datatype::TypeError;
 
 use crate::abi::*;
 

@@ -14,7 +14,7 @@ use super::memory::Owned;
 use super::plan::{Merge, Step};
 use super::reduce::require_elements;
 use super::{Kind, NO_REDUCTION, Reduction, Role, UNUSED_TAG};
-use crate::{Buffer, Call, Channel, Comm, Completion, Error, ErrorKind, Request};
+use crate::{Buffer, Call, Channel, Comm, Completion, Error, ErrorKind, Request, Threads};
 
 impl Comm {
     /// Starts a [`Comm::barrier`].
@@ -64,10 +64,12 @@ impl Comm {
         })
     }
 
-    /// Starts a [`Comm::allreduce`] on a copy of `send`. `deliver` gets the result.
+    /// Starts a [`Comm::allreduce`] on a copy of `send`. `deliver` gets the result. Both
+    /// closures run only on `threads`.
     pub fn iallreduce(
         &self,
         send: &[u8],
+        threads: Threads,
         reduction: Reduction<impl Fn(&[u8], &mut [u8]) + Send + 'static>,
         deliver: impl FnOnce(&[u8]) + Send + 'static,
     ) -> Result<Request, Error> {
@@ -82,7 +84,7 @@ impl Comm {
             }
             None => seat.allreduce(len, steps),
         }?;
-        task.start(Owned::copy_of(send)?, reduction, deliver)
+        Task { threads, ..task }.start(Owned::copy_of(send)?, reduction, deliver)
     }
 
     /// Starts a [`Comm::swap`].
@@ -100,7 +102,8 @@ impl Comm {
 
     fn task(&self, kind: Kind, name: &'static str) -> Task {
         let (channel, tag) = (Arc::clone(&self.collectives), self.next_tag(kind));
-        Task { channel, tag, name, opening: Vec::new(), steps: Vec::new(), fault: Fault::default() }
+        let (opening, steps) = (Vec::new(), Vec::new());
+        Task { channel, tag, name, threads: Threads::Any, opening, steps, fault: Fault::default() }
     }
 }
 
@@ -109,6 +112,7 @@ struct Task {
     channel: Arc<Channel>,
     tag: i32,
     name: &'static str,
+    threads: Threads,
     /// The steps of the heading, if the data is large.
     opening: Vec<Step>,
     steps: Vec<Step>,
@@ -124,7 +128,7 @@ impl Task {
     ) -> Result<Request, Error> {
         let engine = Arc::clone(self.channel.engine());
         let _span = engine.span(&Call::named(self.name));
-        Ok(engine.spawn(async move {
+        Ok(engine.spawn_on(self.threads, async move {
             let (opening, steps) = (std::mem::take(&mut self.opening), std::mem::take(&mut self.steps));
             if !opening.is_empty() {
                 let len = data.bytes().len();

@@ -3,12 +3,13 @@
 use std::future::Future;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicUsize, Ordering::AcqRel};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use rankwire_pml::{Outcome, RequestId};
 
+use super::deferred::is_library_thread;
 use super::{Call, Engine};
 use crate::{Completion, Error, Request};
 
@@ -17,6 +18,15 @@ use crate::{Completion, Error, Request};
 const SPIN: Duration = Duration::from_micros(60);
 /// After spins that were in vain, up to this many polls go without.
 const MOST_UNSPUN: u32 = 64;
+
+/// Which threads may advance work in the background.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Threads {
+    /// The library's too, so it goes on while the program computes.
+    Any,
+    /// Only the program's, inside its calls of the library. This is for work that runs the program's code.
+    Program,
+}
 
 impl Engine {
     /// Takes a request if it is done. If not, the watcher drives the engine from now on, and wakes
@@ -95,13 +105,23 @@ impl Engine {
         self: &Arc<Self>,
         work: impl Future<Output = Result<(), Error>> + Send + 'static,
     ) -> Request {
+        self.spawn_on(Threads::Any, work)
+    }
+
+    /// As [`Engine::spawn`], with a choice of the threads that poll it.
+    pub fn spawn_on(
+        self: &Arc<Self>,
+        threads: Threads,
+        work: impl Future<Output = Result<(), Error>> + Send + 'static,
+    ) -> Request {
         let promise = self.with(|state| state.pml.promise());
         let engine = Arc::clone(self);
         let future = Box::pin(async move {
             let failure = work.await.err().map(Error::into_failure);
             engine.with(|state| state.pml.fulfil(promise, failure));
         });
-        Arc::new(Task { future: Mutex::new(Some(future)), wakes: AtomicUsize::new(0) }).wake();
+        let defers_to = if threads == Threads::Program { Arc::downgrade(self) } else { Weak::new() };
+        Arc::new(Task { future: Mutex::new(Some(future)), wakes: AtomicUsize::new(0), defers_to }).wake();
         Request::from_id(promise)
     }
 }
@@ -111,10 +131,15 @@ struct Task {
     future: Mutex<Option<Pin<Box<dyn Future<Output = ()> + Send>>>>,
     /// The wakes not yet answered by a poll. Whoever raises it from 0 does the polling.
     wakes: AtomicUsize,
+    /// The engine, if only the program's threads may poll.
+    defers_to: Weak<Engine>,
 }
 
 impl Wake for Task {
     fn wake(self: Arc<Self>) {
+        if let Some(engine) = self.defers_to.upgrade().filter(|_| is_library_thread()) {
+            return engine.with(|_| engine.deferred.push(self.into()));
+        }
         if self.wakes.fetch_add(1, AcqRel) != 0 {
             return;
         }

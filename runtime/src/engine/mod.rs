@@ -6,6 +6,7 @@
 mod company;
 mod control;
 mod crowd;
+mod deferred;
 mod descriptors;
 mod future;
 mod lock;
@@ -29,7 +30,9 @@ use rankwire_pml::{Failure, Pml};
 use rankwire_ptl::{Arm, PeerId};
 
 use self::control::Launcher;
+use self::deferred::Deferred;
 use self::descriptors::Bell;
+pub use self::future::Threads;
 use self::lock::{BiasedLock, Guard};
 pub(crate) use self::pace::{PARAMETERS, Policy};
 pub use self::stall::Outside;
@@ -61,6 +64,7 @@ pub struct Engine {
     stalled: AtomicU32,
     /// How many threads have taken wakers out of the engine, and are not done with them.
     waking: AtomicU32,
+    deferred: Deferred,
     finalized: AtomicBool,
     pub(crate) tracer: Box<Tracer>,
 }
@@ -94,6 +98,7 @@ impl Engine {
             roster,
             stalled: AtomicU32::new(0),
             waking: AtomicU32::new(0),
+            deferred: Deferred::default(),
             finalized: AtomicBool::new(false),
             tracer: Box::default(),
         })
@@ -198,7 +203,8 @@ impl Engine {
         let is_guest = !guard.is_biased() && !self.watcher.is_current_thread();
         let (wakers, ring_sleeper, ring_watcher, takes_bias) = guard.with(|state| {
             let ring_watcher = is_guest && self.brief_watcher(state);
-            let wakers = if state.pml.has_news() { self.take_news(state) } else { Vec::new() };
+            let mut wakers = if state.pml.has_news() { self.take_news(state) } else { Vec::new() };
+            self.deferred.take(&mut wakers);
             if !wakers.is_empty() {
                 self.waking.fetch_add(1, Relaxed);
             }

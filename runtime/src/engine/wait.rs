@@ -268,7 +268,8 @@ impl Engine {
     fn sleep(&self, requests: &[RequestId], call: &Call) -> Instant {
         let mut descriptors = None::<Descriptors>;
         let arm = self.within_wait(|state| {
-            if requests.iter().any(|&id| state.pml.is_done(id) != Some(false)) {
+            let has_callbacks = self.deferred.is_pending() && !super::deferred::is_library_thread();
+            if has_callbacks || requests.iter().any(|&id| state.pml.is_done(id) != Some(false)) {
                 return Some(Arm::Busy);
             }
             if state.sleeper.is_some()
@@ -286,7 +287,7 @@ impl Engine {
             Some(arm)
         });
         match (arm, descriptors) {
-            (None, _) => self.park(requests, call),
+            (None, _) => self.deferred.attend(|| self.park(requests, call)),
             (Some(Arm::Busy), _) | (_, None) => {}
             (Some(Arm::Sleep(until)), Some(mut descriptors)) => {
                 let end = until.into_iter().chain(call.deadline).min();

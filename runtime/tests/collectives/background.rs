@@ -1,6 +1,6 @@
 use std::sync::mpsc::channel;
 
-use rankwire_runtime::{Buffer, Reduction};
+use rankwire_runtime::{Buffer, Reduction, Threads};
 
 use crate::{COMPOSE, SUM, data, members, on, on_each_size, reduced};
 
@@ -11,7 +11,8 @@ fn concurrent_collectives_stay_apart() {
         for (round, len) in [300_009, 0, 3, 3, 2103, 300_009].into_iter().enumerate() {
             let (sender, receiver) = channel();
             let deliver = move |bytes: &[u8]| sender.send(bytes.to_vec()).unwrap();
-            let request = comm.iallreduce(&data(round + rank, len), COMPOSE, deliver.clone())?;
+            let request =
+                comm.iallreduce(&data(round + rank, len), Threads::Any, COMPOSE, deliver.clone())?;
             started.push((request, receiver, Some(reduced(&COMPOSE, round..round + size, len))));
 
             let ((sender, receiver), root) = (channel(), round % size);
@@ -56,7 +57,12 @@ fn a_collective_goes_on_without_its_caller_and_its_communicator() {
     on(5, |world, call| {
         let (sender, receiver) = channel();
         let deliver = move |bytes: &[u8]| sender.send(bytes.to_vec()).unwrap();
-        let request = world.dup(call)?.iallreduce(&data(world.rank() as usize, 99_999), COMPOSE, deliver)?;
+        let request = world.dup(call)?.iallreduce(
+            &data(world.rank() as usize, 99_999),
+            Threads::Any,
+            COMPOSE,
+            deliver,
+        )?;
         let result = receiver.recv_timeout(std::time::Duration::from_secs(120)).unwrap();
         assert!(result == reduced(&COMPOSE, 0..5, 99_999));
         world.engine().wait(request, call)
@@ -79,7 +85,12 @@ fn idup_delivers_a_communicator() {
 fn a_panic_in_the_reduction_fails_the_request() {
     on(2, |comm, call| {
         let combine = |_: &[u8], _: &mut [u8]| panic!("no sum today");
-        let request = comm.iallreduce(&[1], Reduction { element: 1, commutative: true, combine }, |_| {})?;
+        let request = comm.iallreduce(
+            &[1],
+            Threads::Any,
+            Reduction { element: 1, commutative: true, combine },
+            |_| {},
+        )?;
         let error = comm.engine().wait(request, call).unwrap_err();
         assert!(error.to_string().contains("panicked"), "{error}");
         comm.barrier(call)

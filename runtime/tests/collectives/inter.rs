@@ -1,7 +1,7 @@
 use std::sync::mpsc::channel;
 
 use rankwire_runtime::ptl::PeerId;
-use rankwire_runtime::{ANY_SOURCE, Buffer, Call, Comm, Error, NULL_RANK, ROOT, Route, Similarity};
+use rankwire_runtime::{ANY_SOURCE, Buffer, Call, Comm, Error, NULL_RANK, ROOT, Route, Similarity, Threads};
 
 use crate::{COMPOSE, data, members, on, reduced};
 
@@ -125,7 +125,8 @@ fn collectives_without_a_root() {
             let mut result = vec![0; len];
             inter.allreduce(Some(&own), &mut result, &COMPOSE, call)?;
             assert!(result == expected);
-            let request = inter.iallreduce(&own, COMPOSE, move |bytes| assert!(bytes == result))?;
+            let request =
+                inter.iallreduce(&own, Threads::Any, COMPOSE, move |bytes| assert!(bytes == result))?;
             inter.engine().wait(request, call)?;
 
             let mut part = vec![0; len / ours.len()];

@@ -1,7 +1,7 @@
 use std::sync::{Arc, Barrier, OnceLock};
 
 use rankwire_bootstrap::{Control, Facts, Identity};
-use rankwire_runtime::{Call, Comm, Error, ErrorKind, Membership, Options, World};
+use rankwire_runtime::{Call, Comm, Error, ErrorKind, Membership, Options, Threads, World};
 
 use crate::{SUM, call};
 
@@ -103,7 +103,7 @@ fn collectives_fail_on_every_survivor() {
             comm.allreduce(None, &mut vec![0; len], &SUM, call)
         }));
         assert_all_name_the_lost_member(without_a_member(|comm, call| {
-            comm.engine().wait(comm.iallreduce(&vec![0; len], SUM, |_| {})?, call).map(drop)
+            comm.engine().wait(comm.iallreduce(&vec![0; len], Threads::Any, SUM, |_| {})?, call).map(drop)
         }));
     }
 }

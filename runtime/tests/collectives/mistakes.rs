@@ -1,6 +1,6 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use rankwire_runtime::{Call, Comm, Error, ErrorKind, Options, Reduction, World, local};
+use rankwire_runtime::{Call, Comm, Error, ErrorKind, Options, Reduction, Threads, World, local};
 
 use crate::{COMPOSE, SUM, call, data, on, on_cores};
 
@@ -45,7 +45,9 @@ fn every_rank_hears_of_a_wrong_length_that_spoils_its_result() {
         |comm, len, call| comm.allgather(None, &mut vec![0; len * comm.size() as usize], call),
         |comm, len, call| comm.alltoall(None, &mut vec![0; len * comm.size() as usize], call),
         |comm, len, call| {
-            comm.engine().wait(comm.iallreduce(&vec![0; len], SUM, |_| panic!())?, call).map(drop)
+            comm.engine()
+                .wait(comm.iallreduce(&vec![0; len], Threads::Any, SUM, |_| panic!())?, call)
+                .map(drop)
         },
     ];
     for (collective, lens) in collectives.into_iter().flat_map(|it| LENS.map(|lens| (it, lens))) {
@@ -103,7 +105,7 @@ fn a_broadcast_of_a_wrong_length_fails_or_gives_the_roots_data() {
 #[test]
 fn a_disagreement_in_the_background_has_the_kind_of_a_blocking_one() {
     on(2, |comm, call| {
-        let request = comm.iallreduce(&data(0, 1 + comm.rank() as usize), SUM, |_| ())?;
+        let request = comm.iallreduce(&data(0, 1 + comm.rank() as usize), Threads::Any, SUM, |_| ())?;
         let error = comm.engine().wait(request, call).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Truncated, "{error}");
         assert!(error.to_string().contains("disagree on the length"), "{error}");

@@ -41,7 +41,7 @@ macro_rules! self_checking {
         }
     )*};
 }
-self_checking!(point_to_point datatypes collectives communicators threads errors);
+self_checking!(point_to_point datatypes collectives communicators threads errors callbacks);
 
 #[test]
 fn a_fatal_error_names_the_rank_the_call_and_the_argument() {

@@ -5,7 +5,7 @@ use std::ops::{Add, Mul, Sub};
 use rustc_apfloat::Float as _;
 use rustc_apfloat::ieee::{Half, Quad, X87DoubleExtended};
 
-use crate::datatype::{Element, Float, Scalar};
+use crate::{Element, Float, Scalar};
 
 /// Sets each element of the second slice to `first op second`.
 pub type Kernel = fn(&[u8], &mut [u8]);

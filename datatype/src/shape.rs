@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// An ordered set of bytes in memory.
 #[derive(Clone, Debug)]
-pub(super) struct Shape {
+pub(crate) struct Shape {
     /// Added to every displacement in `kind`.
     pub offset: isize,
     /// The number of bytes.

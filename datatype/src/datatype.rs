@@ -1,21 +1,8 @@
-//! Datatypes: which bytes of memory make up a message, and what they mean.
-//!
-//! A [`Datatype`] is MPI's type map in a normal form. Adjacent bytes are merged as it is built, so a type
-//! that covers contiguous memory is known to, however it was described.
+//! The datatype, and what can be asked of it.
 
-mod array;
-mod construct;
-mod element;
-mod external;
-mod shape;
-#[cfg(test)]
-mod tests;
-
-pub use array::{Distribution, Order, Split, Window};
-pub use element::{Element, Float, Scalar};
-
-use element::Signature;
-use shape::Shape;
+use crate::element::{Element, Signature};
+use crate::layout::Layout;
+use crate::shape::Shape;
 
 /// Why a datatype cannot be built.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,7 +19,7 @@ pub enum TypeError {
     Dimension(usize, String),
 }
 
-const MAX_DEPTH: usize = 1000;
+pub(crate) const MAX_DEPTH: usize = 1000;
 
 /// A range of displacements from a buffer's address.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,14 +33,14 @@ pub struct Bounds {
 /// The layout and meaning of one item of a message. Items follow each other at the type's extent.
 #[derive(Clone, Debug)]
 pub struct Datatype {
-    shape: Shape,
-    signature: Signature,
-    bounds: Bounds,
-    true_bounds: Bounds,
+    pub(crate) shape: Shape,
+    pub(crate) signature: Signature,
+    pub(crate) bounds: Bounds,
+    pub(crate) true_bounds: Bounds,
     /// Whether `bounds` come from a resize. Such bounds override those of unresized neighbours.
-    resized: bool,
-    alignment: usize,
-    depth: usize,
+    pub(crate) resized: bool,
+    pub(crate) alignment: usize,
+    pub(crate) depth: usize,
 }
 
 impl Datatype {
@@ -118,7 +105,7 @@ impl Datatype {
     }
 }
 
-impl crate::Layout for Datatype {
+impl Layout for Datatype {
     unsafe fn pack(&self, base: *const u8, offset: usize, out: &mut [u8]) {
         // SAFETY: the trait's contract is the method's.
         unsafe { Self::pack(self, base, offset, out) }

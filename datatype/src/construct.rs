@@ -1,6 +1,8 @@
 //! MPI's datatype constructors, in terms of three steps: repeat, join and resize.
 
-use super::{Bounds, Datatype, Element, MAX_DEPTH, Shape, Signature, TypeError};
+use crate::datatype::{Bounds, Datatype, MAX_DEPTH, TypeError};
+use crate::element::{Element, Signature};
+use crate::shape::Shape;
 
 type Built = Result<Datatype, TypeError>;
 
@@ -130,13 +132,13 @@ impl Datatype {
         self.clone().nested()
     }
 
-    pub(super) fn repeated(&self, count: usize, stride: isize) -> Built {
+    pub(crate) fn repeated(&self, count: usize, stride: isize) -> Built {
         let mut measure = Measure::default();
         measure.add(self, 0, count, stride)?;
         measure.finish(self.shape.repeated(count, stride), self.signature.clone())
     }
 
-    pub(super) fn joined<'a>(blocks: impl IntoIterator<Item = (isize, usize, &'a Datatype)>) -> Built {
+    pub(crate) fn joined<'a>(blocks: impl IntoIterator<Item = (isize, usize, &'a Datatype)>) -> Built {
         let (mut measure, mut shapes, mut fields) = (Measure::default(), Vec::new(), Vec::new());
         for (offset, count, old) in blocks {
             measure.add(old, offset, count, old.bounds.extent)?;
@@ -146,12 +148,12 @@ impl Datatype {
         measure.finish(Shape::sequence(shapes), Signature::sequence(fields))
     }
 
-    pub(super) fn within(self, bounds: Bounds) -> Built {
+    pub(crate) fn within(self, bounds: Bounds) -> Built {
         Ok(Self { bounds: Interval::of(bounds).bounds()?, resized: true, ..self })
     }
 
     /// Copying and dropping recurse once for each level, so levels are counted.
-    pub(super) fn nested(self) -> Built {
+    pub(crate) fn nested(self) -> Built {
         if self.depth == MAX_DEPTH {
             Err(TypeError::TooDeep)
         } else {

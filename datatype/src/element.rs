@@ -66,7 +66,7 @@ impl Scalar {
         }
     }
 
-    pub(super) const fn alignment(self) -> usize {
+    pub(crate) const fn alignment(self) -> usize {
         if let Self::Complex(format) = self { format.size() } else { self.size() }
     }
 }
@@ -82,14 +82,14 @@ pub enum Element {
 
 /// The period of a datatype's sequence of scalars: an item is a whole number of these.
 #[derive(Clone, Debug)]
-pub(super) enum Signature {
+pub(crate) enum Signature {
     Uniform(Element),
     /// The fields of a struct: a period, and the packed bytes for which it repeats.
     Mixed(Arc<Fields>),
 }
 
 #[derive(Debug)]
-pub(super) struct Fields {
+pub(crate) struct Fields {
     list: Vec<(Signature, usize)>,
     bytes: usize,
     scalars: usize,

@@ -1,6 +1,6 @@
 //! Parts of multi-dimensional arrays: subarrays and distributed arrays.
 
-use super::{Bounds, Datatype, TypeError};
+use crate::{Bounds, Datatype, TypeError};
 
 /// Which index of an array varies fastest in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

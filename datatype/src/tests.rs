@@ -1,4 +1,5 @@
-use super::*;
+use crate::datatype::MAX_DEPTH;
+use crate::*;
 
 const INT: Scalar = Scalar::integer(4, true);
 const DOUBLE: Scalar = Scalar::Real(Float::Double);

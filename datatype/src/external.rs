@@ -3,7 +3,7 @@
 use rustc_apfloat::ieee::{Quad, X87DoubleExtended};
 use rustc_apfloat::{Float as _, FloatConvert};
 
-use super::{Datatype, Float, Scalar};
+use crate::{Datatype, Float, Scalar};
 
 impl Datatype {
     /// The bytes that one item takes in `external32`, at most [`Self::size`].

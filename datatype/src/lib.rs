@@ -1,0 +1,20 @@
+//! Datatypes: which bytes of memory make up a message, what they mean, and how reductions combine them.
+//!
+//! A [`Datatype`] is MPI's type map in a normal form. Adjacent bytes are merged as it is built, so a type
+//! that covers contiguous memory is known to, however it was described.
+
+mod array;
+mod construct;
+mod datatype;
+mod element;
+mod external;
+mod layout;
+pub mod op;
+mod shape;
+#[cfg(test)]
+mod tests;
+
+pub use array::{Distribution, Order, Split, Window};
+pub use datatype::{Bounds, Datatype, TypeError};
+pub use element::{Element, Float, Scalar};
+pub use layout::Layout;
