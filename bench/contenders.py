@@ -1,26 +1,70 @@
 """The MPI implementations that are compared: how each is installed, builds a program and starts it."""
 
+import argparse
 import os
+import re
+import shlex
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-RANKWIRE = HERE.parent / "target/release/rankwire"
 PROGRAMS = HERE.parent / "target/bench"
 PEERS = Path(os.environ.get("BENCH_PEERS", Path.home() / ".cache/rankwire-bench"))
 PACKAGES = {"openmpi": ["openmpi=5", "ucx"], "mpich": ["mpich=5"]}
 PEER_NAMES = ["openmpi", "ucx", "mpich"]
 
 
-def build(program: str, with_peers: bool) -> None:
+@dataclass
+class Build:
+    """A build of rankwire: its command, and further options for `rankwire run`."""
+
+    name: str
+    command: Path
+    options: list[str]
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--alone", action="store_true", help="leave the peers out")
+    parser.add_argument("--rankwire", type=Path, default=HERE.parent / "target/release", metavar="FOLDER",
+                        help="the build to measure (default: target/release)")
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="a parameter for that build")
+    parser.add_argument("--beside", action="append", default=[], metavar="'NAME=FOLDER [OPTION...]'",
+                        help="also show this build of rankwire, which is no peer, such as 'old=../old/target/release' "
+                             "or 'spin=target/release --set wait.mode=spin'")
+
+
+def chosen_builds(parser: argparse.ArgumentParser, args: argparse.Namespace) -> list[Build]:
+    """The build to measure, and then those beside it."""
+    builds = [Build("rankwire", args.rankwire.resolve() / "rankwire", [word for item in args.set for word in ("--set", item)])]
+    for item in args.beside:
+        name, _, rest = item.partition("=")
+        try:
+            folder, *options = shlex.split(rest)
+        except ValueError:
+            parser.error(f"--beside takes 'NAME=FOLDER [OPTION...]', not {item!r}")
+        if not re.fullmatch(r"[\w.-]+", name) or name in ["lead", *PEER_NAMES, *(build.name for build in builds)]:
+            parser.error(f"--beside needs a name of one word that no other column has, not {name!r}")
+        builds.append(Build(name, Path(folder).resolve() / "rankwire", options))
+    for build in builds:
+        if not build.command.is_file():
+            parser.error(f"there is no {build.command}; build it first: cargo build --release")
+    return builds
+
+
+def by_name(builds: list[Build], with_peers: bool) -> dict[str, Build | str]:
+    everyone: dict[str, Build | str] = {build.name: build for build in builds}
+    return everyone | {name: name for name in PEER_NAMES if with_peers}
+
+
+def compile_for_each(program: str, builds: list[Build], with_peers: bool) -> None:
     """Compiles a program for each implementation, and installs the peers from conda-forge first."""
-    if not RANKWIRE.exists():
-        sys.exit("build rankwire first: cargo build --release")
-    PROGRAMS.mkdir(exist_ok=True)
+    PROGRAMS.mkdir(parents=True, exist_ok=True)
     # Each library shifts the program's own loops, and where they land can change their speed by a quarter.
-    source = ["-O2", "-falign-functions=64", "-falign-loops=64", str(HERE / f"{program}.c"), "-o"]
-    subprocess.run([RANKWIRE, "cc", *source, PROGRAMS / f"{program}-rankwire"], check=True)
+    source = ["-O2", "-pthread", "-falign-functions=64", "-falign-loops=64", str(HERE / f"{program}.c"), "-o"]
+    for build in builds:
+        subprocess.run([build.command, "cc", *source, PROGRAMS / f"{program}-{build.name}"], check=True)
     for name, packages in PACKAGES.items() if with_peers else ():
         prefix = PEERS / name
         if not (prefix / "lib/libmpi.so").exists():
@@ -29,24 +73,45 @@ def build(program: str, with_peers: bool) -> None:
         subprocess.run(["cc", "-w", *source, PROGRAMS / f"{program}-{name}", *flags], check=True)
 
 
-def commands(who: str, program: str, path: str, ranks: int) -> list[list[str]]:
-    """The set-ups to try, the default first. A peer is credited with its best; rankwire has only its defaults."""
-    pinned = ranks <= len(os.sched_getaffinity(0))
+def prepare(program: str, builds: list[Build], with_peers: bool) -> None:
+    """Compiles, starts this script again in a network namespace that has only loopback, and returns there."""
+    if "BENCH_ISOLATED" not in os.environ:
+        compile_for_each(program, builds, with_peers)
+        flags = "-n" if os.geteuid() == 0 else "-rn"
+        os.execvpe("unshare", ["unshare", flags, sys.executable, *sys.argv], os.environ | {"BENCH_ISOLATED": "1"})
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+
+
+def commands(who: Build | str, program: str, path: str, ranks: int, threads: int = 1) -> list[list[str]]:
+    """The set-ups to try, the default first. Each ends with the program.
+
+    A peer is credited with its best: with and without cross-process copies, and where threads share a core, with and
+    without yielding it. A build of rankwire has one.
+    """
+    cores = len(os.sched_getaffinity(0))
+    # A rank with threads is held to one core only where its share is no more than that.
+    pinned = ranks <= cores and (threads == 1 or cores < 2 * ranks)
     placement = ["--bind-to", "core" if pinned else "none", "-n", str(ranks)]
-    binary = str(PROGRAMS / f"{program}-{'openmpi' if who == 'ucx' else who}")
-    if who == "rankwire":
-        return [[str(RANKWIRE), "run", "--ptl", path, *placement, binary]]
+    if isinstance(who, Build):
+        return [[str(who.command), "run", "--ptl", path, *placement, *who.options, str(PROGRAMS / f"{program}-{who.name}")]]
     if who == "mpich":
-        settings = {"shm": "UCX_TLS=self,sm", "tcp": "MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=tcp MPIR_CVAR_NOLOCAL=1"}
-        hydra = [str(PEERS / "mpich/bin/mpiexec"), "-localhost", "127.0.0.1"]
-        return [["env", *settings[path].split(), *hydra, *placement, binary]]
+        launcher = [str(PEERS / "mpich/bin/mpiexec"), "-localhost", "127.0.0.1"]
+        yielding = "-genv MPIR_CVAR_ENABLE_HEAVY_YIELD 1"
+    else:
+        launcher = [str(PEERS / "openmpi/bin/mpirun"), "--allow-run-as-root", "--oversubscribe"]
+        yielding = "--mca mpi_yield_when_idle 1"
     ob1 = "--mca pml ob1 --mca btl"
     ucx = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any -x UCX_TLS="
+    cma = "-genv UCX_TLS self,sm -genv MPIR_CVAR_CH4_CMA_ENABLE"
     setups = {
         ("openmpi", "shm"): [f"{ob1} self,sm", f"{ob1} self,sm --mca smsc ^cma"],
         ("openmpi", "tcp"): [f"{ob1} self,tcp --mca btl_tcp_if_include lo"],
         ("ucx", "shm"): [f"{ucx}self,sm", f"{ucx}self,posix"],
         ("ucx", "tcp"): [f"{ucx}self,tcp"],
+        ("mpich", "shm"): [f"{cma} 1", f"{cma} 0"],
+        ("mpich", "tcp"): ["-genv MPIR_CVAR_CH4_NETMOD ofi -genv FI_PROVIDER tcp -genv MPIR_CVAR_NOLOCAL 1"],
     }[who, path]
-    mpirun = [str(PEERS / "openmpi/bin/mpirun"), "--allow-run-as-root", "--oversubscribe"]
-    return [[*mpirun, *setup.split(), *placement, binary] for setup in setups]
+    if threads > 1 and ranks * threads > cores:
+        setups += [f"{setup} {yielding}" for setup in setups]
+    binary = str(PROGRAMS / f"{program}-{'openmpi' if who == 'ucx' else who}")
+    return [[*launcher, *setup.split(), *placement, binary] for setup in setups]

@@ -40,12 +40,17 @@ class Job:
                 output = self.process.communicate()[0]
             if self.process.returncode != 0:
                 self.errors.seek(0)
-                print(f"\nfailed: {' '.join(self.command)}: {self.errors.read().strip()[-300:]}", file=sys.stderr)
+                print(f"\nfailed: {' '.join(self.command)}: {cause(self.errors.read())}", file=sys.stderr)
                 return None
         figures = {words[0]: float(words[1]) for words in map(str.split, output.splitlines()) if is_figure(words)}
         if "start" in figures:
             figures["start"] = (time.monotonic() - self.began) * 1e3
         return figures
+
+
+def cause(errors: str) -> str:
+    """What the program said, which a launcher's own report would crowd out, or else the end of that report."""
+    return next((line for line in errors.splitlines() if line.startswith("benchmark: ")), errors.strip()[-300:])
 
 
 def is_figure(words: list[str]) -> bool:

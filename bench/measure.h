@@ -20,7 +20,7 @@ static double clock_seconds(clockid_t id) {
     return t.tv_sec + t.tv_nsec * 1e-9;
 }
 
-static double now(void) { return clock_seconds(CLOCK_MONOTONIC); }
+static inline double now(void) { return clock_seconds(CLOCK_MONOTONIC); }
 
 static void require(int holds, const char *what) {
     if (holds) return;
@@ -33,7 +33,7 @@ static int ascending(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-static double median(double *values, int count) {
+static inline double median(double *values, int count) {
     qsort(values, count, sizeof *values, ascending);
     return values[count / 2];
 }

@@ -7,54 +7,14 @@
  * Every step checks the data that it moved, and aborts the job on a mismatch. */
 #include "measure.h"
 
-#include "distance.h"
-#include "turns.h"
+#include "batches.h"
 
 enum { BATCHES = 9, KIB = 1 << 10, MIB = 1 << 20, LARGEST = 64 * MIB };
-static const double BATCH_SECONDS = 0.004;
 
 static MPI_Comm pair; /* the first and the last rank */
 static int side;      /* our rank in `pair` */
-static uint64_t *out, *in, stamp;
+static uint64_t *out, *in;
 static volatile uint64_t sink;
-
-typedef void Step(long parameter);
-
-static double batch(MPI_Comm comm, Step *step, long parameter, long steps) {
-    MPI_Barrier(comm);
-    double start = now(), longest;
-    for (long i = 0; i < steps; i++) stamp++, step(parameter);
-    double elapsed = now() - start;
-    MPI_Allreduce(&elapsed, &longest, 1, MPI_DOUBLE, MPI_MAX, comm);
-    return longest;
-}
-
-/* How many steps make a batch. Finding that also warms the path up. One long batch may only have met a stall. */
-static long batch_length(MPI_Comm comm, Step *step, long parameter) {
-    long steps = 1;
-    for (int long_batches = 0; long_batches < 3;) {
-        if (batch(comm, step, parameter, steps) >= BATCH_SECONDS) long_batches++;
-        else long_batches = 0, steps *= 2;
-    }
-    return steps;
-}
-
-/* Seconds for one step, or 0 on a rank that has no part in it. */
-static double time_step(MPI_Comm comm, Step *step, long parameter) {
-    double times[BATCHES] = {0};
-    await_turn();
-    long steps = comm == MPI_COMM_NULL ? 0 : batch_length(comm, step, parameter);
-    for (int i = 0; i < BATCHES; i++) {
-        await_turn();
-        if (steps == 0) continue;
-        do {
-            reach_distance();
-            if (usher >= 0) batch(comm, step, parameter, (steps + 1) / 2); /* the caches are another job's */
-            times[i] = batch(comm, step, parameter, steps) / steps;
-        } while (!is_at_distance());
-    }
-    return median(times, BATCHES);
-}
 
 static void mark(long bytes) {
     if (bytes > 0) ((char *)out)[0] = ((char *)out)[bytes - 1] = (char)stamp;
@@ -248,7 +208,7 @@ enum { GROUP_COUNT = sizeof GROUPS / sizeof *GROUPS };
 static void run(const struct Group *group) {
     MPI_Comm comm = group->all_ranks ? WORLD : pair;
     for (const long *parameter = group->parameters; *parameter >= 0; parameter++) {
-        double seconds = time_step(comm, group->step, *parameter) / group->parts;
+        double seconds = time_step(comm, group->step, *parameter, BATCHES) / group->parts;
         if (rank == 0) printf("%s/%ld %.6g\n", group->name, *parameter, seconds * 1e6), fflush(stdout);
     }
     MPI_Bcast(&stamp, 1, MPI_UINT64_T, 0, WORLD);

@@ -1,9 +1,10 @@
-"""Runs several jobs of bench/suite.c on this host in turns. bench/turns.h has the other end, and the protocol."""
+"""Runs several jobs on this host in turns. bench/turns.h has the other end, and the protocol."""
 
 import socket
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from job import LIMIT_S, Figures, Job
@@ -57,8 +58,9 @@ class Player:
 
 
 def run_in_turns(commands: list[list[str]]) -> list[Figures | None]:
-    with tempfile.TemporaryDirectory() as folder:
-        players = [Player(command, Path(folder, str(number))) for number, command in enumerate(commands)]
+    # They start together, as some take over a second. No turn begins until all have.
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(len(commands) or 1) as pool:
+        players = list(pool.map(Player, commands, (Path(folder, str(number)) for number in range(len(commands)))))
     figures: dict[Player, Figures | None] = {}
     while waiting := [player for player in players if player not in figures]:
         for player in waiting:
