@@ -134,7 +134,9 @@ impl Comm {
         ours: [u8; N],
         call: &Call,
     ) -> Result<Vec<[u8; N]>, Error> {
-        let mut run = Run::new(&self.collectives, tag | PARTIAL, call);
+        // The mark takes the place of the tag's top bit, which chooses the channel instead.
+        let channel = if tag & PARTIAL == 0 { &self.collectives } else { &self.annex().collectives };
+        let mut run = Run::new(channel, tag | PARTIAL, call);
         let mut all = vec![ours; places.len()];
         let seat = Seat { team: Team { first: 0, size: places.len() }, rank };
         let mut stepper = run.moving(all.as_flattened_mut());

@@ -16,7 +16,7 @@ impl Comm {
     /// An intercommunicator between this group and another of the same job.
     ///
     /// Only `leader` needs `bridge`: a communicator, and the other leader's rank in it. The two
-    /// leaders swap one message there, with `tag`.
+    /// leaders swap one message there, with `tag`, which never meets the program's own.
     pub fn create_inter(
         &self,
         leader: i32,
@@ -77,7 +77,7 @@ impl Comm {
         let mut theirs = vec![Record::default(); self.engine().roster.facts().size as usize];
         let (sent, into) = (Buffer::of(ours.as_flattened()), Buffer::of_mut(theirs.as_flattened_mut()));
         // SAFETY: these are two live vectors, and the call ends both loans.
-        let heard = unsafe { bridge.sendrecv((other, tag, sent), (other, tag, into), call) };
+        let heard = unsafe { bridge.annex().messages.sendrecv((other, tag, sent), (other, tag, into), call) };
         usable?;
         theirs.truncate(heard?.len / size_of::<Record>());
         Ok(theirs)

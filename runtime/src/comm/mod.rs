@@ -4,8 +4,8 @@ mod construct;
 mod inter;
 
 use std::ops::Deref;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, OnceLock};
 
 use rankwire_pml::Context;
 
@@ -28,7 +28,18 @@ pub struct Comm {
     /// Whether blocking barriers and short all-reduces go through one rank.
     pub(crate) has_hub: bool,
     cart: Option<Cart>,
+    annex: OnceLock<Box<Annex>>,
 }
+
+/// Twins of a communicator's channels, in contexts of their own, for the library's messages that carry a tag of
+/// the program's. Those tags take all 31 bits, so none is left to keep such messages apart from others.
+pub(crate) struct Annex {
+    pub messages: Channel,
+    pub collectives: Channel,
+}
+
+/// Tells an annex's contexts from its communicator's. [`Engine::new_context`] stays below it.
+const ANNEX: u32 = 1 << 31;
 
 impl Comm {
     /// A communicator in which we are `rank`. `context` is ours, from [`Engine::new_context`].
@@ -42,6 +53,7 @@ impl Comm {
             sequence: AtomicU32::new(0),
             has_hub: hub::suits(engine.roster.facts(), &routes),
             cart: None,
+            annex: OnceLock::new(),
         }
     }
 
@@ -69,6 +81,7 @@ impl Comm {
             sequence: AtomicU32::new(0),
             has_hub: false,
             cart: None,
+            annex: OnceLock::new(),
         }
     }
 
@@ -114,6 +127,23 @@ impl Comm {
             _ => Similarity::Unequal,
         };
         self.group().compare(&other.group()).max(remote).max(Similarity::Congruent)
+    }
+
+    /// It is made at its first use. Messages that come before that wait like any others.
+    pub(crate) fn annex(&self) -> &Annex {
+        let moved = |context: Context| Context(context.0 | ANNEX);
+        let twin = |channel: &Channel, purpose| {
+            let routes =
+                channel.routes().iter().map(|route| Route { context: moved(route.context), ..*route });
+            let (engine, context) = (Arc::clone(self.engine()), moved(self.context()));
+            Channel::new(engine, context, channel.rank(), routes.collect(), purpose)
+        };
+        self.annex.get_or_init(|| {
+            Box::new(Annex {
+                messages: twin(&self.messages, Purpose::Messages),
+                collectives: twin(&self.collectives, Purpose::Collectives),
+            })
+        })
     }
 
     fn routes_of(&self, team: Team) -> &[Route] {

@@ -1,5 +1,6 @@
 #include <pthread.h>
 #include <stdint.h>
+#include <unistd.h>
 
 #include "check.h"
 
@@ -37,4 +38,30 @@ static void threads_communicate_at_once(void) {
     EACH(id, THREADS) pthread_join(threads[id], NULL), MPI_Comm_free(&comms[id]);
 }
 
-MAIN(threads_communicate_at_once)
+static MPI_Group everyone;
+
+static void *create_with_tag(void *argument) {
+    int id = (intptr_t)argument, ids[2] = {id, -id}, most[2];
+    EACH(round, ROUNDS) {
+        MPI_Comm made;
+        if (id == rank % 2) usleep(500);
+        MPI_Comm_create_group(WORLD, everyone, 5 | id << 30, &made);
+        MPI_Allreduce(ids, most, 2, MPI_INT, MPI_MAX, made);
+        CHECK(most[0] == id && most[1] == -id);
+        MPI_Comm_free(&made);
+    }
+    return NULL;
+}
+
+static void tags_that_differ_in_the_top_bit_keep_groups_apart(void) {
+    pthread_t threads[2];
+    int *most, found;
+    MPI_Comm_get_attr(WORLD, MPI_TAG_UB, &most, &found);
+    if (*most < (5 | 1 << 30)) return;
+    MPI_Comm_group(WORLD, &everyone);
+    EACH(id, 2) CHECK(!pthread_create(&threads[id], NULL, create_with_tag, (void *)(intptr_t)id));
+    EACH(id, 2) pthread_join(threads[id], NULL);
+    MPI_Group_free(&everyone);
+}
+
+MAIN(threads_communicate_at_once, tags_that_differ_in_the_top_bit_keep_groups_apart)
