@@ -1,6 +1,7 @@
 //! A rank's start and end.
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -106,15 +107,25 @@ impl fmt::Debug for Builder {
 ///
 /// Only [`World::finalize`] ends a rank well. Dropping a world, by `?` or a panic, never blocks, and
 /// fails the job when the process exits.
+///
+/// In a child of `fork`, finalizing or dropping the world does nothing, and an abort ends only the child.
 #[must_use = "a world that is dropped without `finalize` fails the job"]
 pub struct World {
     communicator: Communicator,
-    pub(crate) raw: runtime::World,
+    pub(crate) raw: ManuallyDrop<runtime::World>,
+    /// The id of the rank's process.
+    process: u32,
 }
 
 impl World {
     fn new(raw: runtime::World) -> Self {
-        Self { communicator: Communicator::new(raw.share_comm()), raw }
+        let communicator = Communicator::new(raw.share_comm());
+        Self { communicator, raw: ManuallyDrop::new(raw), process: std::process::id() }
+    }
+
+    /// A child of `fork` shares the rank's sockets and rings, and must leave them alone.
+    fn is_forked(&self) -> bool {
+        std::process::id() != self.process
     }
 
     /// A handle on the communicator of all ranks, for a thread or a task to own.
@@ -131,12 +142,27 @@ impl World {
     /// afterwards on its communicators fails.
     #[track_caller]
     pub fn finalize(self) -> Result<()> {
+        if self.is_forked() {
+            return Ok(());
+        }
         Ok(self.raw.finalize(&Call::here("finalize"))?)
     }
 
     /// Ends every rank of the job, with `code` as the exit code if it says failure.
     pub fn abort(&self, code: i32) -> ! {
+        if self.is_forked() {
+            std::process::exit((code & 0xff).max(1));
+        }
         self.raw.abort(code)
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if !self.is_forked() {
+            // SAFETY: nothing uses the field after this.
+            unsafe { ManuallyDrop::drop(&mut self.raw) }
+        }
     }
 }
 

@@ -1,7 +1,8 @@
 //! MPI's datatype constructors, in terms of three steps: repeat, join and resize.
 
 use crate::datatype::{Bounds, Datatype, MAX_DEPTH, TypeError};
-use crate::element::{Element, Signature};
+use crate::element::{Element, Fields, Signature};
+use crate::sequence::Sequence;
 use crate::shape::Shape;
 
 type Built = Result<Datatype, TypeError>;
@@ -36,6 +37,33 @@ fn fit(value: i128) -> Result<isize, TypeError> {
     isize::try_from(value).map_err(|_| TypeError::TooLarge)
 }
 
+/// Items of one type, and the range in which their origins lie.
+struct Copies<'a> {
+    old: &'a Datatype,
+    /// They and their packed bytes both fit in an `isize`.
+    count: usize,
+    origins: Interval,
+}
+
+impl<'a> Copies<'a> {
+    fn none(old: &'a Datatype) -> Self {
+        Self { old, count: 0, origins: Interval { lower: i128::MAX, upper: i128::MIN } }
+    }
+
+    /// Adds `count` more, from `offset` on and `stride` apart.
+    #[inline(always)]
+    fn add(&mut self, offset: isize, count: usize, stride: isize) -> Result<(), TypeError> {
+        if count > 0 {
+            let fits = |total: &usize| total.saturating_mul(self.old.size().max(1)) <= isize::MAX as usize;
+            self.count = self.count.checked_add(count).filter(fits).ok_or(TypeError::TooLarge)?;
+            let (first, reach) = (offset as i128, (count - 1) as isize as i128 * stride as i128);
+            let (lower, upper) = if stride < 0 { (first + reach, first) } else { (first, first + reach) };
+            self.origins = self.origins.hull(Interval { lower, upper });
+        }
+        Ok(())
+    }
+}
+
 /// The size and bounds of a type under construction.
 #[derive(Default)]
 struct Measure {
@@ -47,17 +75,15 @@ struct Measure {
 }
 
 impl Measure {
-    /// Accounts for `count` copies of `old`, from `offset` on and `stride` apart.
-    fn add(&mut self, old: &Datatype, offset: isize, count: usize, stride: isize) -> Result<(), TypeError> {
+    fn add(&mut self, Copies { old, count, origins }: Copies<'_>) -> Result<(), TypeError> {
         self.depth = self.depth.max(old.depth);
         if count == 0 {
             return Ok(());
         }
-        let count = fit(count as i128)? as i128;
-        self.size = fit(self.size as i128 + count * old.size() as i128)? as usize;
+        self.size = fit(self.size as i128 + count as i128 * old.size() as i128)? as usize;
         let cover = |so_far: Option<Interval>, bounds| {
-            let first = Interval::of(bounds).shifted(offset as i128);
-            let all = first.hull(first.shifted((count - 1) * stride as i128));
+            let one = Interval::of(bounds);
+            let all = one.shifted(origins.lower).hull(one.shifted(origins.upper));
             Some(so_far.map_or(all, |so_far| so_far.hull(all)))
         };
         if old.size() > 0 {
@@ -87,8 +113,10 @@ impl Datatype {
             Element::Scalar(scalar) => (Shape::run(scalar.size()), scalar.size(), scalar.alignment()),
             Element::Pair(value, index) => {
                 let at = value.size().next_multiple_of(index.alignment());
-                let runs = vec![Shape::run(value.size()), Shape::run(index.size()).shifted(at as isize)];
-                (Shape::sequence(runs), at + index.size(), value.alignment().max(index.alignment()))
+                let (byte, mut runs) = (Shape::run(1), Sequence::new(2));
+                runs.push(0, &byte, value.size(), 1);
+                runs.push(at as isize, &byte, index.size(), 1);
+                (runs.finish(), at + index.size(), value.alignment().max(index.alignment()))
             }
         };
         Self {
@@ -133,19 +161,27 @@ impl Datatype {
     }
 
     pub(crate) fn repeated(&self, count: usize, stride: isize) -> Built {
-        let mut measure = Measure::default();
-        measure.add(self, 0, count, stride)?;
+        let (mut measure, mut copies) = (Measure::default(), Copies::none(self));
+        copies.add(0, count, stride)?;
+        measure.add(copies)?;
         measure.finish(self.shape.repeated(count, stride), self.signature.clone())
     }
 
     pub(crate) fn joined<'a>(blocks: impl IntoIterator<Item = (isize, usize, &'a Datatype)>) -> Built {
-        let (mut measure, mut shapes, mut fields) = (Measure::default(), Vec::new(), Vec::new());
-        for (offset, count, old) in blocks {
-            measure.add(old, offset, count, old.bounds.extent)?;
-            shapes.push(old.shape.repeated(count, old.bounds.extent).shifted(offset));
-            fields.push((old.signature.clone(), count * old.size()));
+        let mut blocks = blocks.into_iter().peekable();
+        let mut shapes = Sequence::new(blocks.size_hint().1.unwrap_or(0));
+        let (mut measure, mut fields) = (Measure::default(), Fields::default());
+        while let Some(&(_, _, old)) = blocks.peek() {
+            let mut copies = Copies::none(old);
+            while let Some((offset, count, _)) = blocks.next_if(|block| std::ptr::eq(block.2, old)) {
+                copies.add(offset, count, old.bounds.extent)?;
+                fit(measure.size as i128 + (copies.count * old.size()) as i128)?;
+                shapes.push(offset, &old.shape, count, old.bounds.extent);
+            }
+            fields.push(&old.signature, copies.count * old.size());
+            measure.add(copies)?;
         }
-        measure.finish(Shape::sequence(shapes), Signature::sequence(fields))
+        measure.finish(shapes.finish(), fields.finish())
     }
 
     pub(crate) fn within(self, bounds: Bounds) -> Built {

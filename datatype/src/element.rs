@@ -88,34 +88,36 @@ pub(crate) enum Signature {
     Mixed(Arc<Fields>),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Fields {
     list: Vec<(Signature, usize)>,
     bytes: usize,
     scalars: usize,
 }
 
-impl Signature {
-    /// The signature of `fields` in turn, each given with its packed bytes.
-    pub fn sequence(fields: impl IntoIterator<Item = (Signature, usize)>) -> Self {
-        let mut list: Vec<(Signature, usize)> = Vec::new();
-        for (field, bytes) in fields.into_iter().filter(|(_, bytes)| *bytes > 0) {
-            match list.last_mut() {
-                Some((last, total)) if last.is(&field) => *total += bytes,
-                _ => list.push((field, bytes)),
-            }
+impl Fields {
+    /// Adds a field of `bytes` packed bytes.
+    #[inline]
+    pub fn push(&mut self, field: &Signature, bytes: usize) {
+        match self.list.last_mut() {
+            _ if bytes == 0 => return,
+            Some((last, total)) if last.is(field) => *total += bytes,
+            _ => self.list.push((field.clone(), bytes)),
         }
-        match list.len() {
-            0 => Self::Uniform(Element::Scalar(Scalar::integer(1, false))),
-            1 => list.remove(0).0,
-            _ => {
-                let bytes = list.iter().map(|(_, bytes)| bytes).sum();
-                let scalars = list.iter().map(|(field, bytes)| field.scalars_in_periods(*bytes)).sum();
-                Self::Mixed(Arc::new(Fields { list, bytes, scalars }))
-            }
-        }
+        self.bytes += bytes;
+        self.scalars += field.scalars_in_periods(bytes);
     }
 
+    pub fn finish(mut self) -> Signature {
+        match self.list.len() {
+            0 => Signature::Uniform(Element::Scalar(Scalar::integer(1, false))),
+            1 => self.list.remove(0).0,
+            _ => Signature::Mixed(Arc::new(self)),
+        }
+    }
+}
+
+impl Signature {
     fn is(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Uniform(a), Self::Uniform(b)) => a == b,

@@ -5,11 +5,13 @@
 
 mod array;
 mod construct;
+mod copy;
 mod datatype;
 mod element;
 mod external;
 mod layout;
 pub mod op;
+mod sequence;
 mod shape;
 #[cfg(test)]
 mod tests;

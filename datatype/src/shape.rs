@@ -1,8 +1,8 @@
-//! Where a datatype's bytes lie, and the loops that copy them.
+//! Where a datatype's bytes lie, and the walk through them.
 
-use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::copy::{copy_run, copy_runs};
 
 /// An ordered set of bytes in memory.
 #[derive(Clone, Debug)]
@@ -22,8 +22,28 @@ enum Kind {
         stride: isize,
         each: Arc<Shape>,
     },
-    /// Non-empty shapes, each with the packed position at which it starts.
-    Sequence(Arc<[(usize, Shape)]>),
+    /// At least two blocks.
+    Sequence(Arc<Blocks>),
+}
+
+/// Non-empty blocks in packed order. A type may have millions, so what they have in common is kept once.
+#[derive(Debug, Default)]
+pub(crate) struct Blocks {
+    pub offsets: Vec<isize>,
+    /// The packed position at which each ends. It is empty if all are as long as the first.
+    pub ends: Vec<usize>,
+    pub first_len: usize,
+    /// What the blocks are made of, each kind once. `None` is for runs.
+    pub rows: Vec<Option<Row>>,
+    /// Each block's index in `rows`. It is empty if there is only one.
+    pub row_indexes: Vec<u32>,
+}
+
+/// Copies of a shape, as many as a block's length says.
+#[derive(Debug)]
+pub(crate) struct Row {
+    pub each: Shape,
+    pub stride: isize,
 }
 
 impl Shape {
@@ -58,31 +78,20 @@ impl Shape {
         }
     }
 
-    /// The shapes one after the other. The caller has checked that the total length fits.
-    pub fn sequence(shapes: Vec<Shape>) -> Self {
-        let mut parts: Vec<(usize, Shape)> = Vec::new();
-        let mut len = 0;
-        for shape in shapes.into_iter().filter(|shape| shape.len > 0) {
-            let start = len;
-            len += shape.len;
-            match parts.last_mut() {
-                Some((_, last)) if last.is_continued_by(&shape) => last.len += shape.len,
-                _ => parts.push((start, shape)),
+    /// `blocks`, which are `len` bytes in all.
+    pub fn sequence(blocks: Blocks, len: usize) -> Self {
+        match (&blocks.offsets[..], &blocks.rows[..]) {
+            ([], _) => Self::run(0),
+            (&[offset], [None]) => Self::run(len).shifted(offset),
+            (&[offset], [Some(Row { each, stride })]) => {
+                each.repeated(len / each.len, *stride).shifted(offset)
             }
+            _ => Self { offset: 0, len, kind: Kind::Sequence(Arc::new(blocks)) },
         }
-        match parts.len() {
-            0 => Self::run(0),
-            1 => parts.remove(0).1,
-            _ => Self { offset: 0, len, kind: Kind::Sequence(parts.into()) },
-        }
-    }
-
-    fn is_continued_by(&self, next: &Shape) -> bool {
-        self.is_run() && next.is_run() && self.offset.wrapping_add_unsigned(self.len) == next.offset
     }
 
     /// Copies bytes `skip..skip + len` of an endless row of this shape, `stride` apart, to `packed` if
-    /// `PACK`, and from it otherwise. Addresses are integers because `MPI_BOTTOM` makes the base null.
+    /// `PACK`, and from it otherwise.
     ///
     /// # Safety
     /// Both sides must be valid for that copy, and must not overlap.
@@ -136,85 +145,47 @@ impl Shape {
             match &self.kind {
                 Kind::Run => copy_run::<PACK>(base.wrapping_add(skip), packed, len),
                 Kind::Repeat { stride, each } => each.copy_items::<PACK>(base, *stride, skip, packed, len),
-                Kind::Sequence(parts) => copy_parts::<PACK>(parts, base, skip, packed, len),
+                Kind::Sequence(blocks) => blocks.copy::<PACK>(base, skip, packed, len),
             }
         }
     }
 }
 
-unsafe fn copy_parts<const PACK: bool>(
-    parts: &[(usize, Shape)],
-    base: usize,
-    skip: usize,
-    packed: *mut u8,
-    len: usize,
-) {
-    let first = if skip == 0 { 0 } else { parts.partition_point(|(start, _)| *start <= skip) - 1 };
-    let (mut within, mut done) = (skip - parts[first].0, 0);
-    for (_, part) in &parts[first..] {
-        let take = (part.len - within).min(len - done);
-        // SAFETY: this is the share of the caller's range that lies in `part`.
-        unsafe { part.copy::<PACK>(base, within, packed.add(done), take) };
-        (within, done) = (0, done + take);
-        if done == len {
-            return;
-        }
+impl Blocks {
+    /// The packed position at which a block ends.
+    #[inline(always)]
+    pub fn end(&self, index: usize) -> usize {
+        self.ends.get(index).copied().unwrap_or_else(|| (index + 1) * self.first_len)
     }
-}
 
-/// Copies `count` runs. For the common lengths the loop is compiled with the length as a constant.
-unsafe fn copy_runs<const PACK: bool>(
-    first: usize,
-    stride: isize,
-    packed: *mut u8,
-    len: usize,
-    count: usize,
-) {
-    // A long column touches more pages than the TLB holds. Going back and forth starts each pass on the
-    // pages that the last one ended on.
-    static BACKWARDS: AtomicBool = AtomicBool::new(false);
-    let is_long_column = count >= 1024 && stride.unsigned_abs() >= len.max(4096);
-    let backwards = is_long_column && BACKWARDS.fetch_not(Relaxed);
-    macro_rules! copy_each {
-        ($len:expr) => {
-            if backwards { copy_each!($len, (0..count).rev()) } else { copy_each!($len, 0..count) }
+    /// As [`Shape::copy`].
+    unsafe fn copy<const PACK: bool>(&self, base: usize, skip: usize, packed: *mut u8, len: usize) {
+        let first = match skip {
+            0 => 0,
+            _ if self.ends.is_empty() => skip / self.first_len,
+            _ => self.ends.partition_point(|end| *end <= skip),
         };
-        ($len:expr, $runs:expr) => {
-            for n in $runs {
-                let address = first.wrapping_add_signed(stride.wrapping_mul(n as isize));
-                // SAFETY: run `n` is part of the range that the caller vouches for.
-                unsafe { copy_run::<PACK>(address, packed.add(n * $len), $len) }
+        let (mut within, mut done) = (skip - first.checked_sub(1).map_or(0, |before| self.end(before)), 0);
+        for (offset, index) in self.offsets[first..].iter().zip(first..) {
+            let take = (self.end(index) - skip).min(len) - done;
+            let block = base.wrapping_add_signed(*offset);
+            // SAFETY: this is the share of the caller's range that lies in the block.
+            unsafe {
+                let packed = packed.add(done);
+                match &self.rows[self.row_indexes.get(index).map_or(0, |row| *row as usize)] {
+                    None => copy_run::<PACK>(block.wrapping_add(within), packed, take),
+                    Some(Row { each, .. }) if within + take <= each.len => {
+                        each.copy::<PACK>(block, within, packed, take);
+                    }
+                    Some(Row { each, stride }) => {
+                        each.copy_items::<PACK>(block, *stride, within, packed, take)
+                    }
+                }
             }
-        };
-    }
-    match len {
-        1 => copy_each!(1),
-        2 => copy_each!(2),
-        4 => copy_each!(4),
-        8 => copy_each!(8),
-        16 => copy_each!(16),
-        _ => copy_each!(len),
-    }
-}
-
-/// Copies one run. A short one is one move, or two that may overlap, which saves the call to `memcpy`.
-#[inline(always)]
-unsafe fn copy_run<const PACK: bool>(address: usize, packed: *mut u8, len: usize) {
-    let memory = ptr::with_exposed_provenance_mut::<u8>(address);
-    let (from, to) = if PACK { (memory, packed) } else { (packed, memory) };
-    // SAFETY: both sides are valid for `len` bytes and apart, and no arm's `half` exceeds `len`.
-    unsafe {
-        let both_ends = |half: usize| {
-            ptr::copy_nonoverlapping(from, to, half);
-            if len != half {
-                ptr::copy_nonoverlapping(from.add(len - half), to.add(len - half), half);
+            (within, done) = (0, done + take);
+            if done == len {
+                return;
             }
-        };
-        match len {
-            4..8 => both_ends(4),
-            8..16 => both_ends(8),
-            16..=32 => both_ends(16),
-            _ => ptr::copy_nonoverlapping(from, to, len),
         }
     }
 }

@@ -40,7 +40,7 @@ impl Modelled {
             }
             _ => {
                 let olds = [old, Self::random(rng, depth - 1)];
-                let blocks: Vec<_> = (0..count)
+                let blocks: Vec<_> = (0..count + rng.usize(..3))
                     .map(|_| (rng.isize(-8..8) * 4, rng.usize(..3), &olds[rng.usize(..2)]))
                     .collect();
                 let built = Datatype::structure(blocks.iter().map(|(at, n, old)| (*at, *n, &old.built)));

@@ -24,6 +24,11 @@ pub fn supported(function: &Function) -> String {
     let Function { name, section, stem, .. } = function;
     let arguments: Vec<String> = function.parameters.iter().map(argument).collect();
     let call = format!("crate::{section}::{}({})", stem.to_lowercase(), arguments.join(", "));
+    // The plain sends and receives see to it off their fast path, which then has no pointer to keep.
+    let call = match null_results(function) {
+        nulls if nulls.is_empty() || section == "p2p::transfer" => call,
+        nulls => format!("{call}.inspect_err(|_| {{ {nulls} }})"),
+    };
     match function.returns {
         Some(_) => export(function, &call),
         None => export(function, &format!("enter(\"MPI_{name}\", {}, || {call})", communicator(function))),
@@ -35,7 +40,16 @@ pub fn unsupported(function: &Function) -> String {
     // The standard keeps the tool interface away from error handlers.
     let comm =
         if name.starts_with("T_") { "None".into() } else { format!("Some({})", communicator(function)) };
-    export(function, &format!("unsupported(\"MPI_{name}\", {comm})"))
+    export(function, &format!("{} unsupported(\"MPI_{name}\", {comm})", null_results(function)))
+}
+
+/// Statements that make null each handle that a call would have given the program.
+fn null_results(function: &Function) -> String {
+    let null = |Parameter { name, base, .. }: &Parameter| match name.as_str() {
+        "keyval" => Some(format!("Pointer::new({name}, \"\").set_if_given(MPI_KEYVAL_INVALID);")),
+        _ => is_handle(base).then(|| format!("Pointer::new({name}, \"\").set_if_given({base}::NULL);")),
+    };
+    function.parameters.iter().filter(|p| p.stars == 1 && !p.inout).filter_map(null).collect()
 }
 
 /// Both symbols jump to one private body, so that replacing `MPI_Send` leaves `PMPI_Send` as it is.

@@ -31,6 +31,8 @@ pub struct Parameter {
     /// The C type without qualifiers and pointers.
     pub base: String,
     pub constant: bool,
+    /// It points to a handle that the call reads, and so is no mere result.
+    pub inout: bool,
     pub stars: usize,
     /// Array brackets after the name.
     pub brackets: String,
@@ -83,6 +85,8 @@ impl Parser {
 
 impl Parameter {
     fn parse(declaration: &str, large: bool) -> Self {
+        let (inout, declaration) =
+            (declaration.starts_with("inout "), declaration.trim_start_matches("inout "));
         let unqualified = declaration.trim_start_matches("const ");
         let (base, declarator) = unqualified.split_once(' ').unwrap_or(("int", unqualified));
         let widening = WIDENING.iter().find(|(name, _)| *name == base);
@@ -91,6 +95,7 @@ impl Parameter {
             name: name.trim_start_matches('*').to_owned(),
             base: c_type(widening.map_or(base, |(_, forms)| forms[usize::from(large)])),
             constant: unqualified != declaration,
+            inout,
             stars: name.matches('*').count(),
             brackets: brackets.to_owned(),
             widens: widening.is_some(),

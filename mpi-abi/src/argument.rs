@@ -97,6 +97,14 @@ impl<T: Copy> Pointer<T> {
         Ok(())
     }
 
+    /// Writes a result that the program need not ask for.
+    pub fn set_if_given(self, value: T) {
+        if !self.raw.is_null() {
+            // SAFETY: as in `get`.
+            unsafe { self.raw.write(value) };
+        }
+    }
+
     /// An array to read.
     pub unsafe fn slice<'a>(self, len: usize) -> Result<&'a [T]> {
         Ok(if len == 0 { &[] } else { std::slice::from_raw_parts(self.check()?.raw, len) })

@@ -1,51 +1,15 @@
 //! The library's start and end.
 
-use std::io::Write;
-use std::ptr::NonNull;
-use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32};
 
-use rankwire_runtime::{Engine, Options, World};
+use rankwire_runtime::{Options, World};
 
 use crate::abi::*;
-use crate::argument::pointer_result;
 use crate::comm::{COMMS, Communicator};
-use crate::{error, info, p2p};
-
-struct Library {
-    world: World,
-    thread_level: c_int,
-    main_thread: libc::pthread_t,
-    appnum: AtomicI32,
-    universe_size: AtomicI32,
-}
-
-static LIBRARY: OnceLock<Library> = OnceLock::new();
-static FINALIZED: AtomicBool = AtomicBool::new(false);
-
-#[inline(always)]
-fn library() -> Result<&'static Library> {
-    LIBRARY.get().filter(|_| !FINALIZED.load(Relaxed)).ok_or_else(not_running)
-}
-
-#[cold]
-#[inline(never)]
-fn not_running() -> Error {
-    let when = if FINALIZED.load(Relaxed) { "after MPI_Finalize" } else { "before MPI_Init" };
-    Error::new(MPI_ERR_OTHER, format_args!("called {when}"))
-}
-
-/// The world, between `MPI_Init` and `MPI_Finalize`.
-#[inline(always)]
-pub fn world() -> Result<&'static World> {
-    Ok(&library()?.world)
-}
-
-#[inline(always)]
-pub fn engine() -> Result<&'static Engine> {
-    Ok(world()?.engine())
-}
+use crate::library::{self, Library, Phase};
+pub use crate::library::{engine, fail};
+use crate::{error, p2p};
 
 pub fn init(_argc: Pointer<c_int>, _argv: Pointer<*mut *mut c_char>) -> Result {
     start(MPI_THREAD_SINGLE)
@@ -65,7 +29,8 @@ pub fn init_thread(
     }
     start(required)?;
     // Other implementations let programs pass null here.
-    if provided.raw.is_null() { Ok(()) } else { provided.set(required) }
+    provided.set_if_given(required);
+    Ok(())
 }
 
 /// The library is thread-safe at every level, so the level only tells the deadlock proof which threads count.
@@ -88,14 +53,27 @@ fn start(thread_level: c_int) -> Result {
         // SAFETY: the handler is a function of this library, which the C library runs before it unloads it.
         unsafe { libc::atexit(flush_trace) };
     }
-    let world =
-        &LIBRARY.get_or_init(|| Library { world, thread_level, main_thread, appnum, universe_size }).world;
+    let world = &library::LIBRARY
+        .get_or_init(|| Library { world, thread_level, main_thread, appnum, universe_size })
+        .world;
     COMMS.insert_at(MPI_COMM_WORLD, Communicator::predefined(MPI_COMM_WORLD, "MPI_COMM_WORLD", world.comm()));
     COMMS.insert_at(
         MPI_COMM_SELF,
         Communicator::predefined(MPI_COMM_SELF, "MPI_COMM_SELF", world.comm_self()),
     );
+    // SAFETY: the handler only stores to atomics, and this library is never unloaded.
+    if unsafe { libc::pthread_atfork(None, None, Some(leave_the_rank)) } != 0 {
+        bail!(MPI_ERR_NO_MEM, "cannot register a handler for fork");
+    }
     Ok(())
+}
+
+/// Runs in the child of a `fork`. Each call that communicates checks one of these two things anyway.
+extern "C" fn leave_the_rank() {
+    if Phase::Running.is_now() {
+        Phase::Forked.begin();
+        COMMS.seal();
+    }
 }
 
 /// A rank prints into a pipe, for which C would hold lines back until the rank ends, or lose them if it dies.
@@ -128,7 +106,10 @@ fn current_thread() -> libc::pthread_t {
 
 pub unsafe fn finalize() -> Result {
     const PREDEFINED: [MPI_Comm; 2] = [MPI_COMM_SELF, MPI_COMM_WORLD];
-    let world = world()?;
+    if Phase::Forked.is_now() {
+        return Ok(());
+    }
+    let world = library::world()?;
     for comm in PREDEFINED {
         COMMS.get(comm)?.attributes.clear(comm)?;
     }
@@ -139,44 +120,29 @@ pub unsafe fn finalize() -> Result {
     }
     crate::port::close_all();
     world.finalize(call!("MPI_Finalize"))?;
-    FINALIZED.store(true, Release);
+    Phase::Finalized.begin();
     PREDEFINED.into_iter().try_for_each(|comm| COMMS.remove(comm).map(drop))
 }
 
 pub fn initialized(flag: Pointer<c_int>) -> Result {
-    flag.set(LIBRARY.get().is_some().into())
+    flag.set(library::LIBRARY.get().is_some().into())
 }
 
+/// True in a forked child too, so that code which runs at its exit leaves MPI alone.
 pub fn finalized(flag: Pointer<c_int>) -> Result {
-    flag.set(FINALIZED.load(Acquire).into())
+    flag.set((!Phase::Running.is_now()).into())
 }
 
 pub fn query_thread(provided: Pointer<c_int>) -> Result {
-    provided.set(library()?.thread_level)
+    provided.set(library::inherited()?.thread_level)
 }
 
 pub fn is_thread_main(flag: Pointer<c_int>) -> Result {
-    flag.set((library()?.main_thread == current_thread()).into())
+    flag.set((library::inherited()?.main_thread == current_thread()).into())
 }
 
 pub fn abort(_comm: MPI_Comm, code: c_int) -> Result {
-    end_job(code)
-}
-
-/// Reports a fatal error, and ends the job.
-pub fn fail(code: c_int, message: &str) -> ! {
-    let facts = LIBRARY.get().map(|library| library.world.facts());
-    let place = facts.map(|facts| format!("rank {} on {}: ", facts.rank, facts.host)).unwrap_or_default();
-    // One write, so that the lines of several ranks stay apart under any launcher.
-    let _ = std::io::stderr().write_all(format!("rankwire: {place}{message}\n").as_bytes());
-    end_job(code)
-}
-
-fn end_job(code: c_int) -> ! {
-    match world() {
-        Ok(world) => world.abort(code),
-        Err(_) => std::process::exit((code & 0xff).max(1)),
-    }
+    library::end_job(code)
 }
 
 /// Where the value of a predefined attribute is.
@@ -191,27 +157,9 @@ pub fn attribute(key: c_int) -> Option<*mut c_int> {
         MPI_IO => &IO,
         MPI_WTIME_IS_GLOBAL => &WTIME_IS_GLOBAL,
         MPI_LASTUSEDCODE => &error::code::LAST_USED,
-        MPI_APPNUM => &LIBRARY.get()?.appnum,
-        MPI_UNIVERSE_SIZE => &LIBRARY.get()?.universe_size,
+        MPI_APPNUM => &library::LIBRARY.get()?.appnum,
+        MPI_UNIVERSE_SIZE => &library::LIBRARY.get()?.universe_size,
         _ => return None,
     };
     Some(value.as_ptr())
-}
-
-pub unsafe fn alloc_mem(size: isize, info: MPI_Info, result: *mut u8) -> Result {
-    let (size, result) = (Number::new(size, "size").size()?, pointer_result(result, "baseptr")?);
-    info::hints(info)?;
-    match engine()?.allocate(size) {
-        Ok(memory) => result.set(memory.as_ptr()),
-        Err(error) => bail!(MPI_ERR_NO_MEM, "{error}"),
-    }
-}
-
-/// Also works after `MPI_Finalize`, which destructors of global objects lean on.
-pub unsafe fn free_mem(base: *mut u8) -> Result {
-    let engine = LIBRARY.get().ok_or_else(not_running)?.world.engine();
-    if NonNull::new(base).is_some_and(|base| engine.free(base).is_err()) {
-        bail!(MPI_ERR_BASE, "base {base:p} is not from MPI_Alloc_mem, or was freed already");
-    }
-    Ok(())
 }

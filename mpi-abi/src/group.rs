@@ -7,7 +7,7 @@ use rankwire_runtime::{Group, Similarity};
 
 use crate::abi::*;
 use crate::comm::COMMS;
-use crate::environment;
+use crate::library;
 
 static GROUPS: Table<Group, { MPI_GROUP_NULL.0 }> = Table::new();
 
@@ -46,7 +46,7 @@ pub unsafe fn group_size(group: MPI_Group, size: Pointer<c_int>) -> Result {
 }
 
 pub unsafe fn group_rank(group: MPI_Group, rank: Pointer<c_int>) -> Result {
-    let me = PeerId(environment::world()?.facts().rank);
+    let me = PeerId(library::inherited()?.world.facts().rank);
     rank.set(get(group)?.rank_of(me).unwrap_or(MPI_UNDEFINED))
 }
 

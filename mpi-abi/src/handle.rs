@@ -14,6 +14,9 @@ use crate::lock;
 /// The ABI keeps the values below this for its constants.
 pub const PREDEFINED: usize = 0x1000;
 
+/// In a slot's handle, hides the object from [`Table::find`].
+const SEAL: usize = 1 << 63;
+
 /// A C handle. `KIND` is the value of its null handle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
@@ -37,6 +40,8 @@ pub mod kinds {
 }
 
 impl<const KIND: usize> Handle<KIND> {
+    pub const NULL: Self = Self(KIND);
+
     pub const fn new(value: usize) -> Self {
         Self(value)
     }
@@ -62,7 +67,7 @@ impl<const KIND: usize> Handle<KIND> {
     pub fn invalid(self) -> Error {
         let (class, noun, null) = Self::kind();
         if KIND == MPI_COMM_NULL.0
-            && let Err(not_running) = crate::environment::world()
+            && let Err(not_running) = crate::library::world()
         {
             not_running
         } else if self.0 == KIND {
@@ -85,40 +90,48 @@ struct Slot<T> {
 /// The objects of one kind. An empty table is all zeros, so only the pages in use cost memory.
 pub struct Table<T, const KIND: usize, const SLOTS: usize = 0x1_0000> {
     slots: [Slot<T>; SLOTS],
-    vacancies: Mutex<Option<Box<Vacancies>>>,
+    /// How many slots past the predefined ones have ever been used. Written under the lock of `freed`.
+    used: AtomicUsize,
+    /// The next handles of freed slots.
+    freed: Mutex<Option<Box<Freed>>>,
 }
 
+/// Boxed and optional in a table, as even an empty queue is not all zeros.
 #[derive(Default)]
-struct Vacancies {
-    /// How many slots past the predefined ones have ever been used.
-    used: usize,
-    /// The next handles of freed slots.
-    freed: VecDeque<usize>,
-}
+struct Freed(VecDeque<usize>);
 
 impl<T: Send + Sync, const KIND: usize, const SLOTS: usize> Table<T, KIND, SLOTS> {
     pub const fn new() -> Self {
         let slots = [const { Slot { handle: AtomicUsize::new(0), object: AtomicPtr::new(std::ptr::null_mut()) } };
             SLOTS];
-        Self { slots, vacancies: Mutex::new(None) }
+        Self { slots, used: AtomicUsize::new(0), freed: Mutex::new(None) }
     }
 
     #[inline(always)]
     fn pointer(&self, handle: Handle<KIND>) -> Result<*const T> {
-        self.look_up(handle).ok_or_else(|| handle.invalid())
+        self.look_up(handle, !SEAL).ok_or_else(|| handle.invalid())
     }
 
     #[inline(always)]
-    fn look_up(&self, handle: Handle<KIND>) -> Option<*const T> {
+    fn look_up(&self, handle: Handle<KIND>, mask: usize) -> Option<*const T> {
         let slot = &self.slots[handle.0 % SLOTS];
         let object = slot.object.load(Acquire);
-        (!object.is_null() && slot.handle.load(Relaxed) == handle.0).then_some(object)
+        (!object.is_null() && slot.handle.load(Relaxed) & mask == handle.0).then_some(object)
     }
 
-    /// As [`Table::get`], with no error to build.
+    /// As [`Table::get`], with no error to build, and `None` once the table is sealed.
     #[inline(always)]
     pub unsafe fn find(&self, handle: Handle<KIND>) -> Option<&T> {
-        Some(&*self.look_up(handle)?)
+        Some(&*self.look_up(handle, usize::MAX)?)
+    }
+
+    /// Makes [`Table::find`] fail for every object. It takes no lock, so it is safe after a `fork`.
+    pub fn seal(&self) {
+        for slot in &self.slots[..PREDEFINED + self.used.load(Relaxed)] {
+            if !slot.object.load(Relaxed).is_null() {
+                slot.handle.fetch_or(SEAL, Relaxed);
+            }
+        }
     }
 
     /// The object, for the length of a call.
@@ -152,24 +165,24 @@ impl<T: Send + Sync, const KIND: usize, const SLOTS: usize> Table<T, KIND, SLOTS
 
     fn vacate(&self, handle: Handle<KIND>) {
         let next = (handle.0 + SLOTS) & c_int::MAX as usize;
-        lock(&self.vacancies).get_or_insert_default().freed.push_back(next);
+        lock(&self.freed).get_or_insert_default().0.push_back(next);
     }
 
     fn vacancy(&self) -> Result<usize> {
-        let mut vacancies = lock(&self.vacancies);
-        let vacancies = vacancies.get_or_insert_default();
-        if let Some(handle) = vacancies.freed.pop_front() {
+        let mut freed = lock(&self.freed);
+        if let Some(handle) = freed.get_or_insert_default().0.pop_front() {
             return Ok(handle);
         }
-        if PREDEFINED + vacancies.used == SLOTS {
-            let (noun, limit) = (Handle::<KIND>::kind().1, vacancies.used);
+        let used = self.used.load(Relaxed);
+        if PREDEFINED + used == SLOTS {
+            let noun = Handle::<KIND>::kind().1;
             bail!(
                 MPI_ERR_OTHER,
-                "the limit of {limit} {noun} handles is reached; free those no longer needed"
+                "the limit of {used} {noun} handles is reached; free those no longer needed"
             );
         }
-        vacancies.used += 1;
-        Ok(PREDEFINED + vacancies.used - 1)
+        self.used.store(used + 1, Relaxed);
+        Ok(PREDEFINED + used)
     }
 
     /// Fills a vacant slot, such as that of a predefined handle.

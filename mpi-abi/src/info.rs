@@ -28,6 +28,15 @@ pub unsafe fn hints(info: MPI_Info) -> Result<Entries> {
     Ok(if info == MPI_INFO_NULL { Entries::new() } else { entries(info)?.clone() })
 }
 
+/// The value of one key in such an argument, as text.
+pub unsafe fn hint(info: MPI_Info, key: &str) -> Result<Option<String>> {
+    let Some((_, value)) = hints(info)?.into_iter().find(|(name, _)| name == key.as_bytes()) else {
+        return Ok(None);
+    };
+    let not_text = |_| Error::new(MPI_ERR_INFO_VALUE, format_args!("the value of {key} is not UTF-8"));
+    String::from_utf8(value).map(Some).map_err(not_text)
+}
+
 fn environment() -> Entries {
     let mut arguments = std::env::args_os().map(OsStringExt::into_vec);
     let known = [

@@ -24,6 +24,8 @@ mod handle;
 mod info;
 mod inquiry;
 mod integer_handle;
+mod library;
+mod memory;
 mod op;
 mod p2p;
 mod port;

@@ -134,9 +134,11 @@ impl Stage {
 impl Reducer {
     /// Binds `op` to `datatype`, for a reduction of `count` items.
     pub unsafe fn new(op: MPI_Op, datatype: MPI_Datatype, count: usize) -> Result<Self> {
-        let layout = datatype::committed(datatype)?;
+        let layout = datatype::for_count(datatype, count)?;
         let unit = layout.size().max(1);
         if let Some(op) = predefined(op) {
+            // No items of the null type suit every operation.
+            let op = if datatype == MPI_DATATYPE_NULL { Op::BitOr } else { op };
             let Some(kernel) = layout.element().and_then(|element| op.kernel(element)) else {
                 bail!(MPI_ERR_OP, "op is not defined on this datatype; MPI_Op_create makes one that is");
             };

@@ -6,20 +6,13 @@ use std::sync::{Arc, Mutex};
 use rankwire_runtime::{self as runtime, Connection, Endpoint, ErrorKind, Port, SECRET_VARIABLE, Tie};
 
 use crate::abi::*;
-use crate::comm::{self, COMMS, Communicator};
-use crate::{environment, info, lock};
+use crate::comm::{self, Communicator, communicating};
+use crate::info::hint;
+use crate::{library, lock};
 
 static PORTS: Mutex<Vec<Arc<Port>>> = Mutex::new(Vec::new());
 /// A connection lasts while any communicator names its processes, a merged or duplicated one too.
 static TIES: Mutex<Vec<Tie>> = Mutex::new(Vec::new());
-
-unsafe fn hint(info: MPI_Info, key: &str) -> Result<Option<String>> {
-    let Some((_, value)) = info::hints(info)?.into_iter().find(|(name, _)| name == key.as_bytes()) else {
-        return Ok(None);
-    };
-    let not_text = |_| Error::new(MPI_ERR_INFO_VALUE, format_args!("the value of {key} is not UTF-8"));
-    String::from_utf8(value).map(Some).map_err(not_text)
-}
 
 unsafe fn endpoint(address: String, info: MPI_Info) -> Result<Endpoint> {
     let any_user = hint(info, "any_user")?.is_some_and(|value| value.trim() == "true");
@@ -45,7 +38,7 @@ fn for_all(error: Error) -> runtime::Error {
 }
 
 pub unsafe fn open_port(info: MPI_Info, port_name: Pointer<c_char>) -> Result {
-    let (world, port_name) = (environment::world()?, port_name.check()?);
+    let (world, port_name) = (library::world()?, port_name.check()?);
     let has_secret =
         hint(info, "secret")?.is_some() || std::env::var_os(SECRET_VARIABLE).is_some_and(|it| !it.is_empty());
     let address = match hint(info, "address")? {
@@ -60,7 +53,7 @@ pub unsafe fn open_port(info: MPI_Info, port_name: Pointer<c_char>) -> Result {
 }
 
 pub unsafe fn close_port(port_name: Pointer<c_char>) -> Result {
-    environment::world()?;
+    library::world()?;
     let port = find(&name(port_name)?)?;
     lock(&PORTS).retain(|other| !Arc::ptr_eq(other, &port));
     port.close();
@@ -81,7 +74,7 @@ pub unsafe fn comm_accept(
 ) -> Result {
     let (comm, new) = (party(comm, root)?, new.check()?);
     let port = || name(port_name).and_then(|name| find(&name)).map_err(for_all);
-    adopt(comm, environment::world()?.accept((comm, root), port, call!("MPI_Comm_accept")), new)
+    adopt(comm, library::world()?.accept((comm, root), port, call!("MPI_Comm_accept")), new)
 }
 
 pub unsafe fn comm_connect(
@@ -93,11 +86,11 @@ pub unsafe fn comm_connect(
 ) -> Result {
     let (comm, new) = (party(comm, root)?, new.check()?);
     let endpoint = || name(port_name).and_then(|name| endpoint(name, info)).map_err(for_all);
-    adopt(comm, environment::world()?.connect_all((comm, root), endpoint, call!("MPI_Comm_connect")), new)
+    adopt(comm, library::world()?.connect_all((comm, root), endpoint, call!("MPI_Comm_connect")), new)
 }
 
 unsafe fn party(comm: MPI_Comm, root: c_int) -> Result<&'static Communicator> {
-    let comm = COMMS.get(comm)?.intra()?;
+    let comm = communicating(comm)?.intra()?;
     comm.check_rank(MPI_ERR_ROOT, "root", root).map(|()| comm)
 }
 
@@ -113,6 +106,9 @@ fn adopt(
 
 pub unsafe fn comm_disconnect(comm: Pointer<MPI_Comm>) -> Result {
     comm::comm_free(comm)?;
+    if library::Phase::Forked.is_now() {
+        return Ok(());
+    }
     let unused: Vec<_> = lock(&TIES).extract_if(.., |tie| !tie.is_used()).collect();
     // Dropping a tie starts its goodbye, so an error leaves none open.
     Ok(unused.into_iter().try_for_each(|tie| tie.close(call!("MPI_Comm_disconnect")))?)

@@ -37,6 +37,6 @@ pub use options::{Options, PTL_VARIABLE, Setup};
 pub use rankwire_datatype as datatype;
 pub use rankwire_pml::{Buffer, Context, Envelope, Layout};
 pub use rankwire_ptl as ptl;
-pub use request::{Completion, Message, Request};
+pub use request::{Completion, Message, Request, Survey};
 pub use resources::Link;
 pub use world::World;

@@ -89,6 +89,17 @@ impl Request {
     }
 }
 
+/// The requests, as [`Engine::survey`] shows them.
+pub struct Survey<'a>(&'a Pml);
+
+impl Survey<'_> {
+    /// As [`Engine::is_done`].
+    #[inline]
+    pub fn is_done(&self, request: Request) -> bool {
+        self.0.is_done(request.0) != Some(false)
+    }
+}
+
 /// Takes a request unless it is still under way. The inner `None` says that `id` names none.
 #[inline(always)]
 pub(crate) fn take(state: &mut State, id: RequestId) -> Option<Option<Outcome>> {
@@ -293,6 +304,36 @@ impl Engine {
             return self.traced_advance();
         }
         self.attempt(|_| None::<()>);
+    }
+
+    /// As [`Engine::advance`], for a caller that goes on to look at `requests` requests. It takes more turns in
+    /// proportion to that, so that a loop of such calls finds many requests done each time, and stays linear.
+    pub fn catch_up(&self, requests: usize) {
+        /// A turn that finds nothing costs no more than a look at this many requests.
+        const LOOKS_PER_IDLE_TURN: usize = 256;
+        /// Bounds the call's length under traffic that has nothing to do with its requests.
+        const LOOKS_PER_TURN: usize = 16;
+        self.advance();
+        let mut patience = requests / LOOKS_PER_IDLE_TURN;
+        for _ in 0..requests / LOOKS_PER_TURN {
+            if patience == 0 {
+                return;
+            }
+            match self.with(|state| state.pml.has_work().then(|| state.turn(None))) {
+                None => return,
+                Some(true) => {}
+                Some(false) => {
+                    patience -= 1;
+                    self.attempt(|_| None::<()>);
+                }
+            }
+        }
+    }
+
+    /// Lets `look` ask about many requests, at the cost of one. It runs inside the engine.
+    #[inline]
+    pub fn survey<R>(&self, look: impl FnOnce(Survey<'_>) -> R) -> R {
+        self.with(|state| look(Survey(&state.pml)))
     }
 
     /// Whether a wait for the request would return at once. This does not advance it.

@@ -73,11 +73,12 @@ unsafe fn unless_in_place(
     }
 }
 
-/// `MPI_BOTTOM` can be both buffers, with different datatypes.
+/// Refuses buffers that are sure to overlap. One address alone proves nothing: it may be `MPI_BOTTOM`, or have
+/// two datatypes that interleave. `in_place` names the buffer that `MPI_IN_PLACE` can stand for.
 #[inline(always)]
-fn check_apart(sendbuf: *mut u8, recvbuf: *mut u8, recv: Region) -> Result {
-    if sendbuf == recvbuf && recv.len > 0 && sendbuf != MPI_BOTTOM {
-        bail!(MPI_ERR_BUFFER, "sendbuf and recvbuf are the same; pass MPI_IN_PLACE as sendbuf");
+fn check_apart(one: Option<Region>, other: Region, in_place: &str) -> Result {
+    if one.is_some_and(|one| one.begins_as(other)) {
+        bail!(MPI_ERR_BUFFER, "sendbuf and recvbuf overlap; pass MPI_IN_PLACE as {in_place}");
     }
     Ok(())
 }

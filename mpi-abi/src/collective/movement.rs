@@ -1,19 +1,19 @@
 //! The collectives that move data without combining it.
 
-use rankwire_runtime::{Input, Output};
+use rankwire_runtime::{Call, Input, Output};
 
 use super::{Packed, Role, between, check_apart, times, unless_in_place};
 use crate::abi::*;
-use crate::comm::{COMMS, Communicator};
+use crate::comm::{Communicator, communicating};
 use crate::datatype::{self, Region};
 use crate::request;
 
 pub unsafe fn barrier(comm: MPI_Comm) -> Result {
-    Ok(COMMS.get(comm)?.barrier(call!("MPI_Barrier"))?)
+    Ok(communicating(comm)?.barrier(call!("MPI_Barrier"))?)
 }
 
 pub unsafe fn ibarrier(comm: MPI_Comm, request: Pointer<MPI_Request>) -> Result {
-    request.check()?.set(request::plain(COMMS.get(comm)?.ibarrier()?, comm))
+    request.check()?.set(request::plain(communicating(comm)?.ibarrier()?, comm))
 }
 
 unsafe fn broadcast_region(
@@ -32,7 +32,7 @@ pub unsafe fn bcast(
     root: c_int,
     comm: MPI_Comm,
 ) -> Result {
-    let comm = COMMS.get(comm)?;
+    let comm = communicating(comm)?;
     let role = Role::of(comm, root)?;
     let mut data = Packed::new(broadcast_region(&role, buf, count, datatype)?, role.root)?;
     comm.broadcast(data.bytes_mut(), root, call!("MPI_Bcast"))?;
@@ -47,7 +47,7 @@ pub unsafe fn ibcast(
     comm: MPI_Comm,
     request: Pointer<MPI_Request>,
 ) -> Result {
-    let (comm, request) = (COMMS.get(comm)?, request.check()?);
+    let (comm, request) = (communicating(comm)?, request.check()?);
     let region = broadcast_region(&Role::of(comm, root)?, buf, count, datatype)?;
     let buffer = region.buffer();
     let started = comm.ibroadcast(
@@ -69,6 +69,21 @@ unsafe fn all_blocks(
     Region::new(buf, times(count, comm.routes().len())?, datatype)
 }
 
+/// As [`all_blocks`], and checks that our `share` is not the first of them, nor the one that is ours.
+unsafe fn all_blocks_beside(
+    share: Option<Region>,
+    in_place: &str,
+    comm: &Communicator,
+    (buf, count, datatype): (*mut u8, Number, MPI_Datatype),
+) -> Result<Region> {
+    let all = all_blocks(comm, buf, count, datatype)?;
+    check_apart(share, all, in_place)?;
+    if share.is_some() && !comm.is_inter() {
+        check_apart(share, all.block(comm.rank() as usize, comm.size() as usize), in_place)?;
+    }
+    Ok(all)
+}
+
 pub unsafe fn gather(
     sendbuf: *mut u8,
     sendcount: Number,
@@ -79,12 +94,11 @@ pub unsafe fn gather(
     root: c_int,
     comm: MPI_Comm,
 ) -> Result {
-    let comm = COMMS.get(comm)?;
+    let comm = communicating(comm)?;
     let role = Role::of(comm, root)?;
-    let recv = if role.root { all_blocks(comm, recvbuf, recvcount, recvtype)? } else { Region::EMPTY };
-    between(role.share(sendbuf, sendcount, sendtype)?, recv, |send, recv| {
-        comm.gather(send, recv, root, call!("MPI_Gather"))
-    })
+    let (send, all) = (role.share(sendbuf, sendcount, sendtype)?, (recvbuf, recvcount, recvtype));
+    let recv = if role.root { all_blocks_beside(send, "sendbuf", comm, all)? } else { Region::EMPTY };
+    between(send, recv, |send, recv| comm.gather(send, recv, root, call!("MPI_Gather")))
 }
 
 pub unsafe fn scatter(
@@ -97,10 +111,10 @@ pub unsafe fn scatter(
     root: c_int,
     comm: MPI_Comm,
 ) -> Result {
-    let comm = COMMS.get(comm)?;
+    let comm = communicating(comm)?;
     let role = Role::of(comm, root)?;
-    let send = if role.root { all_blocks(comm, sendbuf, sendcount, sendtype)? } else { Region::EMPTY };
-    let share = role.share(recvbuf, recvcount, recvtype)?;
+    let (share, all) = (role.share(recvbuf, recvcount, recvtype)?, (sendbuf, sendcount, sendtype));
+    let send = if role.root { all_blocks_beside(share, "recvbuf", comm, all)? } else { Region::EMPTY };
     between(Some(send), share.unwrap_or(Region::EMPTY), |send, recv| {
         comm.scatter(send.unwrap_or_default(), share.map(|_| recv), root, call!("MPI_Scatter"))
     })
@@ -115,9 +129,9 @@ pub unsafe fn allgather(
     recvtype: MPI_Datatype,
     comm: MPI_Comm,
 ) -> Result {
-    let comm = COMMS.get(comm)?;
+    let comm = communicating(comm)?;
     let send = unless_in_place(comm, sendbuf, sendcount, sendtype)?;
-    let recv = all_blocks(comm, recvbuf, recvcount, recvtype)?;
+    let recv = all_blocks_beside(send, "sendbuf", comm, (recvbuf, recvcount, recvtype))?;
     between(send, recv, |send, recv| comm.allgather(send, recv, call!("MPI_Allgather")))
 }
 
@@ -130,10 +144,10 @@ pub unsafe fn alltoall(
     recvtype: MPI_Datatype,
     comm: MPI_Comm,
 ) -> Result {
-    let comm = COMMS.get(comm)?;
+    let comm = communicating(comm)?;
     let send = sends(comm, sendbuf).then(|| all_blocks(comm, sendbuf, sendcount, sendtype)).transpose()?;
     let recv = all_blocks(comm, recvbuf, recvcount, recvtype)?;
-    check_apart(sendbuf, recvbuf, recv)?;
+    check_apart(send, recv, "sendbuf")?;
     between(send, recv, |send, recv| comm.alltoall(send, recv, call!("MPI_Alltoall")))
 }
 
@@ -151,23 +165,22 @@ enum Types {
     Each(Pointer<MPI_Datatype>),
 }
 
-/// The block of each rank that we can address, lent to the runtime by `lend`.
-unsafe fn blocks<T>(
+/// The block of each rank that we can address.
+unsafe fn blocks(
     comm: &Communicator,
     (buf, counts, displacements, types): (*mut u8, Pointer<impl Integer>, Pointer<impl Integer>, Types),
-    lend: unsafe fn(Region) -> T,
-) -> Result<Vec<T>> {
+) -> Result<Vec<Region>> {
     let ranks = comm.routes().len();
     let block = |(rank, (count, displacement)): (usize, (Number, Number))| {
         let at = displacement.value as isize;
         let (datatype, offset) = match types {
-            Types::One(datatype) => (datatype, datatype::committed(datatype)?.distance(at)?),
+            Types::One(datatype) => (datatype, datatype::for_count(datatype, count.count()?)?.distance(at)?),
             // Programs leave the types of empty blocks null.
-            Types::Each(_) if count.value == 0 => return Ok(lend(Region::EMPTY)),
+            Types::Each(_) if count.value == 0 => return Ok(Region::EMPTY),
             Types::Each(types) => (types.slice(ranks)?[rank], at),
         };
         let buf = if buf == MPI_IN_PLACE { buf } else { buf.wrapping_offset(offset) };
-        Ok(lend(Region::new(buf, count, datatype)?))
+        Region::new(buf, count, datatype)
     };
     counts.numbers(ranks)?.into_iter().zip(displacements.numbers(ranks)?).enumerate().map(block).collect()
 }
@@ -178,6 +191,32 @@ unsafe fn input(region: Region) -> Input<'static> {
 
 unsafe fn output(region: Region) -> Output<'static> {
     Output::from_buffer(region.buffer())
+}
+
+/// The blocks, lent to the runtime by `lend`, if none of them is our `share`.
+unsafe fn lend_beside<T>(
+    share: Option<Region>,
+    in_place: &str,
+    blocks: Vec<Region>,
+    lend: unsafe fn(Region) -> T,
+) -> Result<Vec<T>> {
+    blocks.iter().try_for_each(|block| check_apart(share, *block, in_place))?;
+    Ok(blocks.into_iter().map(|block| lend(block)).collect())
+}
+
+unsafe fn exchange_blocks(
+    comm: &Communicator,
+    send: Option<Vec<Region>>,
+    recv: Vec<Region>,
+    call: &Call,
+) -> Result {
+    send.iter()
+        .flatten()
+        .zip(&recv)
+        .try_for_each(|(send, recv)| check_apart(Some(*send), *recv, "sendbuf"))?;
+    let send: Option<Vec<_>> = send.map(|send| send.into_iter().map(|block| input(block)).collect());
+    let mut recv: Vec<_> = recv.into_iter().map(|block| output(block)).collect();
+    Ok(comm.alltoallv(send.as_deref(), &mut recv, call)?)
 }
 
 pub unsafe fn gatherv(
@@ -191,15 +230,20 @@ pub unsafe fn gatherv(
     root: c_int,
     comm: MPI_Comm,
 ) -> Result {
-    let comm = COMMS.get(comm)?;
+    let comm = communicating(comm)?;
     let role = Role::of(comm, root)?;
-    let send = role.share(sendbuf, sendcount, sendtype)?.map(|share| input(share));
+    let send = role.share(sendbuf, sendcount, sendtype)?;
     let mut recv = if role.root {
-        blocks(comm, (recvbuf, recvcounts, displs, Types::One(recvtype)), output)?
+        lend_beside(
+            send,
+            "sendbuf",
+            blocks(comm, (recvbuf, recvcounts, displs, Types::One(recvtype)))?,
+            output,
+        )?
     } else {
         Vec::new()
     };
-    Ok(comm.gatherv(send, &mut recv, root, call!("MPI_Gatherv"))?)
+    Ok(comm.gatherv(send.map(|share| input(share)), &mut recv, root, call!("MPI_Gatherv"))?)
 }
 
 pub unsafe fn scatterv(
@@ -213,15 +257,20 @@ pub unsafe fn scatterv(
     root: c_int,
     comm: MPI_Comm,
 ) -> Result {
-    let comm = COMMS.get(comm)?;
+    let comm = communicating(comm)?;
     let role = Role::of(comm, root)?;
+    let recv = role.share(recvbuf, recvcount, recvtype)?;
     let send = if role.root {
-        blocks(comm, (sendbuf, sendcounts, displs, Types::One(sendtype)), input)?
+        lend_beside(
+            recv,
+            "recvbuf",
+            blocks(comm, (sendbuf, sendcounts, displs, Types::One(sendtype)))?,
+            input,
+        )?
     } else {
         Vec::new()
     };
-    let recv = role.share(recvbuf, recvcount, recvtype)?.map(|share| output(share));
-    Ok(comm.scatterv(&send, recv, root, call!("MPI_Scatterv"))?)
+    Ok(comm.scatterv(&send, recv.map(|share| output(share)), root, call!("MPI_Scatterv"))?)
 }
 
 pub unsafe fn allgatherv(
@@ -234,10 +283,15 @@ pub unsafe fn allgatherv(
     recvtype: MPI_Datatype,
     comm: MPI_Comm,
 ) -> Result {
-    let comm = COMMS.get(comm)?;
-    let send = unless_in_place(comm, sendbuf, sendcount, sendtype)?.map(|share| input(share));
-    let mut recv = blocks(comm, (recvbuf, recvcounts, displs, Types::One(recvtype)), output)?;
-    Ok(comm.allgatherv(send, &mut recv, call!("MPI_Allgatherv"))?)
+    let comm = communicating(comm)?;
+    let send = unless_in_place(comm, sendbuf, sendcount, sendtype)?;
+    let mut recv = lend_beside(
+        send,
+        "sendbuf",
+        blocks(comm, (recvbuf, recvcounts, displs, Types::One(recvtype)))?,
+        output,
+    )?;
+    Ok(comm.allgatherv(send.map(|share| input(share)), &mut recv, call!("MPI_Allgatherv"))?)
 }
 
 pub unsafe fn alltoallv<N: Integer, D: Integer>(
@@ -251,11 +305,11 @@ pub unsafe fn alltoallv<N: Integer, D: Integer>(
     recvtype: MPI_Datatype,
     comm: MPI_Comm,
 ) -> Result {
-    let comm = COMMS.get(comm)?;
-    let send = sends(comm, sendbuf)
-        .then(|| blocks(comm, (sendbuf, sendcounts, sdispls, Types::One(sendtype)), input));
-    let mut recv = blocks(comm, (recvbuf, recvcounts, rdispls, Types::One(recvtype)), output)?;
-    Ok(comm.alltoallv(send.transpose()?.as_deref(), &mut recv, call!("MPI_Alltoallv"))?)
+    let comm = communicating(comm)?;
+    let send =
+        sends(comm, sendbuf).then(|| blocks(comm, (sendbuf, sendcounts, sdispls, Types::One(sendtype))));
+    let recv = blocks(comm, (recvbuf, recvcounts, rdispls, Types::One(recvtype)))?;
+    exchange_blocks(comm, send.transpose()?, recv, call!("MPI_Alltoallv"))
 }
 
 pub unsafe fn alltoallw<N: Integer, D: Integer>(
@@ -269,9 +323,9 @@ pub unsafe fn alltoallw<N: Integer, D: Integer>(
     recvtypes: Pointer<MPI_Datatype>,
     comm: MPI_Comm,
 ) -> Result {
-    let comm = COMMS.get(comm)?;
-    let send = sends(comm, sendbuf)
-        .then(|| blocks(comm, (sendbuf, sendcounts, sdispls, Types::Each(sendtypes)), input));
-    let mut recv = blocks(comm, (recvbuf, recvcounts, rdispls, Types::Each(recvtypes)), output)?;
-    Ok(comm.alltoallv(send.transpose()?.as_deref(), &mut recv, call!("MPI_Alltoallw"))?)
+    let comm = communicating(comm)?;
+    let send =
+        sends(comm, sendbuf).then(|| blocks(comm, (sendbuf, sendcounts, sdispls, Types::Each(sendtypes))));
+    let recv = blocks(comm, (recvbuf, recvcounts, rdispls, Types::Each(recvtypes)))?;
+    exchange_blocks(comm, send.transpose()?, recv, call!("MPI_Alltoallw"))
 }

@@ -4,7 +4,7 @@ use rankwire_runtime::{Call, Reduction, Threads};
 
 use super::{Packed, Role, between, check_apart, unless_in_place};
 use crate::abi::*;
-use crate::comm::{COMMS, Communicator};
+use crate::comm::{Communicator, communicating};
 use crate::datatype::{self, Region};
 use crate::op::{self, Reducer};
 use crate::request;
@@ -36,7 +36,7 @@ unsafe fn regions(
 ) -> Result<(Option<Region>, Region)> {
     let (send, recv) =
         (unless_in_place(comm, sendbuf, count, datatype)?, Region::new(recvbuf, count, datatype)?);
-    check_apart(sendbuf, recvbuf, recv)?;
+    check_apart(send, recv, "sendbuf")?;
     Ok((send, recv))
 }
 
@@ -49,7 +49,7 @@ pub unsafe fn reduce(
     root: c_int,
     comm: MPI_Comm,
 ) -> Result {
-    let comm = COMMS.get(comm)?;
+    let comm = communicating(comm)?;
     let role = Role::of(comm, root)?;
     let (send, recv) = match role {
         Role { root: true, member: true } => regions(comm, sendbuf, recvbuf, count, datatype)?,
@@ -73,7 +73,7 @@ pub unsafe fn allreduce(
     op: MPI_Op,
     comm: MPI_Comm,
 ) -> Result {
-    let comm = COMMS.get(comm)?;
+    let comm = communicating(comm)?;
     let ((send, recv), reduction) =
         (regions(comm, sendbuf, recvbuf, count, datatype)?, reduction(op, datatype, count)?);
     between(send, recv, |send, recv| comm.allreduce(send, recv, &reduction, call!("MPI_Allreduce")))
@@ -88,7 +88,7 @@ pub unsafe fn iallreduce(
     comm: MPI_Comm,
     request: Pointer<MPI_Request>,
 ) -> Result {
-    let (comm, request) = (COMMS.get(comm)?, request.check()?);
+    let (comm, request) = (communicating(comm)?, request.check()?);
     let (send, recv) = regions(comm, sendbuf, recvbuf, count, datatype)?;
     let (operand, result) = (Packed::new(send.unwrap_or(recv), true)?, recv.buffer());
     let threads = if op::is_predefined(op) { Threads::Any } else { Threads::Program };
@@ -107,7 +107,7 @@ pub unsafe fn scan(
     op: MPI_Op,
     comm: MPI_Comm,
 ) -> Result {
-    let comm = COMMS.get(comm)?.intra()?;
+    let comm = communicating(comm)?.intra()?;
     let ((send, recv), reduction) =
         (regions(comm, sendbuf, recvbuf, count, datatype)?, reduction(op, datatype, count)?);
     between(send, recv, |send, recv| comm.scan(send, recv, &reduction, call!("MPI_Scan")))
@@ -121,9 +121,11 @@ pub unsafe fn exscan(
     op: MPI_Op,
     comm: MPI_Comm,
 ) -> Result {
-    let comm = COMMS.get(comm)?.intra()?;
+    let comm = communicating(comm)?.intra()?;
     let (send, recv) = match comm.rank() {
-        0 if sendbuf != MPI_IN_PLACE => (Some(Region::new(sendbuf, count, datatype)?), Region::EMPTY),
+        0 if sendbuf != MPI_IN_PLACE && sendbuf != recvbuf => {
+            (Some(Region::new(sendbuf, count, datatype)?), Region::EMPTY)
+        }
         _ => regions(comm, sendbuf, recvbuf, count, datatype)?,
     };
     let reduction = reduction(op, datatype, count)?;
@@ -139,15 +141,16 @@ unsafe fn reduce_and_scatter(
     comm: &Communicator,
     call: &Call,
 ) -> Result {
-    let (size, own) = (datatype::committed(datatype)?.size(), counts[comm.rank() as usize]);
-    let lens =
-        counts.iter().map(|count| Ok(count.count()?.saturating_mul(size))).collect::<Result<Vec<_>>>()?;
+    let own = counts[comm.rank() as usize];
     let total =
         Number { value: counts.iter().fold(0, |total, count| count.value.saturating_add(total)), ..own };
+    let size = datatype::for_count(datatype, total.value as usize)?.size();
+    let lens =
+        counts.iter().map(|count| Ok(count.count()?.saturating_mul(size))).collect::<Result<Vec<_>>>()?;
     let send = unless_in_place(comm, sendbuf, total, datatype)?;
     let (recv, reduction) =
         (Region::new(recvbuf, send.map_or(total, |_| own), datatype)?, reduction(op, datatype, total)?);
-    check_apart(sendbuf, recvbuf, recv)?;
+    check_apart(send, recv, "sendbuf")?;
     between(send, recv, |send, recv| comm.reduce_scatter(send, recv, &lens, &reduction, call))
 }
 
@@ -159,7 +162,7 @@ pub unsafe fn reduce_scatter(
     op: MPI_Op,
     comm: MPI_Comm,
 ) -> Result {
-    let comm = COMMS.get(comm)?;
+    let comm = communicating(comm)?;
     let counts = counts.numbers(comm.size() as usize)?;
     reduce_and_scatter(sendbuf, recvbuf, &counts, datatype, op, comm, call!("MPI_Reduce_scatter"))
 }
@@ -172,7 +175,7 @@ pub unsafe fn reduce_scatter_block(
     op: MPI_Op,
     comm: MPI_Comm,
 ) -> Result {
-    let comm = COMMS.get(comm)?;
+    let comm = communicating(comm)?;
     let counts = vec![count; comm.size() as usize];
     reduce_and_scatter(sendbuf, recvbuf, &counts, datatype, op, comm, call!("MPI_Reduce_scatter_block"))
 }
@@ -185,7 +188,7 @@ pub unsafe fn reduce_local(
     op: MPI_Op,
 ) -> Result {
     let (from, to) = (Region::new(input, count, datatype)?, Region::new(inout, count, datatype)?);
-    if input == inout && to.len > 0 {
+    if from.begins_as(to) {
         bail!(MPI_ERR_BUFFER, "inbuf and inoutbuf are the same");
     }
     let (from, mut to) = (Packed::new(from, true)?, Packed::new(to, true)?);

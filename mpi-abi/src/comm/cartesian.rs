@@ -2,7 +2,7 @@
 
 use rankwire_runtime::Cart;
 
-use super::{COMMS, Communicator};
+use super::{COMMS, Communicator, communicating};
 use crate::abi::*;
 
 fn bad_dimensions(error: rankwire_runtime::Error) -> Error {
@@ -59,7 +59,7 @@ pub unsafe fn cart_create(
     _reorder: c_int,
     new: Pointer<MPI_Comm>,
 ) -> Result {
-    let comm = COMMS.get(comm)?;
+    let comm = communicating(comm)?;
     comm.adopt(comm.cart_create(describe(comm, ndims, dims, periods)?, call!("MPI_Cart_create"))?, new)
 }
 
@@ -79,7 +79,7 @@ pub unsafe fn cart_map(
 }
 
 pub unsafe fn cart_sub(comm: MPI_Comm, keep: Pointer<c_int>, new: Pointer<MPI_Comm>) -> Result {
-    let (comm, cart) = grid(comm)?;
+    let (comm, cart) = communicating(comm).and(grid(comm))?;
     comm.adopt(Some(comm.cart_sub(&flags(keep, cart.dims().len())?, call!("MPI_Cart_sub"))?), new)
 }
 

@@ -1,13 +1,15 @@
 //! Communicators made from others.
 
-use super::{COMMS, comm_free};
+use super::{comm_free, communicating};
 use crate::abi::*;
 use crate::{group, info, request};
 
 pub unsafe fn comm_dup(handle: MPI_Comm, new: Pointer<MPI_Comm>) -> Result {
-    let (comm, new) = (COMMS.get(handle)?, new.check()?);
+    let (comm, new) = (communicating(handle)?, new.check()?);
     comm.adopt(Some(comm.dup(call!("MPI_Comm_dup"))?), new)?;
-    comm.attributes.copy_to(handle, &COMMS.get(new.get()?)?.attributes).inspect_err(|_| drop(comm_free(new)))
+    comm.attributes
+        .copy_to(handle, &communicating(new.get()?)?.attributes)
+        .inspect_err(|_| drop(comm_free(new)))
 }
 
 pub unsafe fn comm_dup_with_info(comm: MPI_Comm, info: MPI_Info, new: Pointer<MPI_Comm>) -> Result {
@@ -16,7 +18,7 @@ pub unsafe fn comm_dup_with_info(comm: MPI_Comm, info: MPI_Info, new: Pointer<MP
 }
 
 pub unsafe fn comm_idup(handle: MPI_Comm, new: Pointer<MPI_Comm>, request: Pointer<MPI_Request>) -> Result {
-    let (comm, new, request) = (COMMS.get(handle)?, new.check()?, request.check()?);
+    let (comm, new, request) = (communicating(handle)?, new.check()?, request.check()?);
     let offspring = comm.offspring()?;
     new.set(offspring.handle)?;
     let copied = comm.attributes.copy_to(handle, &offspring.attributes);
@@ -35,7 +37,7 @@ pub unsafe fn comm_idup_with_info(
 }
 
 pub unsafe fn comm_split(comm: MPI_Comm, color: c_int, key: c_int, new: Pointer<MPI_Comm>) -> Result {
-    let comm = COMMS.get(comm)?;
+    let comm = communicating(comm)?;
     // A rank with a bad color still takes part, so that the others do not wait for it.
     comm.adopt(comm.split((color >= 0).then_some(color), key, call!("MPI_Comm_split"))?, new)?;
     if color < 0 && color != MPI_UNDEFINED {
@@ -51,7 +53,7 @@ pub unsafe fn comm_split_type(
     info: MPI_Info,
     new: Pointer<MPI_Comm>,
 ) -> Result {
-    let (comm, hints) = (COMMS.get(comm)?, info::hints(info)?);
+    let (comm, hints) = (communicating(comm)?, info::hints(info)?);
     let by_host = match kind {
         MPI_COMM_TYPE_SHARED => true,
         MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED => {
@@ -64,7 +66,7 @@ pub unsafe fn comm_split_type(
 }
 
 pub unsafe fn comm_create(comm: MPI_Comm, group: MPI_Group, new: Pointer<MPI_Comm>) -> Result {
-    let comm = COMMS.get(comm)?;
+    let comm = communicating(comm)?;
     let made = comm.create(group::get(group)?, call!("MPI_Comm_create"));
     comm.adopt(made.map_err(|error| Error::from(error).refined(MPI_ERR_GROUP))?, new)
 }
@@ -75,7 +77,7 @@ pub unsafe fn comm_create_group(
     tag: c_int,
     new: Pointer<MPI_Comm>,
 ) -> Result {
-    let comm = COMMS.get(comm)?.intra()?;
+    let comm = communicating(comm)?.intra()?;
     comm.check_dest(MPI_PROC_NULL, tag, "tag")?;
     let made = comm.create_group(group::get(group)?, tag, call!("MPI_Comm_create_group"));
     comm.adopt(made.map_err(|error| Error::from(error).refined(MPI_ERR_GROUP))?, new)
@@ -89,13 +91,13 @@ pub unsafe fn intercomm_create(
     tag: c_int,
     new: Pointer<MPI_Comm>,
 ) -> Result {
-    let comm = COMMS.get(comm)?.intra()?;
+    let comm = communicating(comm)?.intra()?;
     comm.check_rank(MPI_ERR_RANK, "local_leader", leader)?;
-    let bridge = if comm.rank() == leader { Some((&**COMMS.get(bridge)?, remote_leader)) } else { None };
+    let bridge = if comm.rank() == leader { Some((&**communicating(bridge)?, remote_leader)) } else { None };
     comm.adopt(Some(comm.create_inter(leader, bridge, tag, call!("MPI_Intercomm_create"))?), new)
 }
 
 pub unsafe fn intercomm_merge(comm: MPI_Comm, high: c_int, new: Pointer<MPI_Comm>) -> Result {
-    let comm = COMMS.get(comm)?.inter()?;
+    let comm = communicating(comm)?.inter()?;
     comm.adopt(Some(comm.merge(high != 0, call!("MPI_Intercomm_merge"))?), new)
 }

@@ -14,9 +14,15 @@ use crate::abi::*;
 use crate::attribute::Attributes;
 use crate::error::handler::Handler;
 use crate::p2p::buffered::Pool;
-use crate::{environment, group, info, lock};
+use crate::{group, info, library, lock};
 
 pub static COMMS: Table<Communicator, { MPI_COMM_NULL.0 }> = Table::new();
+
+/// The communicator for a call that communicates, which a forked child may not make.
+#[inline(always)]
+pub unsafe fn communicating(handle: MPI_Comm) -> Result<&'static Communicator> {
+    COMMS.find(handle).ok_or_else(|| handle.invalid())
+}
 
 /// A communicator of the runtime, with what only C programs attach to it.
 pub struct Communicator {
@@ -56,7 +62,7 @@ impl Communicator {
     /// A handle for a communicator that is being made from this one, whose error handler it inherits.
     /// It stands for this rank alone until [`Self::complete`].
     fn offspring(&self) -> Result<Arc<Self>> {
-        let (alone, handler) = (environment::world()?.comm_self(), Mutex::new(lock(&self.handler).clone()));
+        let (alone, handler) = (library::world()?.comm_self(), Mutex::new(lock(&self.handler).clone()));
         let handle =
             COMMS.insert_with(|handle| Ok(Self { handler, ..Self::predefined(handle, "", alone) }))?;
         // SAFETY: the program does not know the handle yet, so nothing can be freeing it.
@@ -173,13 +179,16 @@ pub unsafe fn comm_get_info(comm: MPI_Comm, info: Pointer<MPI_Info>) -> Result {
 
 /// No process is ever spawned.
 pub fn comm_get_parent(parent: Pointer<MPI_Comm>) -> Result {
-    environment::world()?;
+    library::inherited()?;
     parent.set(MPI_COMM_NULL)
 }
 
 pub unsafe fn comm_free(pointer: Pointer<MPI_Comm>) -> Result {
     let handle = pointer.get()?;
     let comm = COMMS.get(handle)?;
+    if library::Phase::Forked.is_now() {
+        return pointer.set(MPI_COMM_NULL);
+    }
     let cleared = if matches!(handle, MPI_COMM_WORLD | MPI_COMM_SELF) {
         Err(Error::new(MPI_ERR_COMM, format_args!("a predefined communicator cannot be freed")))
     } else {

@@ -1,9 +1,10 @@
 //! The datatype constructors. Each records its arguments for `MPI_Type_get_contents`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rankwire_datatype::{Bounds, Datatype, Distribution, Order, Split, Window};
+use rankwire_datatype::{Bounds, Datatype, Distribution, Order, Split, TypeError, Window};
 
 use super::{DERIVED, Type, get};
 use crate::abi::*;
@@ -17,25 +18,10 @@ pub struct Recipe {
     pub integers: Vec<c_int>,
     pub addresses: Vec<isize>,
     pub large_counts: Vec<i64>,
-    pub ingredients: Vec<Ingredient>,
-}
-
-/// A type that another was made from, which the program may have freed since.
-pub enum Ingredient {
-    Predefined(MPI_Datatype),
-    Derived(Arc<Datatype>, Arc<Recipe>),
-}
-
-impl Ingredient {
-    /// A handle that the program frees, unless it is predefined.
-    pub fn handle(&self) -> Result<MPI_Datatype> {
-        match self {
-            Self::Predefined(handle) => Ok(*handle),
-            Self::Derived(layout, recipe) => {
-                DERIVED.insert(Type::new(layout.clone(), Some(recipe.clone()), true))
-            }
-        }
-    }
+    /// The handles of the types that it was made from, as they were then.
+    pub ingredients: Vec<u32>,
+    /// The derived ones among them, which the program may have freed since.
+    derived: BTreeMap<u32, (Arc<Datatype>, Arc<Recipe>)>,
 }
 
 impl Recipe {
@@ -43,29 +29,38 @@ impl Recipe {
         Self { combiner, large, ..Self::default() }
     }
 
-    fn counts(&mut self, counts: &[Number]) {
+    fn counts(&mut self, counts: &[impl Integer]) {
         if self.large {
-            self.large_counts.extend(counts.iter().map(|count| count.value));
+            self.large_counts.extend(counts.iter().map(|count| count.widen()));
         } else {
-            self.integers.extend(counts.iter().map(|count| count.value as c_int));
+            self.integers.extend(counts.iter().map(|count| count.widen() as c_int));
         }
     }
 
-    fn addresses(&mut self, addresses: &[Number]) {
+    fn addresses(&mut self, addresses: &[impl Integer]) {
         if self.large {
             self.counts(addresses);
         } else {
-            self.addresses.extend(addresses.iter().map(|address| address.value as isize));
+            self.addresses.extend(addresses.iter().map(|address| address.widen() as isize));
         }
     }
 
+    #[inline]
     unsafe fn ingredient(&mut self, handle: MPI_Datatype) -> Result<&'static Datatype> {
         let old = get(handle)?;
-        self.ingredients.push(match &old.recipe {
-            Some(recipe) => Ingredient::Derived(old.layout.clone(), recipe.clone()),
-            None => Ingredient::Predefined(handle),
-        });
+        if let Some(recipe) = &old.recipe {
+            self.derived.entry(handle.0 as u32).or_insert_with(|| (old.layout.clone(), recipe.clone()));
+        }
+        self.ingredients.push(handle.0 as u32);
         Ok(&old.layout)
+    }
+
+    /// A handle for one of `ingredients`. The program frees it, unless it is predefined.
+    pub fn handle_of(&self, ingredient: u32) -> Result<MPI_Datatype> {
+        match self.derived.get(&ingredient) {
+            None => Ok(Handle(ingredient as usize)),
+            Some((layout, recipe)) => DERIVED.insert(Type::new(layout.clone(), Some(recipe.clone()), true)),
+        }
     }
 
     fn finish(self, layout: Datatype, new: Pointer<MPI_Datatype>) -> Result {
@@ -84,7 +79,7 @@ pub unsafe fn type_dup(old: MPI_Datatype, new: Pointer<MPI_Datatype>) -> Result 
 
 pub unsafe fn type_contiguous(count: Number, old: MPI_Datatype, new: Pointer<MPI_Datatype>) -> Result {
     let mut recipe = Recipe::new(MPI_COMBINER_CONTIGUOUS, count.large);
-    recipe.counts(&[count]);
+    recipe.counts(&[count.value]);
     let layout = recipe.ingredient(old)?.contiguous(count.count()?)?;
     recipe.finish(layout, new)
 }
@@ -97,7 +92,7 @@ pub unsafe fn type_vector(
     new: Pointer<MPI_Datatype>,
 ) -> Result {
     let mut recipe = Recipe::new(MPI_COMBINER_VECTOR, count.large);
-    recipe.counts(&[count, block, stride]);
+    recipe.counts(&[count.value, block.value, stride.value]);
     let old = recipe.ingredient(old)?;
     recipe.finish(old.vector(count.count()?, block.size()?, old.distance(stride.value as isize)?)?, new)
 }
@@ -110,35 +105,57 @@ pub unsafe fn type_create_hvector(
     new: Pointer<MPI_Datatype>,
 ) -> Result {
     let mut recipe = Recipe::new(MPI_COMBINER_HVECTOR, count.large);
-    recipe.counts(&[count, block]);
-    recipe.addresses(&[stride]);
+    recipe.counts(&[count.value, block.value]);
+    recipe.addresses(&[stride.value]);
     let layout = recipe.ingredient(old)?.vector(count.count()?, block.size()?, stride.value as isize)?;
     recipe.finish(layout, new)
+}
+
+/// The lengths of a list of blocks, none of them negative.
+unsafe fn checked<'a, N: Integer>(lengths: Pointer<N>, count: usize) -> Result<&'a [N]> {
+    let all = lengths.slice(count)?;
+    Number::new(all.iter().map(|length| length.widen()).min().unwrap_or(0), lengths.name).size()?;
+    Ok(all)
 }
 
 /// The four indexed constructors and the struct. One block length or one type stands for all.
 unsafe fn blocks(
     combiner: c_int,
     count: Number,
-    lengths: &[Number],
+    lengths: &[impl Integer],
     displacements: Pointer<impl Integer>,
     olds: &[MPI_Datatype],
     new: Pointer<MPI_Datatype>,
 ) -> Result {
-    let displacements = displacements.numbers(count.count()?)?;
-    let in_items = matches!(combiner, MPI_COMBINER_INDEXED | MPI_COMBINER_INDEXED_BLOCK);
+    let displacements = displacements.slice(count.count()?)?;
     let mut recipe = Recipe::new(combiner, count.large);
-    recipe.counts(&[count]);
+    recipe.counts(&[count.value]);
     recipe.counts(lengths);
-    (if in_items { Recipe::counts } else { Recipe::addresses })(&mut recipe, &displacements);
-    let olds = olds.iter().map(|old| recipe.ingredient(*old)).collect::<Result<Vec<_>>>()?;
-
-    let mut blocks = Vec::with_capacity(displacements.len());
-    for ((at, length), old) in displacements.iter().zip(lengths.iter().cycle()).zip(olds.iter().cycle()) {
-        let at = at.value as isize;
-        blocks.push((if in_items { old.distance(at)? } else { at }, length.size()?, *old));
+    let mut only = None;
+    for old in olds {
+        only = Some(recipe.ingredient(*old)?).filter(|_| olds.len() == 1);
     }
-    recipe.finish(Datatype::structure(blocks)?, new)
+    let unit = match only.filter(|_| matches!(combiner, MPI_COMBINER_INDEXED | MPI_COMBINER_INDEXED_BLOCK)) {
+        Some(old) => {
+            recipe.counts(displacements);
+            old.bounds().extent
+        }
+        None => {
+            recipe.addresses(displacements);
+            1
+        }
+    };
+    let mut failure = None;
+    let blocks = displacements.iter().enumerate().map_while(|(index, at)| {
+        let block = || {
+            let at = (at.widen() as isize).checked_mul(unit).ok_or(TypeError::TooLarge)?;
+            let length = lengths[index.min(lengths.len() - 1)].widen() as usize;
+            Ok((at, length, only.map_or_else(|| get(olds[index]).map(|old| &*old.layout), Ok)?))
+        };
+        block().map_err(|error: Error| failure = Some(error)).ok()
+    });
+    let layout = Datatype::structure(blocks);
+    failure.map_or_else(|| recipe.finish(layout?, new), Err)
 }
 
 pub unsafe fn type_indexed<N: Integer>(
@@ -148,7 +165,7 @@ pub unsafe fn type_indexed<N: Integer>(
     old: MPI_Datatype,
     new: Pointer<MPI_Datatype>,
 ) -> Result {
-    blocks(MPI_COMBINER_INDEXED, count, &lengths.numbers(count.count()?)?, at, &[old], new)
+    blocks(MPI_COMBINER_INDEXED, count, checked(lengths, count.count()?)?, at, &[old], new)
 }
 
 pub unsafe fn type_create_hindexed(
@@ -158,7 +175,7 @@ pub unsafe fn type_create_hindexed(
     old: MPI_Datatype,
     new: Pointer<MPI_Datatype>,
 ) -> Result {
-    blocks(MPI_COMBINER_HINDEXED, count, &lengths.numbers(count.count()?)?, at, &[old], new)
+    blocks(MPI_COMBINER_HINDEXED, count, checked(lengths, count.count()?)?, at, &[old], new)
 }
 
 pub unsafe fn type_create_indexed_block(
@@ -168,7 +185,7 @@ pub unsafe fn type_create_indexed_block(
     old: MPI_Datatype,
     new: Pointer<MPI_Datatype>,
 ) -> Result {
-    blocks(MPI_COMBINER_INDEXED_BLOCK, count, &[length], at, &[old], new)
+    blocks(MPI_COMBINER_INDEXED_BLOCK, count, &[length.size()? as i64], at, &[old], new)
 }
 
 pub unsafe fn type_create_hindexed_block(
@@ -178,7 +195,7 @@ pub unsafe fn type_create_hindexed_block(
     old: MPI_Datatype,
     new: Pointer<MPI_Datatype>,
 ) -> Result {
-    blocks(MPI_COMBINER_HINDEXED_BLOCK, count, &[length], at, &[old], new)
+    blocks(MPI_COMBINER_HINDEXED_BLOCK, count, &[length.size()? as i64], at, &[old], new)
 }
 
 pub unsafe fn type_create_struct(
@@ -189,7 +206,7 @@ pub unsafe fn type_create_struct(
     new: Pointer<MPI_Datatype>,
 ) -> Result {
     let len = count.count()?;
-    blocks(MPI_COMBINER_STRUCT, count, &lengths.numbers(len)?, at, olds.slice(len)?, new)
+    blocks(MPI_COMBINER_STRUCT, count, checked(lengths, len)?, at, olds.slice(len)?, new)
 }
 
 pub unsafe fn type_create_resized(
@@ -199,7 +216,7 @@ pub unsafe fn type_create_resized(
     new: Pointer<MPI_Datatype>,
 ) -> Result {
     let mut recipe = Recipe::new(MPI_COMBINER_RESIZED, lower.large);
-    recipe.addresses(&[lower, extent]);
+    recipe.addresses(&[lower.value, extent.value]);
     let bounds = Bounds { lower: lower.value as isize, extent: extent.value as isize };
     let layout = recipe.ingredient(old)?.resized(bounds)?;
     recipe.finish(layout, new)
@@ -233,7 +250,7 @@ pub unsafe fn type_create_subarray<N: Integer>(
     let (sizes, lens, starts) = (sizes.numbers(n)?, lens.numbers(n)?, starts.numbers(n)?);
     let mut recipe = Recipe::new(MPI_COMBINER_SUBARRAY, N::LARGE);
     recipe.integers.push(ndims);
-    recipe.counts(&[&sizes[..], &lens, &starts].concat());
+    sizes.iter().chain(&lens).chain(&starts).for_each(|number| recipe.counts(&[number.value]));
     recipe.integers.push(order);
     let window =
         |d: usize| Ok(Window { size: sizes[d].size()?, start: starts[d].size()?, len: lens[d].size()? });
@@ -274,7 +291,7 @@ pub unsafe fn type_create_darray<N: Integer>(
     }
     let mut recipe = Recipe::new(MPI_COMBINER_DARRAY, N::LARGE);
     recipe.integers.extend([size, rank, ndims]);
-    recipe.counts(&sizes);
+    sizes.iter().for_each(|size| recipe.counts(&[size.value]));
     recipe.integers.extend([kinds, blocks, grid, &[order]].concat());
     let split = |d: usize| {
         Ok(Split {

@@ -57,6 +57,16 @@ pub unsafe fn committed(handle: MPI_Datatype) -> Result<&'static Arc<Datatype>> 
     Ok(&datatype.layout)
 }
 
+/// The type that stands for `handle` in a call on `count` items. With none, programs may leave it null.
+pub fn unless_unused(handle: MPI_Datatype, count: usize) -> MPI_Datatype {
+    if count == 0 && handle == MPI_DATATYPE_NULL { MPI_BYTE } else { handle }
+}
+
+/// As [`committed`], for a call on `count` items.
+pub unsafe fn for_count(handle: MPI_Datatype, count: usize) -> Result<&'static Arc<Datatype>> {
+    committed(unless_unused(handle, count))
+}
+
 pub unsafe fn type_commit(handle: Pointer<MPI_Datatype>) -> Result {
     get(handle.get()?)?.committed.store(true, Relaxed);
     Ok(())

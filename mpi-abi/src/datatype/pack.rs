@@ -1,6 +1,6 @@
 //! Explicit packing. The native packed form is the same bytes that a send transmits.
 
-use super::{Region, committed, zeroed};
+use super::{Region, for_count, get, unless_unused, zeroed};
 use crate::abi::*;
 use crate::comm::COMMS;
 
@@ -71,7 +71,7 @@ pub unsafe fn pack_size(
     size: Pointer<impl Integer>,
 ) -> Result {
     COMMS.get(comm)?;
-    size.set_or_undefined(Some(total(count, super::get(datatype)?.layout.size())?))
+    size.set_or_undefined(Some(total(count, get(unless_unused(datatype, count.count()?))?.layout.size())?))
 }
 
 unsafe fn external_len(
@@ -87,7 +87,7 @@ unsafe fn external_len(
             name.escape_ascii()
         );
     }
-    total(count, super::get(datatype)?.layout.external_size())
+    total(count, get(unless_unused(datatype, count.count()?))?.layout.external_size())
 }
 
 pub unsafe fn pack_external(
@@ -101,7 +101,7 @@ pub unsafe fn pack_external(
 ) -> Result {
     let packed = Region::new(buf, count, datatype)?.to_vec()?;
     let external = advance(external, size, position, external_len(representation, count, datatype)?)?;
-    committed(datatype)?.to_external(&packed, external);
+    for_count(datatype, count.count()?)?.to_external(&packed, external);
     Ok(())
 }
 
@@ -117,7 +117,7 @@ pub unsafe fn unpack_external(
     let region = Region::new(buf, count, datatype)?;
     let external = advance(external, size, position, external_len(representation, count, datatype)?)?;
     let mut packed = zeroed(region.len)?;
-    committed(datatype)?.from_external(external, &mut packed);
+    for_count(datatype, count.count()?)?.from_external(external, &mut packed);
     region.unpack_from(&packed);
     Ok(())
 }

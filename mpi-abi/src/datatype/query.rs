@@ -2,7 +2,7 @@
 
 use rankwire_datatype::{Bounds, Element, Scalar};
 
-use super::construct::{Ingredient, Recipe};
+use super::construct::Recipe;
 use super::{get, predefined};
 use crate::abi::*;
 
@@ -120,7 +120,7 @@ pub unsafe fn type_get_contents_c(
     integers.fill(recipe.integers.iter().copied())?;
     addresses.fill(recipe.addresses.iter().copied())?;
     large_counts.fill(recipe.large_counts.iter().copied())?;
-    datatypes.fill(recipe.ingredients.iter().map(Ingredient::handle).collect::<Result<Vec<_>>>()?)
+    datatypes.fill(recipe.ingredients.iter().map(|old| recipe.handle_of(*old)).collect::<Result<Vec<_>>>()?)
 }
 
 fn search(wanted: impl Fn(Element) -> bool) -> Option<MPI_Datatype> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rankwire_datatype::Datatype;
 use rankwire_runtime::Buffer;
 
-use super::{committed, predefined};
+use super::{for_count, predefined};
 use crate::abi::*;
 
 /// Checked arguments that describe a program's memory.
@@ -55,7 +55,8 @@ impl Region {
     #[cold]
     #[inline(never)]
     unsafe fn general(buf: *mut u8, count: i64, name: &'static str, datatype: MPI_Datatype) -> Result<Self> {
-        let (count, layout) = (Number::new(count, name).count()?, committed(datatype)?);
+        let count = Number::new(count, name).count()?;
+        let layout = for_count(datatype, count)?;
         let Some(len) = count.checked_mul(layout.size()).filter(|len| *len <= isize::MAX as usize) else {
             bail!(MPI_ERR_COUNT, "{name} is {count}, more than memory can hold");
         };
@@ -85,6 +86,25 @@ impl Region {
     pub unsafe fn lend<R>(self, call: impl FnOnce(&Buffer) -> R) -> R {
         let layout = self.layout.map(|layout| std::ptr::read(layout) as _);
         call(&ManuallyDrop::new(Buffer { ptr: self.start, len: self.len, layout }))
+    }
+
+    /// One of `blocks` equal parts, each a whole number of items.
+    #[inline(always)]
+    pub fn block(self, index: usize, blocks: usize) -> Self {
+        let len = self.len / blocks;
+        let span = self.layout.map_or(len as isize, |layout| {
+            layout.bounds().extent.wrapping_mul((len / layout.size()) as isize)
+        });
+        Self { start: self.start.wrapping_offset(span.wrapping_mul(index as isize)), len, ..self }
+    }
+
+    /// Whether both begin with one and the same byte, and so are sure to overlap.
+    #[inline(always)]
+    pub fn begins_as(self, other: Self) -> bool {
+        let lowest = |region: Self| {
+            region.start.wrapping_offset(region.layout.map_or(0, |layout| layout.true_bounds().lower))
+        };
+        lowest(self) == lowest(other) && self.len > 0 && other.len > 0
     }
 
     /// The memory itself, if it is contiguous.

@@ -10,9 +10,9 @@ use rankwire_runtime::{Buffer, Call, Engine, Request};
 
 use crate::abi::*;
 use crate::argument::pointer_result;
-use crate::comm::{COMMS, Communicator};
+use crate::comm::{Communicator, communicating};
 use crate::request::{self, Outgoing, Progress};
-use crate::{datatype, environment, lock};
+use crate::{datatype, library, lock};
 
 /// The place of a process or a communicator for one attached buffer.
 pub struct Pool(Mutex<Option<Attached>>);
@@ -95,7 +95,7 @@ impl Pool {
     }
 
     fn attach(&self, buffer: *mut u8, size: Number) -> Result {
-        environment::world()?;
+        library::world()?;
         let size = if buffer == MPI_BUFFER_AUTOMATIC { 0 } else { size.size()? };
         if buffer.is_null() && size > 0 {
             bail!(MPI_ERR_BUFFER, "buffer is a null pointer");
@@ -115,11 +115,11 @@ impl Pool {
     }
 
     unsafe fn flush(&self, call: &Call) -> Result {
-        self.progress().finish(environment::engine()?, call, std::ptr::null_mut())
+        self.progress().finish(library::engine()?, call, std::ptr::null_mut())
     }
 
     fn iflush(&self, comm: MPI_Comm, request: Pointer<MPI_Request>) -> Result {
-        environment::world()?;
+        library::world()?;
         request.check()?.set(request::compound(comm, || Ok(self.progress()))?)
     }
 
@@ -154,17 +154,17 @@ pub fn buffer_iflush(request: Pointer<MPI_Request>) -> Result {
 }
 
 pub unsafe fn comm_attach_buffer(comm: MPI_Comm, buffer: *mut u8, size: Number) -> Result {
-    COMMS.get(comm)?.buffer.attach(buffer, size)
+    communicating(comm)?.buffer.attach(buffer, size)
 }
 
 pub unsafe fn comm_detach_buffer(comm: MPI_Comm, address: *mut u8, size: Pointer<impl Integer>) -> Result {
-    COMMS.get(comm)?.buffer.detach(address, size, call!("MPI_Comm_detach_buffer"))
+    communicating(comm)?.buffer.detach(address, size, call!("MPI_Comm_detach_buffer"))
 }
 
 pub unsafe fn comm_flush_buffer(comm: MPI_Comm) -> Result {
-    COMMS.get(comm)?.buffer.flush(call!("MPI_Comm_flush_buffer"))
+    communicating(comm)?.buffer.flush(call!("MPI_Comm_flush_buffer"))
 }
 
 pub unsafe fn comm_iflush_buffer(comm: MPI_Comm, request: Pointer<MPI_Request>) -> Result {
-    COMMS.get(comm)?.buffer.iflush(comm, request)
+    communicating(comm)?.buffer.iflush(comm, request)
 }

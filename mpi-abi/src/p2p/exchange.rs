@@ -3,7 +3,7 @@
 use rankwire_runtime::Buffer;
 
 use crate::abi::*;
-use crate::comm::{COMMS, Communicator};
+use crate::comm::{Communicator, communicating};
 use crate::datatype::Region;
 use crate::request::{self, Outgoing, Progress};
 
@@ -14,7 +14,7 @@ unsafe fn check(
     source: c_int,
     recvtag: c_int,
 ) -> Result<&'static Communicator> {
-    let comm = COMMS.get(comm)?;
+    let comm = communicating(comm)?;
     comm.check_dest(dest, sendtag, "sendtag")?;
     comm.check_source(source, recvtag, "recvtag")?;
     Ok(comm)

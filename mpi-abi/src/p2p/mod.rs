@@ -9,7 +9,7 @@ pub mod transfer;
 use rankwire_runtime::{Buffer, Request};
 
 use crate::abi::*;
-use crate::comm::{COMMS, Communicator};
+use crate::comm::{Communicator, communicating};
 use crate::datatype::Region;
 
 /// What a call does with its buffer. A ready send is a standard one.
@@ -33,7 +33,7 @@ impl Mode {
         tag: c_int,
         comm: MPI_Comm,
     ) -> Result<(&'static Communicator, Buffer)> {
-        let comm = COMMS.get(comm)?;
+        let comm = communicating(comm)?;
         let region = Region::new(buf, count, datatype)?;
         match self {
             Self::Receive => comm.check_source(peer, tag, "tag")?,

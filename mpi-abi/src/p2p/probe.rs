@@ -3,14 +3,14 @@
 use rankwire_runtime::{Completion, Message, Request};
 
 use crate::abi::*;
-use crate::comm::{COMMS, Communicator};
+use crate::comm::{Communicator, communicating};
 use crate::datatype::Region;
-use crate::{environment, request};
+use crate::{library, request};
 
 static MESSAGES: Table<(Message, MPI_Comm), { MPI_MESSAGE_NULL.0 }, 0x10_0000> = Table::new();
 
 unsafe fn check(source: c_int, tag: c_int, comm: MPI_Comm) -> Result<&'static Communicator> {
-    let comm = COMMS.get(comm)?;
+    let comm = communicating(comm)?;
     comm.check_source(source, tag, "tag")?;
     Ok(comm)
 }
@@ -76,7 +76,7 @@ unsafe fn start(
     datatype: MPI_Datatype,
     message: Pointer<MPI_Message>,
 ) -> Result<(Request, MPI_Comm)> {
-    let (engine, handle) = (environment::engine()?, message.get()?);
+    let (engine, handle) = (library::engine()?, message.get()?);
     if handle == MPI_MESSAGE_NO_PROC {
         Region::new(buf, count, datatype)?;
         return message.set(MPI_MESSAGE_NULL).map(|()| (Request::DONE, MPI_COMM_SELF));
@@ -96,7 +96,7 @@ pub unsafe fn mrecv(
     status: Pointer<Status>,
 ) -> Result {
     let (request, comm) = start(buf, count, datatype, message)?;
-    let ended = environment::engine()?.wait(request, call!("MPI_Mrecv"));
+    let ended = library::engine()?.wait(request, call!("MPI_Mrecv"));
     Status::conclude(ended, status.raw).map_err(|error| error.on(comm))
 }
 

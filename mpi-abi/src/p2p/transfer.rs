@@ -167,6 +167,7 @@ macro_rules! non_blocking {
                 if may_leave && send_derived((buf, count, datatype), (peer, tag, handle), true) {
                     return request.set(request::plain(Request::DONE, handle));
                 }
+                request.set_if_given(MPI_REQUEST_NULL);
                 let (comm, buffer) = Mode::$mode.check(buf, count, datatype, peer, tag, handle)?;
                 request.check()?.set(request::plain(Mode::$mode.start(comm, peer, tag, buffer)?, handle))
             })

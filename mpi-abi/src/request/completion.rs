@@ -2,9 +2,10 @@
 
 use rankwire_runtime::{Call, Engine};
 
+use super::scan::{LONG, scan, search};
 use super::{as_plain, awaited, conclude_plain, finish, inspect, unchecked};
 use crate::abi::*;
-use crate::environment::engine;
+use crate::library::engine;
 
 /// What a call does about requests that have not ended, and with those that have.
 #[derive(Clone, Copy)]
@@ -23,34 +24,17 @@ impl Manner {
         }
     }
 
-    /// The indices of at most `limit` requests that have ended, or `None` if none is active.
-    unsafe fn select(
-        self,
-        engine: &Engine,
-        handles: &[MPI_Request],
-        limit: usize,
-    ) -> Result<Option<Vec<usize>>> {
-        let mut first_look = true;
-        loop {
-            let (mut ended, mut pending) = (Vec::new(), Vec::new());
-            for (index, handle) in handles.iter().enumerate() {
-                match awaited(engine, *handle)? {
-                    Some(request) if engine.is_done(request) => ended.push(index),
-                    request => pending.extend(request),
-                }
-                if ended.len() == limit {
-                    break;
-                }
-            }
-            match self {
-                _ if !ended.is_empty() => return Ok(Some(ended)),
-                _ if pending.is_empty() => return Ok(None),
-                Self::Wait(call) => drop(engine.wait_any(&pending, call)?),
-                _ if first_look => engine.advance(),
-                _ => return Ok(Some(ended)),
-            }
-            first_look = false;
+    /// Waits, if this manner does, until one of `handles` has ended. Some are active.
+    unsafe fn pause(self, engine: &Engine, handles: &[MPI_Request]) -> Result {
+        if let Self::Wait(call) = self {
+            let pending = handles.iter().filter_map(|handle| awaited(engine, *handle).transpose());
+            engine.wait_any(&pending.collect::<Result<Vec<_>>>()?, call)?;
         }
+        Ok(())
+    }
+
+    fn waits(self) -> bool {
+        matches!(self, Self::Wait(_))
     }
 
     unsafe fn any(
@@ -62,14 +46,30 @@ impl Manner {
         flag: Pointer<c_int>,
     ) -> Result {
         let (engine, handles) = (engine()?, requests.slice(Number::new(count, "count").count()?)?);
-        let selected = self.select(engine, handles, 1)?;
-        let first = selected.as_ref().and_then(|ended| ended.first().copied());
+        let (mut is_active, mut has_advanced) = (false, false);
+        let first = loop {
+            let first = search(engine, handles, |_, has_ended| {
+                is_active = true;
+                has_ended
+            })?;
+            if first.is_some() || !is_active || (has_advanced && !self.waits()) {
+                break first;
+            }
+            // A long array is worth a try at catching up, before it is copied for a wait.
+            if has_advanced || handles.len() < LONG {
+                self.pause(engine, handles)?;
+            }
+            if !self.waits() || handles.len() >= LONG {
+                engine.catch_up(handles.len());
+            }
+            has_advanced = true;
+        };
         index.set_or_undefined(first)?;
-        flag.set((selected.is_none() || first.is_some()).into())?;
+        flag.set((!is_active || first.is_some()).into())?;
         match first {
             Some(first) => self.collect(engine, requests.raw.add(first), status),
-            None if selected.is_none() => Status::report_empty(status),
-            None => Ok(()),
+            None if is_active => Ok(()),
+            None => Status::report_empty(status),
         }
     }
 
@@ -82,11 +82,26 @@ impl Manner {
         statuses: *mut Status,
     ) -> Result {
         let (engine, handles) = (engine()?, requests.slice(Number::new(count, "incount").count()?)?);
+        let (mut is_active, mut ended) = (false, Vec::new());
         // So that a request which is always ready cannot keep the others from advancing.
-        engine.advance();
-        let selected = self.select(engine, handles, usize::MAX)?;
-        found.set_or_undefined(selected.as_ref().map(Vec::len))?;
-        let ended = selected.unwrap_or_default();
+        engine.catch_up(handles.len());
+        loop {
+            scan(engine, handles, 0..handles.len(), |index, has_ended| {
+                is_active = true;
+                if has_ended {
+                    ended.push(index);
+                }
+                false
+            })?;
+            if !ended.is_empty() || !is_active || !self.waits() {
+                break;
+            }
+            self.pause(engine, handles)?;
+            if handles.len() >= LONG {
+                engine.catch_up(handles.len());
+            }
+        }
+        found.set_or_undefined(is_active.then_some(ended.len()))?;
         indices.fill(ended.iter().map(|index| *index as c_int))?;
         self.collect_each(engine, requests.raw, ended.into_iter(), statuses)
     }
@@ -101,10 +116,8 @@ impl Manner {
     ) -> Result {
         let (engine, handles) = (engine()?, requests.slice(Number::new(count, "count").count()?)?);
         engine.advance();
-        for handle in handles {
-            if !has_ended(engine, *handle)? {
-                return flag.set(0);
-            }
+        if search(engine, handles, |_, has_ended| !has_ended)?.is_some() {
+            return flag.set(0);
         }
         flag.set(1)?;
         self.collect_each(engine, requests.raw, 0..handles.len(), statuses)

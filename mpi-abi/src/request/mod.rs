@@ -5,6 +5,7 @@
 //! object in a table. Its handle is below 2^31, where no request of the runtime is.
 
 pub mod completion;
+mod scan;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -13,7 +14,7 @@ use rankwire_runtime::{Call, Completion, Engine, ErrorKind, Request};
 use crate::abi::*;
 use crate::comm::COMMS;
 use crate::p2p::persistent::Plan;
-use crate::{environment, lock};
+use crate::{library, lock};
 
 const COMM_SHIFT: u32 = 48;
 
@@ -55,7 +56,7 @@ impl Outgoing {
 
 impl Drop for Outgoing {
     fn drop(&mut self) {
-        if let Ok(engine) = environment::engine() {
+        if let Ok(engine) = library::engine() {
             engine.detach(self.request, Some(Box::new(std::mem::take(&mut self.copy))));
         }
     }
@@ -107,6 +108,7 @@ pub fn compound(comm: MPI_Comm, start: impl FnOnce() -> Result<Progress>) -> Res
 }
 
 pub unsafe fn start(handle: MPI_Request) -> Result {
+    library::world()?;
     let stored = if as_plain(handle).is_some() { None } else { Some(STORED.get(handle)?) };
     let Some(Stored { comm, plan: Some(plan), progress }) = stored else {
         bail!(MPI_ERR_REQUEST, "the request is not persistent");
@@ -210,7 +212,7 @@ fn check_plain(engine: &Engine, handle: MPI_Request, request: Request) -> Result
 }
 
 pub unsafe fn cancel(request: Pointer<MPI_Request>) -> Result {
-    let (engine, handle) = (environment::engine()?, request.get()?);
+    let (engine, handle) = (library::engine()?, request.get()?);
     match as_plain(handle) {
         Some(request) => engine.cancel(check_plain(engine, handle, request)?),
         None => progress(handle)?.iter().for_each(|progress| engine.cancel(progress.main)),
@@ -219,7 +221,7 @@ pub unsafe fn cancel(request: Pointer<MPI_Request>) -> Result {
 }
 
 pub unsafe fn request_free(request: Pointer<MPI_Request>) -> Result {
-    let (engine, handle) = (environment::engine()?, request.get()?);
+    let (engine, handle) = (library::engine()?, request.get()?);
     let active = match as_plain(handle) {
         Some(request) => Some(check_plain(engine, handle, request)?),
         None => lock(&STORED.remove(handle)?.progress).take().map(|progress| progress.main),

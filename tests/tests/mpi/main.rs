@@ -41,7 +41,7 @@ macro_rules! self_checking {
         }
     )*};
 }
-self_checking!(point_to_point datatypes collectives communicators threads errors callbacks);
+self_checking!(point_to_point datatypes collectives communicators threads errors callbacks forks);
 
 #[test]
 fn a_fatal_error_names_the_rank_the_call_and_the_argument() {
@@ -77,6 +77,11 @@ fn a_large_strided_message_needs_no_copy_of_its_size() {
     let program = program("strided");
     passes("-n 2 --ptl shm", &program);
     passes("-n 2 --ptl tcp", &program);
+}
+
+#[test]
+fn costs_grow_no_faster_than_the_job() {
+    passes("-n 2 --ptl shm", &program("scale"));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use rankwire::{Any, Error, Result};
+use rankwire::{Any, Error, Result, World};
 use rankwire_tests::{Job, example, rank_program, run};
 
 fn passes_on_each_transport(name: &str) {
@@ -86,4 +86,33 @@ fn abort_sets_the_exit_code() {
         world.barrier().unwrap();
     });
     run("-n 2").args(&program).exits_with(7);
+}
+
+#[test]
+fn a_forked_child_cannot_end_its_rank() {
+    let program = rank_program(|| {
+        let mut world = Some(rankwire::init().unwrap());
+        let endings: [(fn(World), i32); 3] =
+            [(drop, 0), (|world| world.finalize().unwrap(), 0), (|world| world.abort(7), 7)];
+        for (end, code) in endings {
+            world.as_ref().unwrap().barrier().unwrap();
+            let mut status = -1;
+            // SAFETY: the child takes no lock that another thread could hold, and `status` is writable.
+            unsafe {
+                let child = libc::fork();
+                if child == 0 {
+                    end(world.take().unwrap());
+                    libc::_exit(0);
+                }
+                libc::waitpid(child, &mut status, 0);
+            }
+            assert_eq!(status, code << 8);
+        }
+        let world = world.unwrap();
+        world.barrier().unwrap();
+        world.finalize().unwrap();
+    });
+    for transport in ["shm", "tcp"] {
+        run("-n 2 --ptl").arg(transport).args(&program).succeeds();
+    }
 }
