@@ -8,12 +8,15 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::{Mutex, PoisonError};
 
 use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::socket::{MsgFlags, getsockopt, recv, sockopt::PeerCredentials};
+use rankwire_diagnose::hang::Snapshot;
+use rankwire_diagnose::joins::Process;
+use rankwire_diagnose::stack::{Frame, LONGEST_PATH};
+use rankwire_diagnose::trace::Batch;
 use serde::{Deserialize, Serialize};
 
 use crate::environment::Socket;
-use crate::explain::Snapshot;
-use crate::trace::Batch;
 use crate::{Error, frame};
 
 /// The variable that holds the channel's descriptor.
@@ -38,11 +41,18 @@ pub enum ToRank {
     },
     /// Asks for the calls that were traced, if there are any.
     FlushTrace,
+    /// Answers [`FromRank::AwaitsVerdict`].
+    Verdict {
+        /// The peer that was lost.
+        rank: u32,
+        /// Whether the job is being ended, for a cause that has been printed.
+        ends_job: bool,
+    },
 }
 
-/// What a rank tells the launcher.
+/// What a rank tells the launcher. A signal handler, which cannot allocate, borrows its `Path`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum FromRank {
+pub enum FromRank<Path = Vec<u8>> {
     /// The link to a peer failed. Send this before the application can see the error, so that the
     /// launcher blames the peer and not the rank that noticed.
     LostPeer {
@@ -62,25 +72,67 @@ pub enum FromRank {
     Finalized,
     /// Calls that were traced.
     Trace(Batch),
+    /// This process calls init. Its ancestors below the agent follow it.
+    Joined(Vec<Process>),
+    /// Where a wait that lasts was called, if its snapshot does not say.
+    Waits {
+        /// The kernel's id of the thread.
+        thread: u32,
+        /// The wait's number.
+        serial: u64,
+        /// The program's call.
+        caller: Frame<Path>,
+    },
+    /// One frame of the thread in which a fatal signal arose.
+    Crashed {
+        /// 0 for the innermost.
+        depth: u8,
+        /// The frame.
+        frame: Frame<Path>,
+    },
+    /// The rank keeps the loss of a peer from its program, until a [`ToRank::Verdict`].
+    AwaitsVerdict {
+        /// The peer's rank in the world.
+        rank: u32,
+    },
 }
+
+/// Held while a message is written. A process has one channel.
+static SENDING: Mutex<()> = Mutex::new(());
 
 /// A rank's end of the channel. Its descriptor becomes readable when a message arrives.
 #[derive(Debug)]
 pub struct Control {
     socket: Socket,
-    sending: Mutex<()>,
     decoder: Mutex<frame::Decoder>,
 }
 
 impl Control {
     pub(crate) fn new(socket: Socket) -> Self {
-        Self { socket, sending: Mutex::default(), decoder: Mutex::default() }
+        Self { socket, decoder: Mutex::default() }
     }
 
     /// Sends a message. It is with the kernel on return, so it outlives the rank.
     pub fn send(&self, message: &FromRank) -> Result<(), Error> {
-        let _turn = self.sending.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = SENDING.lock().unwrap_or_else(PoisonError::into_inner);
         Ok((&self.socket).write_all(&frame::encode(message))?)
+    }
+
+    /// Gives a function that sends [`FromRank::Crashed`], and that a signal handler may call.
+    pub fn crash_reporter(&self) -> impl Fn(u8, Frame<&[u8]>) + Send + Sync + use<> {
+        let socket = self.socket;
+        move |depth, frame| {
+            let _turn = SENDING.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut buffer = [0; LONGEST_PATH + 32];
+            if let Some(bytes) = frame::encode_into(&FromRank::Crashed { depth, frame }, &mut buffer) {
+                let _ = (&socket).write_all(bytes);
+            }
+        }
+    }
+
+    /// Waits until a message may have come, or for `milliseconds`.
+    pub fn wait(&self, milliseconds: u16) {
+        let _ = poll(&mut [PollFd::new(self.as_fd(), PollFlags::POLLIN)], milliseconds);
     }
 
     /// Takes a message without waiting. Call it until it gives `None` before sleeping on the

@@ -5,8 +5,6 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 
 use nix::sys::socket::{MsgFlags, recv, send};
 
-use crate::Error;
-
 /// The descriptor that `number` names, unless it has been claimed.
 ///
 /// An inherited descriptor is never close-on-exec. That tells it from one that was claimed
@@ -63,24 +61,4 @@ impl Write for &Socket {
 /// The value of a variable that holds a count or a rank.
 pub(crate) fn number(name: &str) -> Option<u32> {
     std::env::var(name).ok()?.trim().parse().ok()
-}
-
-/// Fails if this process, which has no PMI socket, is one of several tasks.
-pub(crate) fn check_alone() -> Result<(), Error> {
-    const USE_OURS: &str = "start the program with `rankwire run`, or with `srun --mpi=pmi2` under Slurm";
-    // The innermost launcher comes first. A batch script has SLURM_NTASKS but no step, and is alone.
-    const LAUNCHERS: [(&str, &str, &str); 5] = [
-        ("OMPI_COMM_WORLD_SIZE", "Open MPI's mpirun", USE_OURS),
-        ("PMI_SIZE", "the launcher", USE_OURS),
-        ("MPI_LOCALNRANKS", "Hydra", USE_OURS),
-        ("FLUX_JOB_SIZE", "Flux", "add `-o pmi=simple` to `flux run`"),
-        ("SLURM_STEP_NUM_TASKS", "srun", "add --mpi=pmi2 to srun"),
-    ];
-    match LAUNCHERS
-        .iter()
-        .find_map(|&(variable, launcher, advice)| Some((number(variable)?, launcher, advice)))
-    {
-        Some((tasks @ 2.., launcher, advice)) => Err(Error::NoPmi { launcher, tasks, advice }),
-        _ => Ok(()),
-    }
 }

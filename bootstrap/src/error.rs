@@ -5,15 +5,16 @@ pub enum Error {
     /// The process has joined its job before.
     #[error("this process has already joined its job, which it can do only once")]
     AlreadyJoined,
-    /// Several tasks were started by a launcher that offers no PMI-1.
+    /// A launcher that offers no PMI-1 started this process, and maybe others.
     #[error(
-        "{launcher} started {tasks} tasks that cannot find each other, as it gave them no PMI-1 socket; {advice}"
+        "{launcher} started this process ({variable} is set) but gave it no PMI-1 socket, so it cannot find the other \
+         ranks; {advice}"
     )]
     NoPmi {
-        /// Who started the tasks.
+        /// Who started it.
         launcher: &'static str,
-        /// How many tasks it started.
-        tasks: u32,
+        /// The variable that shows so.
+        variable: &'static str,
         /// What to do about it.
         advice: &'static str,
     },

@@ -15,6 +15,14 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
     bytes
 }
 
+/// As [`encode`], with no allocation. `None` says that the message does not fit.
+pub(crate) fn encode_into<'a>(message: &impl Serialize, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    let (header, body) = buffer.split_first_chunk_mut()?;
+    let len = postcard::to_slice(message, body).ok()?.len();
+    *header = u32::try_from(len).ok()?.to_le_bytes();
+    Some(&buffer[..4 + len])
+}
+
 /// Gathers bytes into messages. It holds only what it was fed, whatever length a header claims.
 #[derive(Debug, Default)]
 pub struct Decoder {

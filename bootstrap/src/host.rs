@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::{Pid, gethostname};
+
+use crate::quota;
 
 /// How many bytes of a [`host_key`] name the kernel.
 pub(crate) const KERNEL_KEY_LEN: usize = 16;
@@ -43,63 +44,5 @@ pub fn allowed_cpus() -> Vec<usize> {
 
 /// How many cores this process can keep busy: its affinity mask, or its cgroup's quota if lower.
 pub fn cores() -> u32 {
-    (allowed_cpus().len() as u32).min(cpu_quota().unwrap_or(u32::MAX))
-}
-
-/// The tightest CPU quota on this process's cgroup and those above it, in whole cores.
-pub(crate) fn cpu_quota() -> Option<u32> {
-    quota_under(Path::new("/sys/fs/cgroup"), &fs::read_to_string("/proc/self/cgroup").ok()?)
-}
-
-fn quota_under(root: &Path, memberships: &str) -> Option<u32> {
-    let read = |folder: &Path, file| fs::read_to_string(folder.join(file)).ok();
-    let whole_cores = |quota: &str, period: &str| {
-        let cores = quota.trim().parse::<u64>().ok()?.checked_div(period.trim().parse().ok()?)?;
-        u32::try_from(cores.max(1)).ok()
-    };
-    let quota_of = |line: &str| {
-        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-        let groups = Path::new(path.trim_start_matches('/')).ancestors();
-        if controllers.is_empty() {
-            let limits = groups.filter_map(|group| read(&root.join(group), "cpu.max"));
-            limits
-                .filter_map(|limit| {
-                    limit.split_once(' ').and_then(|(quota, period)| whole_cores(quota, period))
-                })
-                .min()
-        } else if controllers.split(',').any(|controller| controller == "cpu") {
-            let folders = groups.map(|group| root.join("cpu").join(group));
-            folders
-                .filter_map(|f| whole_cores(&read(&f, "cpu.cfs_quota_us")?, &read(&f, "cpu.cfs_period_us")?))
-                .min()
-        } else {
-            None
-        }
-    };
-    memberships.lines().filter_map(quota_of).min()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_tightest_quota_of_either_cgroup_version_counts() {
-        let root = tempfile::tempdir().unwrap();
-        for (file, text) in [
-            ("a/cpu.max", "250000 100000\n"),
-            ("a/b/cpu.max", "max 100000\n"),
-            ("cpu/cpu.cfs_quota_us", "-1\n"),
-            ("cpu/cpu.cfs_period_us", "100000\n"),
-            ("cpu/c/cpu.cfs_quota_us", "50000\n"),
-            ("cpu/c/cpu.cfs_period_us", "100000\n"),
-        ] {
-            let path = root.path().join(file);
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, text).unwrap();
-        }
-        assert_eq!(quota_under(root.path(), "0::/a/b\n"), Some(2));
-        assert_eq!(quota_under(root.path(), "3:cpu,cpuacct:/c\n2:cpuset:/\n"), Some(1));
-        assert_eq!(quota_under(root.path(), "3:cpu:/\n0::/\n"), None);
-    }
+    quota::own().iter().map(|quota| quota.cores).fold(allowed_cpus().len() as u32, u32::min)
 }

@@ -5,11 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::{env, fmt, io};
 
+use rankwire_diagnose::joins::lineage;
 use serde::{Deserialize, Serialize};
 
-use crate::environment::{Socket, check_alone, number};
+use crate::environment::{Socket, number};
+use crate::foreign::check_alone;
 use crate::pmi::{Client, HOST_NAME_KEY, IDENTITY_KEY};
-use crate::{Control, Error, commons, control, host_name, survey};
+use crate::{Control, Error, FromRank, commons, control, host_name, survey};
 
 /// What tells one job from every other.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -127,6 +129,10 @@ impl Job {
         let ours = pmi.is_rankwire();
         let control = env::var(control::FD_VARIABLE).ok().filter(|_| ours).and_then(|fd| Socket::claim(&fd));
         let control = control.map(Control::new);
+        let agent_pid = control.as_ref().and_then(Control::agent_pid);
+        if let Some(control) = &control {
+            control.send(&FromRank::Joined(lineage(agent_pid)))?;
+        }
         if !ours && rank == 0 {
             pmi.put(IDENTITY_KEY, &Identity::random()?)?;
         }
@@ -134,7 +140,7 @@ impl Job {
         let survey::Summary { local_size, crowded, cores } = survey::run(&pmi, rank, size)?;
         let Identity { id, secret } = pmi.get(IDENTITY_KEY)?;
         let host = if ours { pmi.get(HOST_NAME_KEY)? } else { host_name() };
-        let (one_host, agent_pid) = (local_size == size, control.as_ref().and_then(Control::agent_pid));
+        let one_host = local_size == size;
         let commons = ours.then(commons::claim).flatten();
         let facts = Facts {
             rank,
@@ -203,11 +209,7 @@ impl Job {
 
     /// Ends the whole job with the exit code [`abort_status`]`(code)`. It runs no exit handler.
     pub fn abort(&self, code: i32) -> ! {
-        unsafe extern "C" {
-            static mut stdout: *mut libc::FILE;
-        }
-        // SAFETY: the C library keeps `stdout` valid, and locks the stream itself.
-        unsafe { libc::fflush(stdout) };
+        flush_stdout();
         if let Some(pmi) = &self.pmi {
             // Our launcher reports the program's own code. If none listens, the exit says enough.
             let _ = pmi.abort(if pmi.is_rankwire() { code } else { abort_status(code).into() });
@@ -215,6 +217,15 @@ impl Job {
         // SAFETY: `_exit` has no preconditions.
         unsafe { libc::_exit(abort_status(code).into()) }
     }
+}
+
+/// Writes what C's standard output holds, for a process that may end without its exit handlers.
+pub fn flush_stdout() {
+    unsafe extern "C" {
+        static mut stdout: *mut libc::FILE;
+    }
+    // SAFETY: the C library keeps `stdout` valid, and locks the stream itself.
+    unsafe { libc::fflush(stdout) };
 }
 
 /// The exit code for an abort with `code`: its low byte, or 1 where that would read as success.

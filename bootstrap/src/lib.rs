@@ -10,15 +10,15 @@ pub mod commons;
 pub mod control;
 mod environment;
 mod error;
-pub mod explain;
+mod foreign;
 pub mod frame;
 mod host;
 mod job;
 pub mod pmi;
+mod quota;
 mod survey;
-pub mod trace;
 
 pub use control::{Control, FromRank, ToRank};
 pub use error::Error;
 pub use host::{allowed_cpus, cores, host_key, host_name};
-pub use job::{Facts, Identity, Job, abort_status};
+pub use job::{Facts, Identity, Job, abort_status, flush_stdout};

@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::host::{KERNEL_KEY_LEN, allowed_cpus, cpu_quota, host_key};
+use crate::host::{KERNEL_KEY_LEN, allowed_cpus, host_key};
+use crate::quota::{self, Quota};
 use crate::{Error, pmi::Client};
 
 /// Where one rank runs.
@@ -16,7 +17,7 @@ use crate::{Error, pmi::Client};
 struct Seat {
     host: [u8; 24],
     cpus: Vec<usize>,
-    quota: Option<u32>,
+    quotas: Vec<Quota>,
 }
 
 /// What the ranks of one host need to know about each other.
@@ -32,7 +33,7 @@ pub(crate) fn run(pmi: &Client, rank: u32, size: u32) -> Result<Summary, Error> 
     let seat_key = |rank| format!("rw-seat-{rank}");
     let summary_key = |host: [u8; 24]| format!("rw-{}", hex::encode(host));
     let host = host_key();
-    pmi.put(&seat_key(rank), &Seat { host, cpus: allowed_cpus(), quota: cpu_quota() })?;
+    pmi.put(&seat_key(rank), &Seat { host, cpus: allowed_cpus(), quotas: quota::own() })?;
     pmi.barrier()?;
     if rank == 0 {
         let seats = (0..size).map(|rank| pmi.get(&seat_key(rank))).collect::<Result<Vec<Seat>, _>>()?;
@@ -52,11 +53,14 @@ fn summarize(seats: &[Seat]) -> BTreeMap<[u8; 24], Summary> {
     let mut hosts = BTreeMap::new();
     for seats in kernels.values() {
         let cpus = seats.iter().flat_map(|seat| &seat.cpus).collect::<BTreeSet<_>>().len();
-        let quota =
-            seats.iter().filter_map(|seat| seat.quota).min().map_or(usize::MAX, |quota| quota as usize);
-        let (crowded, cores) = (seats.len() > cpus.min(quota), cpus.min(quota) as u32);
+        let cores = quota::capacity(seats.iter().map(|seat| &seat.quotas[..]).collect()).min(cpus as u32);
+        let mut members = BTreeMap::<_, u32>::new();
+        seats.iter().flat_map(|seat| &seat.quotas).for_each(|quota| *members.entry(quota).or_default() += 1);
         for seat in seats {
-            hosts.entry(seat.host).or_insert(Summary { local_size: 0, crowded, cores }).local_size += 1;
+            let host = hosts.entry(seat.host).or_insert(Summary { local_size: 0, crowded: false, cores });
+            host.local_size += 1;
+            host.crowded |=
+                seats.len() > cpus || seat.quotas.iter().any(|quota| members[quota] > quota.cores);
         }
     }
     hosts
@@ -69,7 +73,11 @@ mod tests {
     fn seat(kernel: u8, namespace: u8, cpus: &[usize], quota: Option<u32>) -> Seat {
         let mut host = [kernel; 24];
         host[23] = namespace;
-        Seat { host, cpus: cpus.to_vec(), quota }
+        Seat {
+            host,
+            cpus: cpus.to_vec(),
+            quotas: quota.map(|cores| Quota { group: 1, cores }).into_iter().collect(),
+        }
     }
 
     fn outcome(seats: &[Seat]) -> Vec<(u32, bool)> {
@@ -81,6 +89,23 @@ mod tests {
         assert_eq!(outcome(&[seat(1, 0, &[0], None), seat(1, 0, &[1], None)]), [(2, false)]);
         assert_eq!(outcome(&[seat(1, 0, &[0], None), seat(1, 0, &[0], None)]), [(2, true)]);
         assert_eq!(outcome(&[seat(1, 0, &[0, 1], Some(1)), seat(1, 0, &[0, 1], Some(1))]), [(2, true)]);
+    }
+
+    #[test]
+    fn a_quota_limits_only_the_ranks_in_its_cgroup() {
+        let within = |namespace, groups: &[(u64, u32)]| Seat {
+            quotas: groups.iter().map(|&(group, cores)| Quota { group, cores }).collect(),
+            ..seat(1, namespace, &[0, 1, 2, 3], None)
+        };
+        let summary =
+            |seats: &[Seat]| summarize(seats).values().map(|it| (it.crowded, it.cores)).collect::<Vec<_>>();
+        assert_eq!(summary(&[within(0, &[(1, 1)]), within(0, &[])]), [(false, 4)]);
+        assert_eq!(summary(&[within(0, &[(1, 1)]), within(0, &[(2, 1)])]), [(false, 2)]);
+        assert_eq!(summary(&[within(0, &[(9, 1), (1, 1)]), within(0, &[(9, 1), (2, 1)])]), [(true, 1)]);
+        assert_eq!(
+            summary(&[within(0, &[(1, 1)]), within(0, &[(1, 1)]), within(1, &[])]),
+            [(true, 4), (false, 4)]
+        );
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::process::ExitCode;
 
+use rankwire_diagnose::text::counted;
 use rankwire_runtime::ptl::{Component, Settings, Values};
 use serde::Serialize;
 
@@ -81,7 +82,13 @@ fn parameters(values: &Values) -> impl Iterator<Item = Parameter> {
 
 impl fmt::Display for Info {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "rankwire {} on {}, {} cores\n\nTransports", self.version, self.host, self.cores)?;
+        writeln!(
+            f,
+            "rankwire {} on {}, {}\n\nTransports",
+            self.version,
+            self.host,
+            counted(self.cores, "core")
+        )?;
         for Transport { name, about, reason, resources, .. } in &self.components {
             writeln!(f, "  {name:<8}{about}")?;
             if let Some(reason) = reason {

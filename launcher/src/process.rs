@@ -44,7 +44,7 @@ pub fn allow_descriptors(needed: usize, purpose: &str) -> Result<(libc::rlim_t, 
     let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).map_err(failed)?;
     if hard < needed {
         return Err(format!(
-            "{purpose} need {needed} open files, and the hard limit is {hard}; raise it (`ulimit -Hn`, or nofile in \
+            "for {purpose} we need {needed} open files, and the hard limit is {hard}; raise it (`ulimit -Hn`, or nofile in \
              /etc/security/limits.conf)"
         ));
     }

@@ -8,6 +8,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use rankwire_bootstrap::Identity;
+use rankwire_diagnose::verdict::Ending;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
@@ -98,15 +99,6 @@ pub type Terminated = (FromAgent, u8);
 pub enum Stream {
     Stdout,
     Stderr,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Ending {
-    Exited(u8),
-    /// It exited with code 0 between init and finalize.
-    Unfinalized,
-    Killed(i32),
-    Aborted(i32),
 }
 
 /// One host's share of a job.

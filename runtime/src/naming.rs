@@ -1,6 +1,6 @@
 //! Requests and messages in the program's terms: world ranks, tags, collectives and communicators.
 
-use rankwire_bootstrap::explain::{Buffering, Kind, Label, Operation, Ranks};
+use rankwire_diagnose::hang::{Buffering, Kind, Label, Operation, Ranks};
 use rankwire_pml::{Context, RequestReport, Role, SELF_EAGER_LIMIT, Tag, WaitingMessage};
 use rankwire_ptl::PeerId;
 

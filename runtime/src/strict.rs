@@ -1,6 +1,7 @@
 //! What `--strict` reports when a rank finalizes.
 
-use rankwire_bootstrap::explain::operation;
+use rankwire_diagnose::hang::operation;
+use rankwire_diagnose::text::counted;
 use rankwire_pml::{RequestReport, Role};
 
 use crate::Engine;
@@ -42,9 +43,9 @@ impl Engine {
         if count > lines.len() {
             lines.push(format!("and {} more", count - lines.len()));
         }
-        let plural = if count == 1 { "" } else { "s" };
         self.say(&format!(
-            "finalizes with {count} {noun}{plural} {fault} (--strict):\n  {}",
+            "finalizes with {} {fault} (--strict):\n  {}",
+            counted(count, noun),
             lines.join("\n  ")
         ));
     }

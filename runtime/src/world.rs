@@ -30,12 +30,16 @@ impl World {
     /// Joins the job that started this process, or makes a world of one.
     pub fn init(options: &Options) -> Result<Self, Error> {
         let setup = options.resolve()?;
-        Self::join(setup, Box::new(Job::from_env().map_err(launcher_error)?))
+        let world = Self::join(setup, Box::new(Job::from_env().map_err(launcher_error)?))?;
+        if world.setup.settings.of("trace").flag("crashes") {
+            world.engine().report_crashes();
+        }
+        Ok(world)
     }
 
     /// Joins a job of any kind. The engine is quickest on the thread that calls this.
     pub fn join(setup: Setup, membership: Box<dyn Membership>) -> Result<Self, Error> {
-        let began = rankwire_bootstrap::trace::clock();
+        let began = rankwire_diagnose::trace::clock();
         let roster = Arc::new(Roster::new(membership));
         let facts = roster.facts();
         let mut site = Site::new(roster.clone(), facts.size);

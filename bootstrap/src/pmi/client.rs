@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Line, MAX_LINE, STORE_NAME, chunk_key, pairs};
+use super::wire::{Line, MAX_LINE, STORE_NAME, chunk_key, pairs};
 use crate::Error;
 use crate::environment::Socket;
 

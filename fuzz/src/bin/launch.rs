@@ -16,6 +16,7 @@ mod hosts;
 #[path = "../../../launcher/src/placement/limits.rs"]
 mod limits;
 #[path = "../../../bootstrap/src/pmi/mod.rs"]
+#[allow(unused_imports)]
 mod pmi;
 #[path = "../../../launcher/src/agent/pmi.rs"]
 mod pmi_server;
@@ -29,7 +30,7 @@ use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 
-use limits::{MAX_HOSTS, MAX_NAME, MAX_RANKS};
+use limits::MAX_HOSTS;
 use nix::fcntl::{F_SETFD, FdFlag, fcntl};
 use rankwire_bootstrap::{Error, FromRank, Identity, ToRank, frame};
 use rankwire_fuzz::{Input, Target};

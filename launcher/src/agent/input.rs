@@ -1,8 +1,12 @@
 //! Rank 0's standard input.
 
+use mio::Token;
+
 use super::port::Port;
 use super::uplink::Uplink;
 use crate::protocol::FromAgent;
+
+pub const INPUT: Token = Token(usize::MAX - 3);
 
 #[derive(Default)]
 pub struct Input {

@@ -24,6 +24,7 @@ use rankwire_bootstrap::{allowed_cpus, host_key};
 
 use crate::failure::Failure;
 use crate::protocol::{BEAT, FromAgent, GRACE, ToAgent};
+use input::INPUT;
 use ranks::Ranks;
 use uplink::Uplink;
 
@@ -32,7 +33,6 @@ pub const FLAG: &str = "--agent";
 
 const UPLINK: Token = Token(usize::MAX - 1);
 const SIGNALS: Token = Token(usize::MAX - 2);
-const INPUT: Token = Token(usize::MAX - 3);
 
 /// After this many beats without a word, a launcher on another host counts as dead.
 const SILENT_BEATS: u32 = 30;

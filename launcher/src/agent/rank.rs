@@ -6,12 +6,13 @@ use mio::{Interest, Registry, Token};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use rankwire_bootstrap::pmi::MAX_LINE;
+use rankwire_diagnose::verdict::Ending;
 
 use super::pmi::Session;
 use super::port::Port;
 use super::spawn::Spawned;
 use super::uplink::Uplink;
-use crate::protocol::{Ending, FromAgent, OUTPUT_WINDOW, Stream};
+use crate::protocol::{FromAgent, OUTPUT_WINDOW, Stream};
 
 /// No less than a pipe or a socket holds, so one read of this size takes all that a dead rank left.
 const READ_LIMIT: usize = 1 << 20;

@@ -4,15 +4,16 @@ use mio::{Interest, Registry};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 use rankwire_bootstrap::pmi::{Line, MAX_LINE};
+use rankwire_diagnose::verdict::Ending;
 
-use super::input::Input;
+use super::input::{INPUT, Input};
 use super::pmi::{Action, Server};
 use super::port::Port;
 use super::rank::{Channel, Rank};
 use super::spawn::Spawner;
 use super::uplink::Uplink;
 use crate::failure::Failure;
-use crate::protocol::{Assignment, Ending, FromAgent, Pairs, Stream, batches};
+use crate::protocol::{Assignment, FromAgent, Pairs, Stream, batches};
 
 pub struct Ranks {
     /// Those that have started, in order.
@@ -50,7 +51,7 @@ impl Ranks {
         let failed = |error| Failure::new(format!("cannot watch rank {number}: {error}"));
         let mut spawned = self.spawner.spawn(number, local, program)?;
         if let Some(pipe) = spawned.child.stdin.take() {
-            self.input.connect(Port::new(pipe, registry, super::INPUT, Interest::WRITABLE).map_err(failed)?);
+            self.input.connect(Port::new(pipe, registry, INPUT, Interest::WRITABLE).map_err(failed)?);
         }
         self.ranks.push(Rank::new(number, local, program, spawned, registry).map_err(failed)?);
         self.alive += 1;

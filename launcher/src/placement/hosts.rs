@@ -3,7 +3,10 @@
 use std::collections::HashMap;
 use std::net::Ipv6Addr;
 
-use super::{MAX_HOSTS, MAX_NAME, MAX_RANKS, ranges};
+use rankwire_diagnose::text::counted;
+
+use super::limits::{MAX_HOSTS, MAX_NAME, MAX_RANKS};
+use super::ranges;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Host {
@@ -71,7 +74,11 @@ impl HostList {
             (None, slots) => vec![slots.or(settings.max_slots).unwrap_or(1); names.len()],
         };
         if counts.len() != names.len() {
-            return Err(format!("{entry:?} has {} hosts and {} counts", names.len(), counts.len()));
+            return Err(format!(
+                "{entry:?} has {} and {}",
+                counted(names.len(), "host"),
+                counted(counts.len(), "count")
+            ));
         }
         for (name, slots) in names.into_iter().zip(counts) {
             slot_count(&slots.to_string())?;

@@ -10,7 +10,6 @@ mod tests;
 
 pub use hosts::{Host, HostList, Settings};
 pub use limits::MAX_RANKS;
-use limits::{MAX_HOSTS, MAX_NAME};
 pub use slurm::Allocation;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

@@ -1,6 +1,6 @@
 //! Slurm's short forms for lists of hosts and of counts.
 
-use super::{MAX_HOSTS, MAX_NAME};
+use super::limits::{MAX_HOSTS, MAX_NAME};
 
 /// Splits a list at the commas outside brackets.
 pub fn split_list(list: &str) -> impl Iterator<Item = &str> {

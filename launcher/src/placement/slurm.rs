@@ -2,6 +2,8 @@
 
 use std::env;
 
+use rankwire_diagnose::text::counted;
+
 use super::hosts::{Host, HostList, Settings};
 use super::ranges::expand_counts;
 
@@ -27,7 +29,11 @@ impl Allocation {
             let Ok(text) = env::var(name) else { return Ok(None) };
             match expand_counts(&text) {
                 Ok(counts) if counts.len() == hosts.len() => Ok(Some(counts)),
-                Ok(counts) => Err(format!("{name} has {} counts for {} nodes", counts.len(), hosts.len())),
+                Ok(counts) => Err(format!(
+                    "{name} has {} for {}",
+                    counted(counts.len(), "count"),
+                    counted(hosts.len(), "node")
+                )),
                 Err(cause) => Err(format!("{name}: {cause}")),
             }
         };

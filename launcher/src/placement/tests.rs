@@ -49,7 +49,7 @@ fn ranges_expand_as_in_slurm() {
     assert_eq!(read("r[1-2]n[1,3]:2"), "r1n1=2 r1n3=2 r2n1=2 r2n3=2");
     assert_eq!(read("n[9-10].ib:4(x2)"), "n9.ib=4 n10.ib=4");
     assert_eq!(ranges::expand_counts("2(x3),1").unwrap(), [2, 2, 2, 1]);
-    assert_eq!(ranges::expand("n[1-256]x[1-256]").unwrap().len(), MAX_HOSTS);
+    assert_eq!(ranges::expand("n[1-256]x[1-256]").unwrap().len(), limits::MAX_HOSTS);
     assert!(ranges::expand("n[99999999999999999999]").unwrap_err().contains("too large"));
     assert!(ranges::expand_counts("2(x99999999999)").unwrap_err().contains("limit"));
 }

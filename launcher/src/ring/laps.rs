@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use rankwire_runtime::{Buffer, Call, Comm};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::summary::Timing;
 use crate::failure::Failure;
 
 const TAG: i32 = 0;
@@ -13,6 +12,15 @@ const TAG: i32 = 0;
 /// About how long each size is timed for.
 const TIME_FOR_A_SIZE: Duration = Duration::from_millis(50);
 const MAX_LAPS: u64 = 10_000;
+
+/// One hop of a message, averaged over the ring.
+#[derive(Serialize)]
+pub struct Timing {
+    pub bytes: usize,
+    pub laps: u64,
+    pub latency_us: f64,
+    pub bandwidth_mb_s: f64,
+}
 
 pub struct Ring<'a> {
     comm: &'a Comm,

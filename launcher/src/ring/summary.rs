@@ -6,6 +6,7 @@ use std::fmt;
 use rankwire_runtime::World;
 use serde::{Deserialize, Serialize};
 
+use super::laps::Timing;
 use super::timestamps::Hops;
 
 #[derive(Serialize)]
@@ -31,15 +32,6 @@ struct Link {
     transport: String,
     resource: String,
     detail: Option<String>,
-}
-
-/// One hop of a message, averaged over the ring.
-#[derive(Serialize)]
-pub struct Timing {
-    pub bytes: usize,
-    pub laps: u64,
-    pub latency_us: f64,
-    pub bandwidth_mb_s: f64,
 }
 
 impl Member {

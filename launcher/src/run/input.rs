@@ -9,7 +9,8 @@ use nix::errno::Errno;
 use nix::poll::PollFlags;
 use nix::sys::signal::{SigSet, Signal};
 
-use super::{Event, blocking, spawn_thread};
+use super::event::Event;
+use super::threads::{blocking, spawn_thread};
 
 const CHUNK: usize = 64 << 10;
 const CHUNKS_IN_FLIGHT: usize = 4;

@@ -10,7 +10,8 @@ use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 use rankwire_bootstrap::frame;
 
-use super::{Event, spawn_thread};
+use super::event::Event;
+use super::threads::spawn_thread;
 use crate::failure::printable;
 use crate::process::kill_tree;
 use crate::protocol::{GREETING_PREFIX, Terminated, ToAgent, greeting};

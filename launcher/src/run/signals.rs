@@ -5,7 +5,8 @@ use std::sync::mpsc::Sender;
 
 use nix::sys::signal::{SigSet, Signal};
 
-use super::{Event, spawn_thread};
+use super::event::Event;
+use super::threads::spawn_thread;
 use crate::process::set_ignored;
 
 pub const HANDLED: [Signal; 7] = [

@@ -8,8 +8,9 @@ use std::time::Instant;
 use nix::poll::PollFlags;
 use nix::sys::stat::fstat;
 
+use super::event::Event;
 use super::output::{Credits, Merger, Piece, Writer};
-use super::{Event, blocking, spawn_thread};
+use super::threads::{blocking, spawn_thread};
 use crate::protocol::{GRACE, Stream};
 
 struct Sink {

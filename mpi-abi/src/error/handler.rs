@@ -79,6 +79,10 @@ pub(super) unsafe fn invoke(comm: MPI_Comm, mut code: c_int, message: &str) {
     }
     match HANDLERS.get(handle) {
         Ok(custom) => (custom.callback)(&mut comm, &mut code),
+        // A rank that outlives the signal which ends the job has nothing to add to the cause.
+        Err(_) if environment::engine().is_ok_and(|engine| engine.is_failure_explained()) => {
+            let _ = environment::abort(comm, code);
+        }
         Err(_) => environment::fail(code, &format!("{message} ({})", code::name(code))),
     }
 }

@@ -1,9 +1,13 @@
 //! The channel to `rankwire run`.
 
+use std::collections::BTreeSet;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use rankwire_bootstrap::{Control, FromRank, ToRank};
+use rankwire_diagnose::stack::{self, Reporter};
 use rankwire_ptl::PeerId;
 
 use super::Engine;
@@ -11,14 +15,27 @@ use super::Engine;
 /// The most turns spent on a dead peer's last frames before it is given up.
 const LAST_TURNS: usize = 10_000;
 
+/// How long the launcher's verdict on a lost peer is awaited. It takes up to 3 s over a cut link.
+const VERDICT_TIME: Duration = Duration::from_secs(5);
+/// Another thread may be the one that reads the verdict, so a waiter looks this often.
+const VERDICT_POLL_MS: u16 = 5;
+
 pub struct Launcher {
     control: Option<Control>,
     gone: AtomicBool,
+    /// The lost peers on which it has given its verdict.
+    judged: Mutex<BTreeSet<u32>>,
+    ends_job: AtomicBool,
 }
 
 impl Launcher {
     pub fn new(control: Option<Control>) -> Self {
-        Self { control, gone: AtomicBool::new(false) }
+        Self {
+            control,
+            gone: AtomicBool::new(false),
+            judged: Mutex::default(),
+            ends_job: AtomicBool::new(false),
+        }
     }
 
     /// The descriptor on which its messages arrive, while any can.
@@ -29,6 +46,10 @@ impl Launcher {
     pub fn tell(&self, message: &FromRank) {
         // If the launcher is gone, its agent is about to end this process.
         let _ = self.control.as_ref().map(|control| control.send(message));
+    }
+
+    fn judged(&self) -> MutexGuard<'_, BTreeSet<u32>> {
+        self.judged.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn hear(&self) -> Option<ToRank> {
@@ -52,8 +73,45 @@ impl Engine {
                 ToRank::PeerLost { .. } => {}
                 ToRank::Describe { round, figures } => self.answer(round, figures),
                 ToRank::FlushTrace => self.flush_trace(),
+                ToRank::Verdict { rank, ends_job } => {
+                    self.launcher.ends_job.fetch_or(ends_job, Relaxed);
+                    self.launcher.judged().insert(rank);
+                }
             }
         }
+    }
+
+    /// Keeps the loss of a peer from the program until the launcher has printed its cause. If that ends the job,
+    /// the signal comes first. The caller is outside the engine.
+    #[cold]
+    pub fn await_verdict(&self, PeerId(rank): PeerId) {
+        let launcher = &self.launcher;
+        let is_open = || launcher.fd().is_some() && !launcher.judged().contains(&rank);
+        let Some(control) =
+            launcher.control.as_ref().filter(|_| rank < self.roster.facts().size && is_open())
+        else {
+            return;
+        };
+        rankwire_bootstrap::flush_stdout();
+        launcher.tell(&FromRank::AwaitsVerdict { rank });
+        let end = Instant::now() + VERDICT_TIME;
+        while is_open() && Instant::now() < end {
+            control.wait(VERDICT_POLL_MS);
+            self.hear_launcher();
+        }
+        launcher.judged().insert(rank);
+    }
+
+    /// Whether a peer was lost, and the launcher is ending the job for a cause that it has printed.
+    pub fn is_failure_explained(&self) -> bool {
+        self.launcher.ends_job.load(Relaxed)
+    }
+
+    /// Makes a fatal signal show a backtrace.
+    pub(crate) fn report_crashes(&self) {
+        let reporter =
+            self.launcher.control.as_ref().map(|control| Box::new(control.crash_reporter()) as Reporter);
+        stack::report_crashes(reporter);
     }
 
     pub(crate) fn tell_launcher(&self, message: &FromRank) {

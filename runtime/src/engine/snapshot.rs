@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::Acquire;
 
-use rankwire_bootstrap::explain::{
-    Doubt, Figures, Kind, Link, ModuleFigures, Queue, Snapshot, Transport, Wait,
-};
+use rankwire_diagnose::hang::{Doubt, Figures, Kind, Link, ModuleFigures, Queue, Snapshot, Transport, Wait};
 use rankwire_pml::{PeerReport, RequestReport, Role};
 
 use super::stall::{Callers, Record};
@@ -78,7 +76,7 @@ impl Engine {
         let away =
             stalls.away.filter(|&(_, entries)| entries == self.activity() && stalls.records.is_empty());
         Snapshot {
-            clock: rankwire_bootstrap::trace::clock(),
+            clock: rankwire_diagnose::trace::clock(),
             waits: stalls.records.iter().map(wait).collect(),
             away: away.map(|(since, _)| since.elapsed().as_secs_f64()),
             needs: needs.range(..size).copied().collect(),

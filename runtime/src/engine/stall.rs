@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use rankwire_bootstrap::FromRank;
-use rankwire_bootstrap::explain::{Snapshot, Standing, doing, operation};
+use rankwire_diagnose::hang::{Snapshot, Standing, doing, operation};
 use rankwire_pml::RequestId;
 use rankwire_ptl::{Kind, Parameter, Values};
 
@@ -84,6 +84,8 @@ pub struct Record {
     next_look: Instant,
     stalled: bool,
     printed: bool,
+    /// Whether its caller is known, or has been looked for.
+    located: bool,
 }
 
 pub struct Stalls {
@@ -182,6 +184,7 @@ impl Engine {
             next_look,
             stalled: false,
             printed: false,
+            located: call.location.is_some(),
         });
         Some(next_look)
     }
@@ -204,7 +207,8 @@ impl Engine {
         if print_after.is_none() && !is_heard {
             return;
         }
-        let (snapshot, is_news, prints) = self.within_wait(|state| {
+        let thread = thread_number();
+        let (snapshot, is_news, prints, unlocated) = self.within_wait(|state| {
             let snapshot = self.describe(state, false);
             let stalls = &mut state.stalls;
             let is_due =
@@ -216,8 +220,16 @@ impl Engine {
             if is_news {
                 stalls.told = Some(snapshot.clone());
             }
-            (snapshot, is_news, prints)
+            let own = stalls.records.iter_mut().rfind(|record| record.thread == thread);
+            let unlocated =
+                own.and_then(|it| (!std::mem::replace(&mut it.located, true)).then_some(it.serial));
+            (snapshot, is_news, prints, unlocated)
         });
+        if let Some(serial) = unlocated.filter(|_| is_heard)
+            && let Some(caller) = rankwire_diagnose::stack::caller()
+        {
+            self.launcher.tell(&FromRank::Waits { thread, serial, caller });
+        }
         if prints {
             let held = snapshot.held.iter().take(4).map(|it| format!("\n  it holds a {}", operation(it)));
             self.say(&format!("is stalled {}{}", doing(&snapshot), held.collect::<String>()));

@@ -9,7 +9,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use rankwire_bootstrap::explain::{Picture, Snapshot, Standing, deadlocked};
+use rankwire_diagnose::hang::{Picture, Snapshot, Standing, deadlocked};
 
 use super::Job;
 use crate::engine::{Vigilance, thread_number};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
-use rankwire_bootstrap::trace::{Message, Side};
+use rankwire_diagnose::trace::{Message, Side};
 
 use super::Span;
 use crate::{Buffer, Call, Channel, Completion, Engine, Error, Request, Route};

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rankwire_bootstrap::FromRank;
-use rankwire_bootstrap::trace::{Batch, Event, clock};
+use rankwire_diagnose::trace::{Batch, Event, clock};
 use rankwire_ptl::{Kind, Parameter, Values};
 
 use self::calls::Started;
@@ -31,6 +31,12 @@ pub const PARAMETERS: &[Parameter] = &[
         Kind::Count(1, 1 << 32),
         "1000000",
         "The most calls in a trace. Each rank has an equal share, and counts the calls after it as dropped.",
+    ),
+    Parameter::new(
+        "crashes",
+        Kind::Flag,
+        "true",
+        "Show a backtrace when a signal such as SIGSEGV kills a rank.",
     ),
 ];
 

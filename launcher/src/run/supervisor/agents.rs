@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Instant;
 
-use super::{Agent, Supervisor};
+use super::state::{Agent, Supervisor};
 use crate::failure::Failure;
 use crate::process::signal_name;
 use crate::protocol::{FromAgent, ToAgent, batches};
@@ -96,7 +96,7 @@ impl Supervisor<'_> {
         self.barrier.agents_in += 1;
         if self.barrier.agents_in == self.agents.len() {
             let barrier = std::mem::take(&mut self.barrier);
-            self.inquiry.is_heard = true;
+            self.inquiry.begin();
             batches(&barrier.pairs).for_each(|pairs| self.broadcast(&ToAgent::Pairs(pairs)));
             self.broadcast(&ToAgent::BarrierOut);
         }

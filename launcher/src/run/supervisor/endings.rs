@@ -4,15 +4,14 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, raise};
-use rankwire_bootstrap::explain::Standing;
 use rankwire_bootstrap::{ToRank, abort_status};
+use rankwire_diagnose::hang::Standing;
+use rankwire_diagnose::verdict::{Ending, Finding};
 
-use super::Supervisor;
-use super::inquiry::Purpose;
+use super::state::{Purpose, Supervisor};
 use crate::failure::Failure;
 use crate::process::signal_name;
-use crate::protocol::{Ending, GRACE, Stream, ToAgent};
-use crate::run::verdict::Finding;
+use crate::protocol::{GRACE, Stream, ToAgent};
 
 /// What `timeout` returns.
 const TIMED_OUT: u8 = 124;
@@ -28,7 +27,7 @@ impl Supervisor<'_> {
     fn retire(&mut self, rank: u32, ending: Option<Ending>) -> bool {
         self.sinks.end(rank);
         // Once the job is told to end, each rank's last word stands for the trace.
-        if !self.ending || self.inquiry.delays_end() {
+        if !self.ending || self.delays_end() {
             self.inquiry.lose(rank, Standing::Dead);
         }
         self.first_ended.get_or_insert((rank, ending));
@@ -41,7 +40,8 @@ impl Supervisor<'_> {
             match finding {
                 Finding::Failed { rank, ending } => {
                     let (code, cause) = describe(ending);
-                    let failure = Failure::with_code(code, format!("{} {cause}", self.name(rank)));
+                    let backtrace = if self.ending { String::new() } else { self.stacks.backtrace(rank) };
+                    let failure = Failure::with_code(code, format!("{} {cause}{backtrace}", self.name(rank)));
                     if matches!(ending, Ending::Aborted(_)) {
                         self.fail(failure);
                     } else if self.survive(failure) {
@@ -59,12 +59,18 @@ impl Supervisor<'_> {
             }
         }
         if let Some((rank, ending)) = self.first_ended.filter(|_| self.barrier.begun && !self.ending) {
-            let what =
-                if ending == Some(Ending::Exited(0)) { "exited without calling init" } else { "is gone" };
-            self.fail(Failure::new(format!(
-                "{} {what}, and the other ranks wait for it there",
-                self.name(rank)
-            )));
+            let name = self.name(rank);
+            let message = match ending {
+                Some(Ending::Exited(0)) if self.joins.has_joined(rank) => {
+                    let who = self.joins.ahead_of(rank).map_or("a rank".into(), |again| self.name(again));
+                    format!("{who} called init once more than {name}, which has ended")
+                }
+                Some(Ending::Exited(0)) => {
+                    format!("{name} exited without calling init, and the other ranks wait for it there")
+                }
+                _ => format!("{name} is gone, and the other ranks wait for it in init"),
+            };
+            self.fail(Failure::new(message));
         }
     }
 
@@ -104,17 +110,25 @@ impl Supervisor<'_> {
 
     fn report(&mut self, failure: Failure) {
         if !self.ending {
+            self.blame_impostor();
             self.code.get_or_insert(failure.code);
             self.sinks.say(&failure.message);
         }
     }
 
+    /// Comes before the first failure, which a program that took a rank's place will have caused.
+    pub(super) fn blame_impostor(&mut self) {
+        if let Some((rank, account)) = self.code.is_none().then(|| self.joins.impostor()).flatten() {
+            self.sinks.say(&format!("{} {account}", self.name(rank)));
+        }
+    }
+
     /// Ends the job, once the ranks have handed in what they traced.
     pub(super) fn end(&mut self, signal: Signal) {
-        if !std::mem::replace(&mut self.ending, true) && self.trace.is_some() && !self.inquiry.delays_end() {
+        if !std::mem::replace(&mut self.ending, true) && self.trace.is_some() && !self.delays_end() {
             self.ask(Purpose::End { signal, shown: false });
         }
-        if signal == Signal::SIGKILL || !self.inquiry.delays_end() {
+        if signal == Signal::SIGKILL || !self.delays_end() {
             self.signal_end(signal);
         }
     }

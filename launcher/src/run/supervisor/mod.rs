@@ -5,33 +5,37 @@ mod agents;
 mod endings;
 mod inquiry;
 mod ranks;
+mod state;
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::path::Path;
+use std::sync::mpsc::{Receiver, channel};
 use std::time::Instant;
 
-use rankwire_bootstrap::{Identity, ToRank, frame};
+use rankwire_bootstrap::{Identity, ToRank};
+use rankwire_diagnose::hang::Inquiry;
+use rankwire_diagnose::joins::Joins;
+use rankwire_diagnose::stack::Stacks;
+use rankwire_diagnose::status::{self, JobStatus};
+use rankwire_diagnose::text::counted;
+use rankwire_diagnose::trace::Trace;
+use rankwire_diagnose::verdict::Verdict;
 
-use self::inquiry::{Inquiry, Purpose};
-use super::line::Line;
+use self::state::{Barrier, Purpose, Rank, Supervisor};
+use super::event::Event;
 use super::output::Credits;
 use super::plan::Plan;
+use super::signals;
 use super::sink::Sinks;
-use super::trace::Trace;
-use super::verdict::Verdict;
-use super::{Event, signals};
 use crate::cli::JobArgs;
 use crate::failure::Failure;
 use crate::process::allow_descriptors;
-use crate::protocol::{BEAT, Ending, OUTPUT_WINDOW, Pairs, Stream, ToAgent};
-use crate::status::{self, JobStatus};
+use crate::protocol::{BEAT, OUTPUT_WINDOW, ToAgent};
 
 /// Runs the job, and returns its exit code.
 pub fn supervise(job: &JobArgs, plan: &Plan) -> Result<u8, Failure> {
     let failed = |error| Failure::new(format!("cannot set up the launcher: {error}"));
-    allow_descriptors(3 * plan.sites.len() + 32, &format!("{} hosts", plan.sites.len()))
-        .map_err(Failure::new)?;
+    allow_descriptors(3 * plan.sites.len() + 32, &counted(plan.sites.len(), "host")).map_err(Failure::new)?;
     let (events, inbox) = channel();
     signals::watch(events.clone()).map_err(failed)?;
     let now = Instant::now();
@@ -48,7 +52,10 @@ pub fn supervise(job: &JobArgs, plan: &Plan) -> Result<u8, Failure> {
         barrier: Barrier::default(),
         verdict: Verdict::new(plan.size()),
         inquiry: Inquiry::new(plan.size()),
-        trace: job.trace.as_ref().map(|path| Trace::create(path, plan)).transpose()?,
+        stacks: Stacks::default(),
+        joins: Joins::default(),
+        witnesses: Vec::new(),
+        trace: job.trace.as_ref().map(|path| create_trace(path, plan)).transpose()?,
         first_ended: None,
         code: None,
         started: false,
@@ -68,56 +75,10 @@ pub fn supervise(job: &JobArgs, plan: &Plan) -> Result<u8, Failure> {
     Ok(supervisor.run(&inbox))
 }
 
-struct Agent {
-    /// `None` once it has closed.
-    line: Option<Line>,
-    /// What its hello said.
-    cores: Option<([u8; 16], Vec<usize>)>,
-    silent_beats: u32,
-}
-
-#[derive(Default)]
-struct Rank {
-    control: frame::Decoder,
-    ended: bool,
-}
-
-#[derive(Default)]
-struct Barrier {
-    begun: bool,
-    agents_in: usize,
-    pairs: Pairs,
-}
-
-struct Supervisor<'a> {
-    job: &'a JobArgs,
-    plan: &'a Plan,
-    identity: Identity,
-    events: Sender<Event>,
-    sinks: Sinks,
-    /// One for each of the plan's sites.
-    agents: Vec<Agent>,
-    ranks: Vec<Rank>,
-    input_credit: Option<Sender<()>>,
-    unreturned_credit: HashMap<(u32, Stream), usize>,
-    barrier: Barrier,
-    verdict: Verdict,
-    inquiry: Inquiry,
-    trace: Option<Trace>,
-    /// The first rank to go, and how, unless it went with its host. No barrier can complete after that.
-    first_ended: Option<(u32, Option<Ending>)>,
-    /// The exit code of the first failure.
-    code: Option<u8>,
-    /// Whether the agents have their assignments.
-    started: bool,
-    /// Whether they have been told to end the job. What fails after that is a consequence.
-    ending: bool,
-    signalled: bool,
-    began: Instant,
-    next_beat: Instant,
-    timeout_at: Option<Instant>,
-    /// When to give up on output that nobody reads, after a signal or a time-out.
-    leave_at: Option<Instant>,
+fn create_trace(path: &Path, plan: &Plan) -> Result<Trace, Failure> {
+    let hosts = plan.sites.iter().map(|site| site.name.clone()).collect();
+    Trace::create(path, hosts, (0..plan.size()).map(|rank| plan.site_of(rank)).collect())
+        .map_err(|error| Failure::usage(format!("--trace {path:?}: {error}")))
 }
 
 impl Supervisor<'_> {
@@ -129,6 +90,7 @@ impl Supervisor<'_> {
             self.timeout_at.take_if(|_| over);
             self.judge(now, over);
             self.inquire(now);
+            self.release_witnesses();
             if over {
                 self.write_trace();
             }
@@ -193,16 +155,14 @@ impl Supervisor<'_> {
     }
 
     fn write_trace(&mut self) {
-        match self
-            .trace
-            .take()
-            .map(|trace| trace.write(self.plan, &self.inquiry.standings, &self.inquiry.stuck))
-        {
-            None | Some(Ok(None)) => {}
-            Some(Ok(Some(remark))) => self.sinks.say(&remark),
-            Some(Err(failure)) => {
-                self.code.get_or_insert(failure.code);
-                self.sinks.say(&failure.message);
+        let Some((trace, path)) = self.trace.take().zip(self.job.trace.as_ref()) else { return };
+        self.stacks.locate_waits(&mut self.inquiry.standings);
+        match trace.write(&self.inquiry.standings, &self.inquiry.stuck) {
+            Ok(None) => {}
+            Ok(Some(remark)) => self.sinks.say(&remark),
+            Err(error) => {
+                self.code.get_or_insert(1);
+                self.sinks.say(&format!("cannot write the trace to {path:?}: {error}"));
             }
         }
     }
@@ -217,18 +177,5 @@ impl Supervisor<'_> {
                 self.send(self.plan.site_of(rank), &ToAgent::OutputCredit { rank, stream, bytes });
             }
         }
-    }
-
-    fn send(&self, site: usize, message: &ToAgent) {
-        if let Some(line) = &self.agents[site].line {
-            line.send(message);
-        }
-    }
-
-    /// Sends to each agent that has said hello. Before that, a login script might read the bytes.
-    fn broadcast(&self, message: &ToAgent) {
-        let frame: Arc<[u8]> = frame::encode(message).into();
-        let greeted = self.agents.iter().filter(|agent| agent.cores.is_some());
-        greeted.filter_map(|agent| agent.line.as_ref()).for_each(|line| line.send_frame(frame.clone()));
     }
 }

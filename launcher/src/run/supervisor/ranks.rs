@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
-use rankwire_bootstrap::explain::Standing;
 use rankwire_bootstrap::{FromRank, ToRank, frame};
+use rankwire_diagnose::hang::Standing;
 
-use super::Supervisor;
+use super::state::Supervisor;
 use crate::failure::{Failure, printable};
 use crate::protocol::ToAgent;
 
@@ -33,9 +33,15 @@ impl Supervisor<'_> {
             FromRank::Finalized => self.inquiry.lose(sender, Standing::Finalized),
             FromRank::Trace(batch) => {
                 if let Some(trace) = &mut self.trace {
-                    trace.add(sender, self.plan.site_of(sender), batch);
+                    trace.add(sender, batch);
                 }
             }
+            FromRank::Joined(lineage) => self.joins.add(sender, lineage),
+            FromRank::Waits { thread, serial, caller } => {
+                self.stacks.add_wait(sender, thread, serial, caller)
+            }
+            FromRank::Crashed { depth, frame } => self.stacks.add_crash(sender, depth, frame),
+            FromRank::AwaitsVerdict { rank } => self.witnesses.push((sender, rank)),
             FromRank::LostPeer { .. } if self.ending => {}
             FromRank::LostPeer { rank, cause } => {
                 if self.inquiry.is_first_missed(rank) {
@@ -43,6 +49,20 @@ impl Supervisor<'_> {
                     self.sinks.say(&format!("{peer} had finalized when {witness} sent to it; does it lack a receive or a collective?"));
                 }
                 self.verdict.lost_peer(sender, rank, printable(&cause), Instant::now())
+            }
+        }
+    }
+
+    /// Lets ranks see their lost peers, once the cause is printed and any signal that ends the job is ahead.
+    pub(super) fn release_witnesses(&mut self) {
+        let is_told = if self.ending { !self.delays_end() } else { self.code.is_some() };
+        for (witness, rank) in std::mem::take(&mut self.witnesses) {
+            let has_finalized =
+                matches!(self.inquiry.standings.get(rank as usize), Some(Standing::Finalized));
+            if is_told || has_finalized || !self.ending && self.verdict.is_settled(rank) {
+                self.tell(witness, &ToRank::Verdict { rank, ends_job: self.ending });
+            } else {
+                self.witnesses.push((witness, rank));
             }
         }
     }

@@ -2,19 +2,32 @@
 
 use std::collections::BTreeMap;
 
-use rankwire_bootstrap::explain::{self, Kind, Label, Snapshot, Standing};
 use serde::{Deserialize, Serialize};
 
+use crate::hang::{self, Kind, Label, Snapshot, Standing};
+
+/// Jobs, without their ranks.
+#[derive(Serialize)]
+pub struct JobList {
+    pub(super) jobs: Vec<JobStatus>,
+}
+
+/// One job.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct JobStatus {
     /// The launcher's process id.
     pub job: u32,
     /// Whether the launcher answered. If not, the rest is empty.
     pub answers: bool,
+    /// The first program and its arguments.
     pub command: Vec<String>,
+    /// The number of ranks.
     pub size: u32,
+    /// The hosts that have ranks.
     pub hosts: Vec<String>,
+    /// How long it has run.
     pub seconds: f64,
+    /// Empty in a summary.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ranks: Vec<RankStatus>,
 }
@@ -33,25 +46,26 @@ pub enum State {
     Dead,
 }
 
+/// One rank of a job.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RankStatus {
-    pub rank: u32,
-    pub host: String,
-    pub state: State,
+    pub(super) rank: u32,
+    pub(super) host: String,
+    state: State,
     /// How long it has been waiting or computing.
-    pub seconds: Option<f64>,
+    seconds: Option<f64>,
     /// The state in words.
-    pub doing: String,
+    pub(super) doing: String,
     #[serde(flatten)]
-    pub answer: Option<Answer>,
+    pub(super) answer: Option<Answer>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Answer {
     pub pid: u32,
     pub waits: Vec<Wait>,
-    pub posted: explain::Queue,
-    pub unexpected: explain::Queue,
+    pub posted: hang::Queue,
+    pub unexpected: hang::Queue,
     pub links: Vec<Links>,
     pub modules: Vec<Module>,
 }
@@ -91,6 +105,7 @@ pub struct Module {
 }
 
 impl RankStatus {
+    /// `initialized` says that all ranks have called init.
     pub fn new(rank: u32, host: &str, standing: &Standing, initialized: bool) -> Self {
         let (state, seconds, doing) = match standing {
             Standing::Silent if initialized => (State::NoAnswer, None, "no answer".into()),
@@ -98,9 +113,9 @@ impl RankStatus {
             Standing::Finalized => (State::Finalized, None, "finalized".into()),
             Standing::Dead => (State::Dead, None, "ended without finalize".into()),
             Standing::Seen(it) => match (it.waits.first(), it.away) {
-                (Some(wait), _) => (State::Waiting, Some(wait.seconds), explain::doing(it)),
-                (None, Some(seconds)) => (State::Computing, Some(seconds), explain::doing(it)),
-                (None, None) => (State::Running, None, explain::doing(it)),
+                (Some(wait), _) => (State::Waiting, Some(wait.seconds), hang::doing(it)),
+                (None, Some(seconds)) => (State::Computing, Some(seconds), hang::doing(it)),
+                (None, None) => (State::Running, None, hang::doing(it)),
             },
         };
         Self {
@@ -117,29 +132,26 @@ impl RankStatus {
 impl Answer {
     fn new(snapshot: &Snapshot) -> Option<Self> {
         let figures = snapshot.figures.as_ref()?;
-        let operation = |it: &explain::Operation| Operation {
+        let operation = |it: &hang::Operation| Operation {
             kind: it.kind,
             peer: it.peers.only(),
             tag: if let Label::Tag(tag) = it.label { Some(tag) } else { None },
             communicator: it.communicator.clone(),
             bytes: it.bytes,
         };
-        let wait = |it: &explain::Wait| Wait {
+        let wait = |it: &hang::Wait| Wait {
             call: it.call.clone(),
             location: it.location.clone(),
             seconds: it.seconds,
             operations: it.operations.iter().map(operation).collect(),
         };
-        let links = |it: &explain::Transport| {
-            let explain::ModuleFigures { transport, resource, .. } = figures.modules.get(it.module)?;
+        let links = |it: &hang::Transport| {
+            let hang::ModuleFigures { transport, resource, .. } = figures.modules.get(it.module)?;
             let (transport, resource) = (transport.clone(), resource.clone());
             Some(Links { transport, resource, detail: it.detail.clone(), peers: it.peers.iter().collect() })
         };
-        let module = |explain::ModuleFigures { transport, resource, counters }| Module {
-            transport,
-            resource,
-            counters,
-        };
+        let module =
+            |hang::ModuleFigures { transport, resource, counters }| Module { transport, resource, counters };
         Some(Self {
             pid: figures.pid,
             waits: snapshot.waits.iter().map(wait).collect(),

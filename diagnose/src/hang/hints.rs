@@ -1,7 +1,10 @@
 //! The lines of a report that point at the mistake.
 
 use super::phrase::{label, peers};
-use super::{Buffering, Kind, Label, Operation, Ranks, Snapshot, Standing};
+use super::proof::Standing;
+use super::ranks::Ranks;
+use super::snapshot::{Buffering, Kind, Label, Operation, Snapshot};
+use crate::text::counted;
 
 const MOST_NEAR_MISSES: usize = 4;
 /// A longer cycle is shown by its ends.
@@ -18,9 +21,11 @@ pub(super) fn all(standings: &[Standing], waiting: &Ranks) -> Vec<String> {
     lines.extend(left_behind(standings, &waiters));
     let mut misses = waiters.iter().filter_map(near_miss);
     lines.extend(misses.by_ref().take(MOST_NEAR_MISSES));
-    lines.extend(
-        Some(misses.count()).filter(|&more| more != 0).map(|more| format!("and {more} more near misses")),
-    );
+    lines.extend(match misses.count() {
+        0 => None,
+        1 => Some("and 1 more near miss".into()),
+        more => Some(format!("and {more} more near misses")),
+    });
     lines.extend(waiters.iter().find_map(|waiter| mixed_collectives(waiter, &waiters)));
     lines
         .extend(cycle.iter().flatten().filter_map(|&rank| seen(rank)).find_map(|it| buffering(it, &waiters)));
@@ -157,11 +162,12 @@ fn buffering((rank, snapshot): Waiter, waiters: &[Waiter]) -> Option<String> {
         let cause = match send.buffering.as_ref().filter(|_| !receiver.awaited().any(is_sought))? {
             Buffering::Limit { bytes, parameter } => {
                 let parameter = parameter.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
-                format!("only sends of up to {bytes} bytes{parameter} end before their receive")
+                format!("only sends of up to {}{parameter} end before their receive", counted(*bytes, "byte"))
             }
             Buffering::Budget => "the receiver has no more room for early messages (pml.budget)".into(),
             Buffering::Strict => "under --strict (pml.strict) no send ends before its receive".into(),
         };
-        Some(format!("the program relies on buffering: rank {rank} sends {} bytes, and {cause}", send.bytes))
+        let bytes = counted(send.bytes, "byte");
+        Some(format!("the program relies on buffering: rank {rank} sends {bytes}, and {cause}"))
     })
 }

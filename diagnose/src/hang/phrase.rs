@@ -1,24 +1,11 @@
 //! Words for what one rank does, or several that do alike.
 
-use super::{Kind, Label, Operation, Ranks, Snapshot, Wait};
+use super::ranks::Ranks;
+use super::snapshot::{Kind, Label, Operation, Snapshot, Wait};
+use crate::text::{counted, plain, span};
 
 /// How many operations of one wait, and how many waits of one rank, are spelt out.
 const MOST_SHOWN: usize = 3;
-
-/// Escapes control characters, so that a name from a program cannot forge a line or drive a terminal.
-pub fn plain(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
-}
-
-/// A length of time, such as "2.5 s".
-pub fn span(seconds: f64) -> String {
-    match seconds {
-        ..1.0 => format!("{:.0} ms", seconds * 1e3),
-        ..120.0 => format!("{seconds:.1} s"),
-        ..7200.0 => format!("{:.0} min", seconds / 60.0),
-        _ => format!("{:.1} h", seconds / 3600.0),
-    }
-}
 
 /// One operation, such as "receive from rank 1, tag 7, 8 bytes, on world".
 pub fn operation(operation: &Operation) -> String {
@@ -79,7 +66,7 @@ pub(super) fn activity(group: &[(u32, &Snapshot)], size: u32) -> String {
         })
         .collect();
     if first.waits.len() > MOST_SHOWN {
-        parts.push(format!("{} more threads wait", first.waits.len() - MOST_SHOWN));
+        parts.push(format!("waits in {}", counted(first.waits.len() - MOST_SHOWN, "more thread")));
     } else if first.waits.is_empty() {
         parts.push(match group.iter().filter_map(|(_, it)| it.away).reduce(f64::min) {
             Some(seconds) => format!("computing for {}", span(seconds)),
@@ -134,8 +121,8 @@ fn operations(group: &[(u32, &Operation)], size: u32) -> String {
         all().fold((u64::MAX, 0), |(least, most), it| (least.min(it.bytes), most.max(it.bytes)));
     let bytes = match first.kind {
         Kind::Probe => String::new(),
-        _ if least != most => format!(", {least} to {most} bytes"),
-        _ => format!(", {least} {}", if least == 1 { "byte" } else { "bytes" }),
+        _ if least != most => format!(", {least} to {}", counted(most, "byte")),
+        _ => format!(", {}", counted(least, "byte")),
     };
     let others = if all().all(|it| it.communicator == first.communicator) { "" } else { " and others" };
     format!("{head}, {label}{bytes}, on {}{others}", first.communicator)

@@ -5,7 +5,7 @@
 //! must hold in two rounds with the same waits and the same counts of frames. Since counts only
 //! grow, it then held for all of the ranks at the instant between the rounds, and holds for ever.
 
-use super::{Link, Snapshot};
+use super::snapshot::{Link, Snapshot};
 
 /// What is known of a rank in one round.
 #[derive(Clone, Debug, Default)]

@@ -4,11 +4,10 @@ use std::collections::HashMap;
 use std::fmt;
 use std::io::{self, Write};
 
-use rankwire_bootstrap::trace::{Message, Side};
 use serde_json::json;
 
-use super::{End, Flow, Trace};
-use crate::run::plan::Plan;
+use super::event::{Message, Side};
+use super::timeline::{End, Flow, Timeline};
 
 /// Nanoseconds, shown as the format's microseconds.
 struct Micros(i64);
@@ -20,15 +19,14 @@ impl fmt::Display for Micros {
 }
 
 /// Writes a process for each rank, and in it a thread for each that made calls. The first has the
-/// rank as its id. `offsets` has one for each site.
+/// rank as its id. `offsets` has one for each host.
 pub(super) fn write(
     out: &mut impl Write,
-    trace: &Trace,
-    plan: &Plan,
+    trace: &Timeline,
     offsets: &[i64],
     flows: &[Flow],
 ) -> io::Result<()> {
-    let aligned = |rank: u32, time: u64| offsets[plan.site_of(rank)].saturating_add_unsigned(time);
+    let aligned = |rank: u32, time: u64| offsets[trace.host_of[rank as usize]].saturating_add_unsigned(time);
     let starts = (0..)
         .zip(&trace.tracks)
         .flat_map(|(rank, it)| it.slices.iter().map(move |it| aligned(rank, it.start)));
@@ -42,11 +40,11 @@ pub(super) fn write(
 
     let other = json!({ "dropped_events": trace.dropped() });
     write!(out, "{{\"displayTimeUnit\":\"ns\",\"otherData\":{other},\"traceEvents\":[")?;
-    let (mut tids, mut spare_tid) = (HashMap::new(), plan.size());
+    let (mut tids, mut spare_tid) = (HashMap::new(), trace.tracks.len() as u32);
     for (rank, track) in (0..).zip(&trace.tracks) {
         let label =
             |what, tid, args| json!({ "ph": "M", "name": what, "pid": rank, "tid": tid, "args": args });
-        let name = format!("rank {rank} on {}", plan.host_of(rank).name);
+        let name = format!("rank {rank} on {}", trace.hosts[trace.host_of[rank as usize]]);
         let comma = if rank == 0 { "" } else { "," };
         write!(out, "{comma}\n{}", label("process_name", rank, json!({ "name": name })))?;
         write!(out, ",\n{}", label("process_sort_index", rank, json!({ "sort_index": rank })))?;

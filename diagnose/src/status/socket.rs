@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr, getsockopt, sockopt};
 use nix::unistd::geteuid;
 
-use super::{JobStatus, RankStatus};
+use super::view::{JobList, JobStatus, RankStatus};
 
 /// The requests, of one byte each.
 const SUMMARY: u8 = b's';
@@ -63,15 +63,31 @@ pub fn serve(
     thread::Builder::new().name("status".into()).spawn(accept).map(drop)
 }
 
+/// A summary of each of this user's jobs on this host.
+pub fn jobs() -> io::Result<JobList> {
+    let addresses = find()?;
+    // A launcher that is stopped keeps us waiting, so all are asked at once.
+    let jobs = thread::scope(|scope| {
+        let asking: Vec<_> = addresses.iter().map(|address| scope.spawn(|| address.ask(false))).collect();
+        asking.into_iter().filter_map(|thread| thread.join().ok().flatten()).collect()
+    });
+    Ok(JobList { jobs })
+}
+
+/// One of them, with its ranks.
+pub fn job(number: u32) -> io::Result<Option<JobStatus>> {
+    Ok(find()?.iter().filter(|address| address.job == number).find_map(|address| address.ask(true)))
+}
+
 /// A socket whose name says that it is a job of ours.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Address {
-    pub job: u32,
+struct Address {
+    job: u32,
     name: String,
 }
 
 /// The addresses in this network namespace, by job.
-pub fn find() -> io::Result<Vec<Address>> {
+fn find() -> io::Result<Vec<Address>> {
     let (table, prefix) = (std::fs::read("/proc/net/unix")?, prefix());
     let address = |line: &str| {
         let name = line.split_once(" @")?.1;
@@ -85,7 +101,7 @@ pub fn find() -> io::Result<Vec<Address>> {
 
 impl Address {
     /// `None` says that the job has ended, or never was ours.
-    pub fn ask(&self, with_ranks: bool) -> Option<JobStatus> {
+    fn ask(&self, with_ranks: bool) -> Option<JobStatus> {
         let mut stream = self.connect().ok().filter(is_ours)?;
         let (request, patience) = if with_ranks { (RANKS, LONG_WAIT) } else { (SUMMARY, SHORT_WAIT) };
         stream.set_nonblocking(false).and_then(|()| stream.set_read_timeout(Some(patience))).ok()?;

@@ -1,11 +1,25 @@
 //! A status as text.
 
-use rankwire_bootstrap::explain::{Ranks, plain, span};
+use std::fmt;
 
-use super::view::{Answer, JobStatus};
+use super::view::{Answer, JobList, JobStatus};
+use crate::hang::Ranks;
+use crate::text::{plain, span};
 
 /// Counters are wrapped at this column.
 const WIDTH: usize = 100;
+
+impl fmt::Display for JobList {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&jobs(&self.jobs))
+    }
+}
+
+impl fmt::Display for JobStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&job(self))
+    }
+}
 
 fn command(job: &JobStatus) -> String {
     let quoted = |word: &String| shlex::try_quote(word).map_or_else(|_| word.clone(), Into::into);
@@ -16,7 +30,7 @@ fn join(lines: Vec<String>) -> String {
     lines.iter().map(|line| plain(line) + "\n").collect()
 }
 
-pub fn jobs(jobs: &[JobStatus]) -> String {
+fn jobs(jobs: &[JobStatus]) -> String {
     if jobs.is_empty() {
         return "You have no jobs running on this host.\n".into();
     }
@@ -34,7 +48,7 @@ pub fn jobs(jobs: &[JobStatus]) -> String {
     join(["JOB      RANKS HOSTS     TIME  COMMAND".into()].into_iter().chain(jobs.iter().map(row)).collect())
 }
 
-pub fn job(job: &JobStatus) -> String {
+fn job(job: &JobStatus) -> String {
     let mut lines = vec![format!("job {}, running for {}: {}", job.job, span(job.seconds), command(job))];
     for rank in &job.ranks {
         let pid = rank.answer.as_ref().map(|answer| format!(" (pid {})", answer.pid)).unwrap_or_default();

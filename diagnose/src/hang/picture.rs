@@ -2,8 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::phrase::{activity, likeness, plain};
-use super::{Doubt, Ranks, Snapshot, Standing, hints, span};
+use super::hints;
+use super::phrase::{activity, likeness};
+use super::proof::Standing;
+use super::ranks::Ranks;
+use super::snapshot::{Doubt, Snapshot};
+use crate::text::{plain, span};
 
 /// Up to this many ranks that do alike have a line each, unless their lines would be the same.
 const MOST_APART: usize = 4;

@@ -5,22 +5,41 @@
 
 use std::time::{Duration, Instant};
 
-use crate::protocol::Ending;
+use serde::{Deserialize, Serialize};
 
 /// How long a lost peer has to turn up dead, before the link gets the blame.
 const SUSPICION: Duration = Duration::from_secs(2);
 
+/// How a rank ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    /// It exited with this code.
+    Exited(u8),
+    /// It exited with code 0 between init and finalize.
+    Unfinalized,
+    /// This signal killed it.
+    Killed(i32),
+    /// It aborted the job with this code.
+    Aborted(i32),
+}
+
 /// Something that went wrong, in the order of cause and effect.
 #[derive(Debug, PartialEq)]
 pub enum Finding {
+    /// A rank did not end well.
     Failed {
+        /// The rank.
         rank: u32,
+        /// How it ended.
         ending: Ending,
     },
     /// The link between two ranks failed while both lived.
     Cut {
+        /// The rank that noticed.
         witness: u32,
+        /// The other end.
         peer: u32,
+        /// What the transport saw.
         cause: String,
     },
 }
@@ -32,6 +51,7 @@ struct Loss {
     due: Instant,
 }
 
+/// What is known of the failures in a job.
 pub struct Verdict {
     /// For each rank, whether its fate is known and passed on.
     settled: Vec<bool>,
@@ -42,6 +62,7 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// For a job of `size` ranks.
     pub fn new(size: u32) -> Self {
         Self {
             settled: vec![false; size as usize],
@@ -51,6 +72,7 @@ impl Verdict {
         }
     }
 
+    /// Notes a rank's end.
     pub fn ended(&mut self, rank: u32, ending: Ending) {
         if ending == Ending::Exited(0) {
             self.settle(rank);
@@ -65,8 +87,14 @@ impl Verdict {
         self.losses.retain(|loss| loss.peer != rank);
     }
 
+    /// Whether a rank's fate is known and passed on. So it is for one that is not in the job.
+    pub fn is_settled(&self, rank: u32) -> bool {
+        self.settled.get(rank as usize) != Some(&false)
+    }
+
+    /// Notes that the link from `witness` to `peer` has failed.
     pub fn lost_peer(&mut self, witness: u32, peer: u32, cause: String, now: Instant) {
-        if self.settled.get(peer as usize) != Some(&false) {
+        if self.is_settled(peer) {
             return;
         }
         match self.losses.iter().position(|loss| (loss.witness, loss.peer) == (peer, witness)) {
@@ -76,6 +104,7 @@ impl Verdict {
         }
     }
 
+    /// When [`Verdict::take`] may have more to give, without any news.
     pub fn deadline(&self) -> Option<Instant> {
         self.losses.first().map(|loss| loss.due)
     }

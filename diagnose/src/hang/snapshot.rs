@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Ranks;
+use super::ranks::Ranks;
 
 /// A rank's state at one instant. Lists of operations may be cut short; the rest is complete.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

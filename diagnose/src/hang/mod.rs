@@ -4,6 +4,8 @@
 //! are pure functions of those, shared by the launcher and by jobs inside one process.
 
 mod hints;
+#[cfg(feature = "launcher")]
+mod inquiry;
 mod phrase;
 mod picture;
 mod proof;
@@ -12,7 +14,9 @@ mod snapshot;
 #[cfg(test)]
 mod tests;
 
-pub use phrase::{doing, operation, plain, span};
+#[cfg(feature = "launcher")]
+pub use inquiry::{Inquiry, Question, Step};
+pub use phrase::{doing, operation};
 pub use picture::Picture;
 pub use proof::{Standing, deadlocked};
 pub use ranks::Ranks;
