@@ -47,6 +47,8 @@ pub enum ToRank {
         rank: u32,
         /// Whether the job is being ended, for a cause that has been printed.
         ends_job: bool,
+        /// Whether the peer had finalized, so that it is no loss.
+        finalized: bool,
     },
 }
 

@@ -3,6 +3,7 @@
 //! When a rank dies, its peers see their links fail and often fail in turn, and their news may arrive
 //! first. So the failure of a rank that has reported a lost peer waits until that peer's fate is known.
 
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -55,6 +56,9 @@ struct Loss {
 pub struct Verdict {
     /// For each rank, whether its fate is known and passed on.
     settled: Vec<bool>,
+    finalized: HashSet<u32>,
+    /// For a rank that could not reach a peer which had finalized, that peer.
+    missed: HashMap<u32, u32>,
     /// Oldest first.
     losses: Vec<Loss>,
     deferred: Vec<(u32, Ending)>,
@@ -66,10 +70,35 @@ impl Verdict {
     pub fn new(size: u32) -> Self {
         Self {
             settled: vec![false; size as usize],
+            finalized: HashSet::new(),
+            missed: HashMap::new(),
             losses: Vec::new(),
             deferred: Vec::new(),
             findings: Vec::new(),
         }
+    }
+
+    /// Notes that all ranks are in init. Under a wrapper, that may follow the end of an earlier program.
+    pub fn begin(&mut self) {
+        self.finalized.clear();
+        self.missed.clear();
+    }
+
+    /// Notes that a rank has finalized. A link to it that fails, before this news or after, is no loss.
+    pub fn finalized(&mut self, rank: u32) {
+        self.finalized.insert(rank);
+        let witnesses = self.losses.extract_if(.., |loss| loss.peer == rank);
+        self.missed.extend(witnesses.map(|loss| (loss.witness, rank)));
+    }
+
+    /// Whether a rank has finalized.
+    pub fn has_finalized(&self, rank: u32) -> bool {
+        self.finalized.contains(&rank)
+    }
+
+    /// A peer that had finalized when `witness` tried to reach it.
+    pub fn missed_by(&self, witness: u32) -> Option<u32> {
+        self.missed.get(&witness).copied()
     }
 
     /// Notes a rank's end.
@@ -94,6 +123,10 @@ impl Verdict {
 
     /// Notes that the link from `witness` to `peer` has failed.
     pub fn lost_peer(&mut self, witness: u32, peer: u32, cause: String, now: Instant) {
+        if self.has_finalized(peer) {
+            self.missed.insert(witness, peer);
+            return;
+        }
         if self.is_settled(peer) {
             return;
         }
@@ -171,6 +204,16 @@ mod tests {
         verdict.lost_peer(0, 1, "first".into(), now);
         verdict.lost_peer(1, 0, "second".into(), now);
         assert_eq!(verdict.take(now, false), [Finding::Cut { witness: 0, peer: 1, cause: "first".into() }]);
+    }
+
+    #[test]
+    fn a_peer_that_finalized_is_no_loss_whichever_news_is_first() {
+        let (mut verdict, now) = (Verdict::new(3), Instant::now());
+        verdict.lost_peer(0, 2, "refused".into(), now);
+        verdict.finalized(2);
+        verdict.lost_peer(1, 2, "refused".into(), now);
+        assert_eq!(verdict.take(now + SUSPICION, true), []);
+        assert_eq!([0, 1].map(|witness| verdict.missed_by(witness)), [Some(2); 2]);
     }
 
     #[test]

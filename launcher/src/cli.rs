@@ -24,7 +24,8 @@ pub enum Command {
     #[command(
         display_name = "rankwire",
         args_override_self = true,
-        after_help = "Several programs in one job: rankwire run -n 1 ./leader : -n 3 ./worker"
+        after_help = "Several programs in one job: rankwire run -n 1 ./leader : -n 3 ./worker\n\
+            To pass a `:` to a program, put `--` before the program."
     )]
     Run(Box<RunArgs>),
     /// Pass checked messages around all ranks, and print paths, latency and bandwidth
@@ -50,6 +51,8 @@ pub struct RunArgs {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
+    #[arg(skip)]
+    verbatim: bool,
 }
 
 #[derive(Args)]
@@ -105,15 +108,15 @@ pub struct JobArgs {
     /// Set a parameter; `rankwire info` lists them
     #[arg(long, value_name = "COMPONENT.NAME=VALUE")]
     pub set: Vec<String>,
-    /// Set a variable for the ranks, or pass on one that would stay behind
-    #[arg(short = 'x', value_name = "VAR[=VALUE]")]
-    pub export: Vec<OsString>,
     /// Start each line of output with its rank
     #[arg(long, short_alias = 'l', alias = "prepend-rank")]
     pub tag_output: bool,
     /// End the job after this time, with exit code 124
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
+    /// How long ranks have between the signal that ends the job and SIGKILL
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "3")]
+    pub grace: Duration,
     /// Let the other ranks carry on when one fails
     #[arg(long)]
     pub keep_going: bool,
@@ -128,7 +131,8 @@ pub struct JobArgs {
     pub dry_run: bool,
 }
 
-/// The options that each program of a job has for itself.
+/// The options that each program of a job may have for itself. The first one's directory, hosts and `-x` are also
+/// the defaults of the others.
 #[derive(Args, Clone)]
 pub struct ProgramArgs {
     /// The number of ranks [default: one for each slot, or for each core of this host]
@@ -137,6 +141,12 @@ pub struct ProgramArgs {
     /// The ranks' working directory [default: this one]
     #[arg(long, alias = "wd", value_name = "DIR")]
     pub wdir: Option<PathBuf>,
+    /// Hosts and their slots, such as a:2,b or node[01-16]:8
+    #[arg(long, short_alias = 'H', alias = "hosts", value_name = "HOSTS")]
+    pub host: Vec<String>,
+    /// Set a variable for the ranks, or pass on one that would stay behind
+    #[arg(short = 'x', value_name = "VAR[=VALUE]")]
+    pub export: Vec<OsString>,
     #[arg(long, hide = true, num_args = 2, allow_hyphen_values = true, action = ArgAction::Append)]
     pub env: Vec<OsString>,
 }
@@ -144,11 +154,8 @@ pub struct ProgramArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Placement")]
 pub struct PlacementArgs {
-    /// Hosts and their slots, such as a:2,b or node[01-16]:8
-    #[arg(long, short_alias = 'H', alias = "hosts", value_name = "HOSTS", conflicts_with = "hostfile")]
-    pub host: Vec<String>,
     /// A file of hosts in Open MPI's, MPICH's or PBS's form
-    #[arg(long, short_alias = 'f', alias = "machinefile", value_name = "FILE")]
+    #[arg(long, short_alias = 'f', alias = "machinefile", value_name = "FILE", conflicts_with = "host")]
     pub hostfile: Option<PathBuf>,
     /// Give every host this many slots
     #[arg(long, short_alias = 'N', alias = "npernode", value_name = "N", value_parser = count())]
@@ -211,15 +218,18 @@ pub struct ProgramRequest {
 }
 
 impl RunArgs {
-    /// Splits the command at each `:` that an option of a program follows. Any other `:` is an argument.
+    /// Splits the command at each lone `:`. A program after `--` takes all the words that are left.
     pub fn programs(&self) -> Result<Vec<ProgramRequest>, Failure> {
         let syntax = LaterProgram::command();
-        let (mut options, mut words) = (self.job.first.clone(), self.command.clone());
+        let (mut options, mut words, mut verbatim) =
+            (self.job.first.clone(), self.command.clone(), self.verbatim);
         let mut programs = Vec::new();
         loop {
-            let separates = |pair: &[OsString]| pair[0] == ":" && find_option(&syntax, &pair[1]).is_some();
-            let end = words.windows(2).skip(1).position(separates).map_or(words.len(), |index| index + 1);
+            let end = words.iter().position(|word| word == ":" && !verbatim).unwrap_or(words.len());
             let rest = words.split_off(end);
+            if words.is_empty() {
+                return Err(Failure::usage("a program is missing before a `:`"));
+            }
             let executable = crate::protocol::Executable::Named(words.remove(0));
             programs.push(ProgramRequest { options, executable, arguments: words });
             let Some((_, rest)) = rest.split_first() else { return Ok(programs) };
@@ -228,12 +238,20 @@ impl RunArgs {
                     let error = error.to_string();
                     let cause = error.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
                     Failure::usage(format!(
-                        "after `:`, {cause}\nOptions of the whole job go before the first program."
+                        "after `:`, {cause}\nOptions of the whole job go before the first program. {COLON_ADVICE}"
                     ))
                 })?;
+            verbatim = follows_dashes(rest, &later.command);
             (options, words) = (later.options, later.command);
         }
     }
+}
+
+pub const COLON_ADVICE: &str = "If the `:` is an argument, put `--` before the program.";
+
+/// Whether `--` stands before `command`, which is the end of `words`.
+fn follows_dashes(words: &[OsString], command: &[OsString]) -> bool {
+    words.iter().rev().nth(command.len()).is_some_and(|word| word == "--")
 }
 
 /// Parses the words after the command's name. On a mistake it prints why and exits.
@@ -243,7 +261,11 @@ pub fn parse(mut words: Vec<OsString>) -> Command {
         let options = double_dashes(syntax, words.split_off(1));
         words.extend(options);
     }
-    Cli::parse_from(std::iter::once("rankwire".into()).chain(words)).command
+    let mut command = Cli::parse_from(std::iter::once("rankwire".into()).chain(words.clone())).command;
+    if let Command::Run(run) = &mut command {
+        run.verbatim = follows_dashes(&words, &run.command);
+    }
+    command
 }
 
 /// Rewrites `-np` as `--np`, and so on for every long option before the program's name.

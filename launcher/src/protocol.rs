@@ -15,9 +15,6 @@ use crate::failure::Failure;
 
 pub const GREETING_PREFIX: &str = "rankwire-agent ";
 
-/// How long ranks have between the signal that ends a job and SIGKILL.
-pub const GRACE: Duration = Duration::from_secs(3);
-
 /// How often each end says that it lives. Silence is counted in beats, not by the clock, so that a
 /// job survives being suspended as a whole.
 pub const BEAT: Duration = Duration::from_secs(1);
@@ -89,6 +86,13 @@ pub enum FromAgent {
     Failed(Failure),
     /// The agent got this signal, and ends its ranks.
     Signalled(i32),
+    /// These ranks have outlasted the grace period after this signal, and are killed.
+    Overdue {
+        ranks: Vec<u32>,
+        signal: i32,
+    },
+    /// Other jobs have ranks bound to these CPUs too.
+    SharedCpus(Vec<u32>),
     Beat,
 }
 
@@ -114,6 +118,8 @@ pub struct Assignment {
     pub programs: Vec<Program>,
     /// Variables to set over the agent's own.
     pub environment: Vec<(OsString, OsString)>,
+    /// How long ranks have between the signal that ends the job and SIGKILL.
+    pub grace: Duration,
     pub binding: Option<Binding>,
 }
 

@@ -401,6 +401,9 @@ impl Engine {
 
     #[cold]
     pub(crate) fn explain(&self, failure: Failure, completion: Option<Completion>) -> Error {
+        if let Failure::Lost { peer, .. } = failure {
+            self.await_verdict(peer);
+        }
         let (me, name) = (self.roster.me(), |peer| self.roster.name(peer));
         let (kind, peer, message) = match failure {
             Failure::Truncated { len, capacity } => {

@@ -37,7 +37,7 @@ impl Job {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         let mut command = Command::new(program);
         for (name, _) in std::env::vars_os() {
-            let prefixes = ["LD_LIBRARY_PATH", "RANKWIRE_", "SLURM_", "PMI_"];
+            let prefixes = ["LD_LIBRARY_PATH", "RANKWIRE_", "SLURM_", "PMI", "PBS_", "LSB_", "PE_HOSTFILE"];
             if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
                 command.env_remove(name);
             }

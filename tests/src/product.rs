@@ -75,7 +75,7 @@ fn compile(source: &Path, identity: impl Hash) -> PathBuf {
     // Another test may be running an earlier copy, which a rename leaves whole.
     let scratch = tempfile::tempdir_in(&folder).unwrap();
     let (fresh, program) = (scratch.path().join("program"), folder.join(format!("{:016x}", hasher.finish())));
-    rankwire("cc -Wall -Werror -pthread").arg(source).args(["-lm", "-o"]).arg(&fresh).succeeds();
+    rankwire("cc -g -Wall -Werror -pthread").arg(source).args(["-lm", "-o"]).arg(&fresh).succeeds();
     fs::rename(fresh, &program).unwrap();
     program
 }

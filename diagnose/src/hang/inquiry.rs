@@ -69,7 +69,6 @@ pub struct Inquiry<T> {
     last_news: Instant,
     warn_at: Option<Instant>,
     warned: bool,
-    missed: bool,
 }
 
 impl<T> Inquiry<T> {
@@ -85,7 +84,6 @@ impl<T> Inquiry<T> {
             last_news: Instant::now(),
             warn_at: None,
             warned: false,
-            missed: false,
         }
     }
 
@@ -122,12 +120,6 @@ impl<T> Inquiry<T> {
             self.standings[rank as usize] = standing;
             self.note_news(GATHERING);
         }
-    }
-
-    /// Whether `rank`, which a peer has failed to reach, has finalized and is the first such rank.
-    pub fn is_first_missed(&mut self, rank: u32) -> bool {
-        matches!(self.standings.get(rank as usize), Some(Standing::Finalized))
-            && !std::mem::replace(&mut self.missed, true)
     }
 
     fn note_news(&mut self, gathering: Duration) {

@@ -3,6 +3,8 @@
 // What `failure` needs of the runtime is an error type.
 extern crate self as rankwire_runtime;
 
+#[path = "../../../launcher/src/placement/batch.rs"]
+mod batch;
 #[path = "../../../runtime/src/card.rs"]
 mod card;
 #[path = "../../../bootstrap/src/environment.rs"]
@@ -49,7 +51,12 @@ fn main() {
 
 /// A line's first word is read as `--host` and Slurm's node lists are.
 fn hostfile(input: Input) {
-    let hosts = hostfile::parse(input.0).unwrap_or_default();
+    check_hosts(hostfile::parse(input.0, hostfile::parse_line).unwrap_or_default());
+    check_hosts(hostfile::parse(input.0, batch::parse_grid_engine).unwrap_or_default());
+    check_hosts(batch::parse_lsf(&String::from_utf8_lossy(input.0)).unwrap_or_default());
+}
+
+fn check_hosts(hosts: Vec<hosts::Host>) {
     assert!(hosts.len() <= MAX_HOSTS);
     for host in hosts {
         let destination = host.destination();
@@ -68,6 +75,7 @@ fn pmi_requests(input: Input) {
         ranks: Vec::new(),
         programs: Vec::new(),
         environment: Vec::new(),
+        grace: Default::default(),
         binding: None,
     });
     let mut session = pmi_server::Session { appnum: 0, active: false };

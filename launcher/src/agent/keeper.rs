@@ -9,11 +9,21 @@ use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal, kill, raise};
 use nix::unistd::{ForkResult, Pid, fork, getpid, getppid, setsid};
 
+use super::relay::{NOTICES, alias};
 use crate::process::{children, set_ignored, signal_name};
 
 /// The signals that the keeper and the agent block, and wait for.
 pub fn signals() -> SigSet {
-    [Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT].into_iter().collect()
+    let named: SigSet = [Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT]
+        .into_iter()
+        .chain(NOTICES)
+        .collect();
+    let mut all = *named.as_ref();
+    // SAFETY: the set is a copy of an initialized one, and stays so. nix has no names for real-time signals.
+    unsafe {
+        NOTICES.into_iter().filter_map(alias).for_each(|number| _ = libc::sigaddset(&mut all, number));
+        SigSet::from_sigset_t_unchecked(all)
+    }
 }
 
 /// Forks, and returns in the agent only. The process must have one thread.
@@ -21,10 +31,7 @@ pub fn split() -> nix::Result<()> {
     // Signals for the job come through the launcher, not from its terminal. This fails in a group's leader.
     let _ = setsid();
     set_ignored(Signal::SIGCHLD, false);
-    let mut blocked = signals();
-    // Slurm sends these to every process of a step, and the ranks get their own.
-    blocked.extend([Signal::SIGUSR1, Signal::SIGUSR2]);
-    blocked.thread_set_mask()?;
+    signals().thread_set_mask()?;
     prctl::set_child_subreaper(true)?;
     let keeper = getpid();
     // SAFETY: no other thread exists, so the child inherits no held lock.
@@ -45,8 +52,11 @@ fn keep(agent: Pid) -> ! {
         if let Some((_, status)) = std::iter::from_fn(reap).find(|&(pid, _)| pid == agent) {
             break status;
         }
-        if let Ok(signal @ (Signal::SIGTERM | Signal::SIGHUP | Signal::SIGINT)) = signals().wait() {
-            let _ = kill(agent, signal);
+        // SAFETY: the set is initialized, and the call takes a null pointer for the details.
+        let number = unsafe { libc::sigwaitinfo(signals().as_ref(), std::ptr::null_mut()) };
+        if let Some(signal) = Signal::try_from(number).ok().filter(|&signal| signal != Signal::SIGCHLD) {
+            // SAFETY: it takes no pointer, and the agent is our unreaped child.
+            unsafe { libc::kill(agent.as_raw(), alias(signal).unwrap_or(number)) };
         }
     };
     sweep();

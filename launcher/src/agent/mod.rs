@@ -9,6 +9,7 @@ mod pmi;
 mod port;
 mod rank;
 mod ranks;
+mod relay;
 mod spawn;
 mod uplink;
 
@@ -23,9 +24,10 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rankwire_bootstrap::{allowed_cpus, host_key};
 
 use crate::failure::Failure;
-use crate::protocol::{BEAT, FromAgent, GRACE, ToAgent};
+use crate::protocol::{BEAT, FromAgent, ToAgent};
 use input::INPUT;
 use ranks::Ranks;
+use relay::Relay;
 use uplink::Uplink;
 
 /// The argument that makes the command an agent.
@@ -59,7 +61,10 @@ struct Agent {
     ranks: Option<Ranks>,
     /// Whether the job is being ended, so that no more ranks start.
     ending: bool,
-    kill_at: Option<Instant>,
+    grace: Duration,
+    /// When the grace period ends, and the signal that began it.
+    kill_at: Option<(Instant, Signal)>,
+    relay: Relay,
     linger_until: Option<Instant>,
     swept: bool,
     next_beat: Instant,
@@ -83,7 +88,9 @@ impl Agent {
             uplink,
             ranks: None,
             ending: false,
+            grace: Duration::ZERO,
             kill_at: None,
+            relay: Relay::default(),
             linger_until: None,
             swept: false,
             next_beat: Instant::now() + BEAT,
@@ -111,7 +118,8 @@ impl Agent {
             if self.swept && self.uplink.is_drained() {
                 return Ok(());
             }
-            let wake = self.kill_at.into_iter().chain(self.linger_until).fold(self.next_beat, Instant::min);
+            let deadlines = [self.kill_at.map(|(at, _)| at), self.linger_until, self.relay.deadline()];
+            let wake = deadlines.into_iter().flatten().fold(self.next_beat, Instant::min);
             let timeout =
                 if starting { Duration::ZERO } else { wake.saturating_duration_since(Instant::now()) };
             match self.poll.poll(&mut events, Some(timeout)) {
@@ -154,8 +162,8 @@ impl Agent {
         self.silent_beats = 0;
         match (message, &mut self.ranks) {
             (ToAgent::Start(assignment), None) => {
-                self.remote = assignment.remote;
-                match Ranks::new(*assignment) {
+                (self.remote, self.grace) = (assignment.remote, assignment.grace);
+                match Ranks::new(*assignment, &mut self.uplink) {
                     Ok(ranks) => self.ranks = Some(ranks),
                     Err(failure) => return self.fail(failure),
                 }
@@ -183,7 +191,7 @@ impl Agent {
     fn take_signals(&mut self) {
         while let Ok(Some(info)) = self.signals.read_signal() {
             let signal = info.ssi_signo as i32;
-            if signal != libc::SIGCHLD && !self.ending {
+            if !self.relay.hear(signal, Instant::now()) && signal != libc::SIGCHLD && !self.ending {
                 self.uplink.send(FromAgent::Signalled(signal));
                 self.end(Signal::SIGTERM);
             }
@@ -198,7 +206,19 @@ impl Agent {
     }
 
     fn keep_time(&mut self, now: Instant) {
-        if self.kill_at.take_if(|at| now >= *at).is_some() {
+        while let Some((signal, ranks)) = self.relay.take(now).zip(self.ranks.as_ref()) {
+            ranks.signal(signal);
+        }
+        if let Some((_, signal)) = self.kill_at.take_if(|(at, _)| now >= *at) {
+            let left = self
+                .ranks
+                .iter_mut()
+                .flat_map(Ranks::iter)
+                .filter(|rank| rank.pid.is_some() || rank.has_open_output());
+            let ranks: Vec<_> = left.map(|rank| rank.number).collect();
+            if !ranks.is_empty() {
+                self.uplink.send(FromAgent::Overdue { ranks, signal: signal as i32 });
+            }
             self.end(Signal::SIGKILL);
         }
         if now >= self.next_beat {
@@ -222,10 +242,11 @@ impl Agent {
 
     fn end(&mut self, signal: Signal) {
         if let Some(ranks) = self.ranks.as_ref().filter(|_| !self.ending || signal == Signal::SIGKILL) {
+            self.linger_until = None;
             ranks.signal(signal);
             // A stopped rank cannot act on a signal.
             ranks.signal(Signal::SIGCONT);
-            self.kill_at = (signal != Signal::SIGKILL).then(|| Instant::now() + GRACE);
+            self.kill_at = (signal != Signal::SIGKILL).then(|| (Instant::now() + self.grace, signal));
         }
         (self.ending, self.suspended) = (true, false);
     }
@@ -239,7 +260,7 @@ impl Agent {
             return true;
         }
         // A program gets its whole grace period, even when the script around it has died at once.
-        now >= *self.linger_until.get_or_insert(self.kill_at.unwrap_or(now + LINGER))
+        self.kill_at.is_none() && (self.ending || now >= *self.linger_until.get_or_insert(now + LINGER))
     }
 
     fn sweep(&mut self) {
@@ -248,6 +269,6 @@ impl Agent {
             ranks.iter().for_each(|rank| rank.drain_output(&mut self.uplink));
         }
         self.uplink.flush();
-        (self.swept, self.linger_until) = (true, None);
+        (self.swept, self.linger_until, self.kill_at) = (true, None, None);
     }
 }

@@ -27,8 +27,11 @@ pub struct Ranks {
 }
 
 impl Ranks {
-    pub fn new(assignment: Assignment) -> Result<Self, Failure> {
+    pub fn new(assignment: Assignment, uplink: &mut Uplink) -> Result<Self, Failure> {
         let (spawner, server) = (Spawner::new(&assignment)?, Server::new(&assignment));
+        if !spawner.seats.shared.is_empty() {
+            uplink.send(FromAgent::SharedCpus(spawner.seats.shared.iter().copied().collect()));
+        }
         let (ranks, input) = (Vec::new(), Input::default());
         Ok(Self { ranks, assigned: assignment.ranks, spawner, server, in_barrier: 0, alive: 0, input })
     }

@@ -15,12 +15,14 @@ use nix::fcntl::{F_SETFD, FdFlag, fcntl};
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{AccessFlags, Pid, access, getpid, getppid};
-use rankwire_bootstrap::{commons, control};
+use rankwire_bootstrap::{allowed_cpus, commons, control};
+use rankwire_diagnose::text::counted;
 
-use super::{binding, library};
+use super::binding::Seats;
+use super::library;
 use crate::failure::Failure;
 use crate::process::{allow_descriptors, set_ignored};
-use crate::protocol::{Assignment, Binding, Executable, Program};
+use crate::protocol::{Assignment, Executable, Program};
 
 /// Output, errors, PMI and control.
 const DESCRIPTORS_PER_RANK: usize = 4;
@@ -48,7 +50,8 @@ pub struct Spawner {
     size: u32,
     local_size: usize,
     programs: BTreeMap<usize, Located>,
-    binding: Option<(Binding, Vec<usize>)>,
+    /// Empty if ranks are not pinned.
+    pub seats: Seats,
     descriptor_limits: (libc::rlim_t, libc::rlim_t),
     /// Ranks can do without it.
     commons: Option<Arc<OwnedFd>>,
@@ -58,20 +61,18 @@ impl Spawner {
     /// Checks all that can be checked before any rank starts.
     pub fn new(assignment: &Assignment) -> Result<Self, Failure> {
         let (host, local_size) = (assignment.host.clone(), assignment.ranks.len());
+        let seats_per_rank =
+            assignment.binding.map_or(0, |binding| binding.cpus_per_rank.min(allowed_cpus().len()));
         let descriptor_limits = allow_descriptors(
-            DESCRIPTORS_PER_RANK * local_size + 32,
-            &format!("{local_size} ranks on {host}"),
+            (DESCRIPTORS_PER_RANK + seats_per_rank) * local_size + 32,
+            &format!("{} on {host}", counted(local_size, "rank")),
         )
         .map_err(Failure::new)?;
-        let binding = assignment.binding.map(|binding| (binding, binding::cpu_order()));
-        if let Some((binding, order)) =
-            binding.as_ref().filter(|(binding, order)| binding.cpus_per_rank > order.len())
-        {
-            let (asked, cpus) = (binding.cpus_per_rank, order.len());
-            return Err(Failure::usage(format!(
-                "--cpus-per-rank is {asked}, and the job has {cpus} CPUs on {host}"
-            )));
-        }
+        let seats = assignment
+            .binding
+            .map(|binding| Seats::take(binding, local_size, &host))
+            .transpose()?
+            .unwrap_or_default();
         let mut programs = BTreeMap::new();
         for &(_, index) in &assignment.ranks {
             if let std::collections::btree_map::Entry::Vacant(entry) = programs.entry(index) {
@@ -79,7 +80,7 @@ impl Spawner {
             }
         }
         let commons = commons::create().ok().map(Arc::new);
-        Ok(Self { host, size: assignment.size, local_size, programs, binding, descriptor_limits, commons })
+        Ok(Self { host, size: assignment.size, local_size, programs, seats, descriptor_limits, commons })
     }
 
     pub fn spawn(&self, rank: u32, local_rank: usize, program: usize) -> Result<Spawned, Failure> {
@@ -101,8 +102,7 @@ impl Spawner {
 
     fn try_spawn(&self, rank: u32, local_rank: usize, located: &Located) -> io::Result<Spawned> {
         let ((pmi, ranks_pmi), (control, ranks_control)) = (UnixStream::pair()?, UnixStream::pair()?);
-        let mask =
-            self.binding.as_ref().map(|(how, order)| binding::mask(order, *how, local_rank)).transpose()?;
+        let mask = self.seats.masks.get(local_rank).copied();
         let numbers = [
             ("RANKWIRE_RANK", rank as usize),
             ("RANKWIRE_SIZE", self.size as usize),

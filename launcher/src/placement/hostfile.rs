@@ -8,7 +8,14 @@ use super::hosts::{Host, HostList, Settings, slot_count};
 const MAX_BYTES: usize = 16 << 20;
 const MAX_LINE: usize = 64 << 10;
 
+/// Adds the hosts of a line that is not empty, and has no comment.
+pub type LineReader = fn(&str, &mut HostList) -> Result<(), String>;
+
 pub fn read(path: &Path) -> Result<Vec<Host>, String> {
+    read_with(path, parse_line)
+}
+
+pub fn read_with(path: &Path, read_line: LineReader) -> Result<Vec<Host>, String> {
     let name = path.display();
     let mut bytes = Vec::new();
     std::fs::File::open(path)
@@ -17,7 +24,7 @@ pub fn read(path: &Path) -> Result<Vec<Host>, String> {
     if bytes.len() > MAX_BYTES {
         return Err(format!("{name}: a hostfile may hold at most {} MiB", MAX_BYTES >> 20));
     }
-    match parse(&bytes) {
+    match parse(&bytes, read_line) {
         Ok(hosts) if hosts.is_empty() => Err(format!("{name}: the hostfile names no host")),
         Ok(hosts) => Ok(hosts),
         Err((line, cause)) => Err(format!("{name}:{line}: {cause}")),
@@ -25,14 +32,14 @@ pub fn read(path: &Path) -> Result<Vec<Host>, String> {
 }
 
 /// An error comes with its line's number.
-pub fn parse(bytes: &[u8]) -> Result<Vec<Host>, (usize, String)> {
+pub fn parse(bytes: &[u8], read_line: LineReader) -> Result<Vec<Host>, (usize, String)> {
     let mut hosts = HostList::default();
     // Joined files have byte-order marks inside, pasted text has zero-width spaces, and DOS ends a file with ^Z.
     let text = decode(bytes).replace(['\u{feff}', '\u{200b}', '\u{1a}'], "").replace("\r\n", "\n");
     for (index, line) in text.split(['\n', '\r']).enumerate() {
         let line = line.split('#').next().unwrap_or_default().trim();
         if !line.is_empty() {
-            parse_line(line, &mut hosts).map_err(|cause| (index + 1, cause))?;
+            read_line(line, &mut hosts).map_err(|cause| (index + 1, cause))?;
         }
     }
     Ok(hosts.into_hosts())
@@ -48,7 +55,7 @@ fn decode(bytes: &[u8]) -> String {
     String::from_utf16_lossy(&bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect::<Vec<_>>())
 }
 
-fn parse_line(line: &str, hosts: &mut HostList) -> Result<(), String> {
+pub fn parse_line(line: &str, hosts: &mut HostList) -> Result<(), String> {
     if line.len() > MAX_LINE {
         return Err(format!("the line is longer than the limit of {MAX_LINE} bytes"));
     }

@@ -1,5 +1,6 @@
 //! Which rank runs on which host.
 
+pub mod batch;
 pub mod hostfile;
 mod hosts;
 mod limits;

@@ -4,12 +4,16 @@ fn summary(hosts: &[Host]) -> String {
     hosts.iter().map(|host| format!("{}={}", host.destination(), host.slots)).collect::<Vec<_>>().join(" ")
 }
 
+fn parse(bytes: &[u8]) -> Result<Vec<Host>, (usize, String)> {
+    hostfile::parse(bytes, hostfile::parse_line)
+}
+
 fn read(text: &str) -> String {
-    summary(&hostfile::parse(text.as_bytes()).unwrap())
+    summary(&parse(text.as_bytes()).unwrap())
 }
 
 fn mapped(text: &str, ranks: Option<u64>, by: MapBy) -> Result<String, String> {
-    let hosts = hostfile::parse(text.as_bytes()).unwrap();
+    let hosts = parse(text.as_bytes()).unwrap();
     Ok(map(&hosts, ranks, by)?.into_iter().map(|index| hosts[index].name.as_str()).collect())
 }
 
@@ -39,7 +43,7 @@ fn files_as_editors_save_them_read_like_clean_ones() {
         utf16(u16::to_be_bytes),
     ];
     for bytes in saved {
-        assert_eq!(summary(&hostfile::parse(&bytes).unwrap()), "a=2 b=3", "{bytes:?}");
+        assert_eq!(summary(&parse(&bytes).unwrap()), "a=2 b=3", "{bytes:?}");
     }
 }
 
@@ -75,7 +79,7 @@ fn a_mistake_gives_its_line_and_cause() {
         ("n[1-300]x[1-300]", "limit"),
         ("you@a", "one user"),
     ] {
-        let (number, message) = hostfile::parse(format!("me@a\r\n\r\n{line}\r\n").as_bytes()).unwrap_err();
+        let (number, message) = parse(format!("me@a\r\n\r\n{line}\r\n").as_bytes()).unwrap_err();
         assert!(number == 3 && message.contains(cause), "{line}: {number}: {message}");
     }
 }

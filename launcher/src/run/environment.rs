@@ -28,17 +28,24 @@ pub fn portable() -> Variables {
 /// The variables that the options set for the whole job.
 pub fn requested(job: &JobArgs) -> Result<Variables, Failure> {
     let mut variables = from_pairs(&job.borrowed.genv)?;
-    for export in &job.export {
+    variables.extend(exported(&job.first.export)?);
+    let settings = crate::settings::variables(job.ptl.as_deref(), &job.set)?;
+    variables.extend(settings.into_iter().map(|(name, value)| (name.into(), value.into())));
+    let flags = [("RANKWIRE_PML_STRICT", job.strict), ("RANKWIRE_TRACE_RECORD", job.trace.is_some())];
+    variables.extend(flags.into_iter().filter(|flag| flag.1).map(|(name, _)| (name.into(), "true".into())));
+    Ok(variables)
+}
+
+/// Reads what `-x` collects.
+pub fn exported(exports: &[OsString]) -> Result<Variables, Failure> {
+    let mut variables = Variables::new();
+    for export in exports {
         let mut parts = export.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
         let name = checked(parts.next().unwrap_or_default())?;
         // Scripts export variables such as LD_LIBRARY_PATH whether or not they are set.
         let value = parts.next().map(OsStr::to_owned).or_else(|| env::var_os(&name));
         variables.extend(value.map(|value| (name, value)));
     }
-    let settings = crate::settings::variables(job.ptl.as_deref(), &job.set)?;
-    variables.extend(settings.into_iter().map(|(name, value)| (name.into(), value.into())));
-    let flags = [("RANKWIRE_PML_STRICT", job.strict), ("RANKWIRE_TRACE_RECORD", job.trace.is_some())];
-    variables.extend(flags.into_iter().filter(|flag| flag.1).map(|(name, _)| (name.into(), "true".into())));
     Ok(variables)
 }
 

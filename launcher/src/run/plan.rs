@@ -1,14 +1,17 @@
 //! Everything about a job that is settled before any host is contacted.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
 
 use rankwire_bootstrap::{Identity, cores, host_name};
 
 use super::environment::{self, Variables};
 use super::route::Route;
-use crate::cli::{BindTo, JobArgs, PlacementArgs, ProgramRequest};
+use crate::cli::{BindTo, COLON_ADVICE, JobArgs, PlacementArgs, ProgramRequest};
 use crate::failure::Failure;
-use crate::placement::{self, Allocation, Host, HostList, Settings, hostfile};
+use crate::placement::{self, Allocation, Host, HostList, MAX_RANKS, Settings, batch, hostfile};
 use crate::protocol::{Assignment, Binding, Program};
 
 /// A host that runs at least one rank.
@@ -26,30 +29,21 @@ pub struct Plan {
     programs: Vec<Program>,
     variables: Variables,
     cpus_per_rank: Option<usize>,
+    grace: Duration,
 }
 
 impl Plan {
     pub fn new(job: &JobArgs, requests: Vec<ProgramRequest>) -> Result<Self, Failure> {
         let options = &job.placement;
         let allocation = Allocation::from_env().map_err(Failure::usage)?;
-        let hosts = hosts(options, allocation.as_ref()).map_err(Failure::usage)?;
-        let counts: Option<Vec<u32>> = requests.iter().map(|request| request.options.ranks).collect();
-        if counts.is_none() && requests.len() > 1 {
-            return Err(Failure::usage("in a job of several programs, each needs its own -n"));
-        }
-        let total = counts.as_ref().map(|counts| counts.iter().copied().map(u64::from).sum());
-        let placed = placement::map(&hosts, total, options.map_by).map_err(Failure::usage)?;
-        let counts = counts.unwrap_or(vec![placed.len() as u32]);
-        let program_of_rank =
-            counts.iter().enumerate().flat_map(|(index, &n)| std::iter::repeat_n(index, n as usize));
-
-        let (mut sites, mut site_of_rank, mut site_of_host) =
-            (Vec::new(), Vec::new(), vec![None; hosts.len()]);
-        for (rank, (index, program)) in (0..).zip(placed.into_iter().zip(program_of_rank)) {
-            let site = *site_of_host[index].get_or_insert(sites.len());
+        let shared = job_hosts(job, allocation.as_ref()).map_err(Failure::usage)?;
+        let places = place(&requests, shared, options).map_err(Failure::usage)?;
+        let (mut sites, mut site_of_rank, mut site_of_host) = (Vec::new(), Vec::new(), HashMap::new());
+        for (rank, (host, program)) in (0..).zip(places) {
+            let site = *site_of_host.entry(host.name.to_lowercase()).or_insert(sites.len());
             if site == sites.len() {
-                let route = Route::choose(&hosts[index], options, allocation.as_ref())?;
-                sites.push(Site { name: hosts[index].name.clone(), route, ranks: Vec::new() });
+                let route = Route::choose(&host, options, allocation.as_ref())?;
+                sites.push(Site { name: host.name.clone(), route, ranks: Vec::new() });
             }
             sites[site].ranks.push((rank, program));
             site_of_rank.push(site);
@@ -60,8 +54,9 @@ impl Plan {
                 Some(cpus.or(allocation.and_then(|slurm| slurm.cpus_per_task)).unwrap_or(1) as usize)
             }
         };
-        let programs = requests.into_iter().map(|request| program(request, job)).collect::<Result<_, _>>()?;
-        Ok(Self { sites, site_of_rank, programs, variables: environment::requested(job)?, cpus_per_rank })
+        let programs = requests.into_iter().enumerate().map(|(index, request)| program(request, index, job));
+        let (programs, variables) = (programs.collect::<Result<_, _>>()?, environment::requested(job)?);
+        Ok(Self { sites, site_of_rank, programs, variables, cpus_per_rank, grace: job.grace })
     }
 
     /// The first program and its arguments, for display.
@@ -100,38 +95,77 @@ impl Plan {
             ranks: site.ranks.clone(),
             programs: self.programs.clone(),
             environment,
+            grace: self.grace,
             binding: self.cpus_per_rank.map(|cpus_per_rank| Binding { cpus_per_rank, ranks_before }),
         }
     }
 }
 
-fn hosts(options: &PlacementArgs, allocation: Option<&Allocation>) -> Result<Vec<Host>, String> {
-    let mut hosts = if let Some(path) = &options.hostfile {
-        hostfile::read(path)?
-    } else if !options.host.is_empty() {
-        let mut hosts = HostList::default();
-        for list in &options.host {
-            hosts.add(list, &Settings::default()).map_err(|cause| format!("--host: {cause}"))?;
-        }
-        hosts.into_hosts()
-    } else if let Some(allocation) = allocation {
-        allocation.hosts.clone()
+/// The hosts of each program that names none of its own.
+fn job_hosts(job: &JobArgs, slurm: Option<&Allocation>) -> Result<Vec<Host>, String> {
+    if let Some(path) = &job.placement.hostfile {
+        hostfile::read(path)
+    } else if !job.first.host.is_empty() {
+        listed_hosts(&job.first.host)
+    } else if let Some(slurm) = slurm {
+        Ok(slurm.hosts.clone())
     } else {
-        vec![Host::new(host_name(), (cores() / options.cpus_per_rank.unwrap_or(1)).max(1))]
-    };
-    if let Some(slots) = options.ppn {
-        hosts.iter_mut().for_each(|host| host.slots = slots);
+        let slots = || (cores() / job.placement.cpus_per_rank.unwrap_or(1)).max(1);
+        Ok(batch::hosts(&host_name())?.unwrap_or_else(|| vec![Host::new(host_name(), slots())]))
     }
-    Ok(hosts)
 }
 
-fn program(request: ProgramRequest, job: &JobArgs) -> Result<Program, Failure> {
+fn listed_hosts(lists: &[String]) -> Result<Vec<Host>, String> {
+    let mut hosts = HostList::default();
+    for list in lists {
+        hosts.add(list, &Settings::default()).map_err(|cause| format!("--host: {cause}"))?;
+    }
+    Ok(hosts.into_hosts())
+}
+
+/// The host and the program of each rank. Programs with no hosts of their own fill the `shared` ones in turn.
+fn place(
+    requests: &[ProgramRequest],
+    shared: Vec<Host>,
+    options: &PlacementArgs,
+) -> Result<Vec<(Rc<Host>, usize)>, String> {
+    let map = |mut hosts: Vec<Host>, ranks| -> Result<Vec<Rc<Host>>, String> {
+        hosts.iter_mut().for_each(|host| host.slots = options.ppn.unwrap_or(host.slots));
+        let placed = placement::map(&hosts, ranks, options.map_by)?;
+        let hosts: Vec<_> = hosts.into_iter().map(Rc::new).collect();
+        Ok(placed.into_iter().map(|index| Rc::clone(&hosts[index])).collect())
+    };
+    let shares = |index: usize| index == 0 || requests[index].options.host.is_empty();
+    let counts =
+        || (0..requests.len()).filter(|&index| shares(index)).map(|index| requests[index].options.ranks);
+    let total: Option<u64> = counts().map(|count| count.map(u64::from)).sum();
+    if total.is_none() && counts().count() > 1 {
+        return Err(format!("of several programs on the same hosts, each needs its own -n. {COLON_ADVICE}"));
+    }
+    let (mut shared, mut places) = (map(shared, total)?.into_iter(), Vec::new());
+    for (index, ProgramRequest { options, .. }) in requests.iter().enumerate() {
+        let hosts = match shares(index) {
+            true => shared.by_ref().take(options.ranks.unwrap_or(MAX_RANKS) as usize).collect(),
+            false => map(listed_hosts(&options.host)?, options.ranks.map(u64::from))?,
+        };
+        places.extend(hosts.into_iter().map(|host| (host, index)));
+        if places.len() > MAX_RANKS as usize {
+            return Err(format!("the programs have more ranks than the limit of {MAX_RANKS}"));
+        }
+    }
+    Ok(places)
+}
+
+fn program(request: ProgramRequest, index: usize, job: &JobArgs) -> Result<Program, Failure> {
     let directory = match request.options.wdir.as_ref().or(job.first.wdir.as_ref()) {
         Some(path) if path.is_absolute() => path.clone(),
         Some(path) => working_directory()?.join(path),
         None => working_directory()?,
     };
-    let environment = environment::from_pairs(&request.options.env)?;
+    // The first program's `-x` is among the variables of the whole job.
+    let mut environment =
+        if index == 0 { Vec::new() } else { environment::exported(&request.options.export)? };
+    environment.extend(environment::from_pairs(&request.options.env)?);
     Ok(Program {
         executable: request.executable,
         arguments: request.arguments,

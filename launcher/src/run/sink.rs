@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::mpsc::{Sender, channel};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use nix::poll::PollFlags;
 use nix::sys::stat::fstat;
@@ -11,7 +11,10 @@ use nix::sys::stat::fstat;
 use super::event::Event;
 use super::output::{Credits, Merger, Piece, Writer};
 use super::threads::{blocking, spawn_thread};
-use crate::protocol::{GRACE, Stream};
+use crate::protocol::Stream;
+
+/// How long a job that was told to end waits for a reader that takes nothing.
+pub const READER_PATIENCE: Duration = Duration::from_secs(3);
 
 struct Sink {
     merger: Merger,
@@ -74,7 +77,7 @@ impl Sinks {
 
     /// Whether all that is left waits for a reader that takes nothing.
     pub fn is_stuck(&self, now: Instant) -> bool {
-        self.sinks.iter().filter_map(|sink| sink.busy).all(|since| now >= since + GRACE)
+        self.sinks.iter().filter_map(|sink| sink.busy).all(|since| now >= since + READER_PATIENCE)
     }
 
     pub fn deadline(&self, now: Instant) -> Option<Instant> {

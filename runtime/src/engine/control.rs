@@ -1,6 +1,6 @@
 //! The channel to `rankwire run`.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -23,8 +23,8 @@ const VERDICT_POLL_MS: u16 = 5;
 pub struct Launcher {
     control: Option<Control>,
     gone: AtomicBool,
-    /// The lost peers on which it has given its verdict.
-    judged: Mutex<BTreeSet<u32>>,
+    /// The lost peers on which it has given its verdict, and whether each had finalized.
+    judged: Mutex<BTreeMap<u32, bool>>,
     ends_job: AtomicBool,
 }
 
@@ -48,7 +48,7 @@ impl Launcher {
         let _ = self.control.as_ref().map(|control| control.send(message));
     }
 
-    fn judged(&self) -> MutexGuard<'_, BTreeSet<u32>> {
+    fn judged(&self) -> MutexGuard<'_, BTreeMap<u32, bool>> {
         self.judged.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -73,33 +73,33 @@ impl Engine {
                 ToRank::PeerLost { .. } => {}
                 ToRank::Describe { round, figures } => self.answer(round, figures),
                 ToRank::FlushTrace => self.flush_trace(),
-                ToRank::Verdict { rank, ends_job } => {
+                ToRank::Verdict { rank, ends_job, finalized } => {
                     self.launcher.ends_job.fetch_or(ends_job, Relaxed);
-                    self.launcher.judged().insert(rank);
+                    self.launcher.judged().insert(rank, finalized);
                 }
             }
         }
     }
 
     /// Keeps the loss of a peer from the program until the launcher has printed its cause. If that ends the job,
-    /// the signal comes first. The caller is outside the engine.
+    /// the signal comes first. Returns whether the peer had finalized. The caller is outside the engine.
     #[cold]
-    pub fn await_verdict(&self, PeerId(rank): PeerId) {
+    pub(crate) fn await_verdict(&self, PeerId(rank): PeerId) -> bool {
         let launcher = &self.launcher;
-        let is_open = || launcher.fd().is_some() && !launcher.judged().contains(&rank);
-        let Some(control) =
-            launcher.control.as_ref().filter(|_| rank < self.roster.facts().size && is_open())
-        else {
-            return;
+        let Some(control) = launcher.control.as_ref().filter(|_| rank < self.roster.facts().size) else {
+            return false;
         };
-        rankwire_bootstrap::flush_stdout();
-        launcher.tell(&FromRank::AwaitsVerdict { rank });
+        let is_open = || launcher.fd().is_some() && !launcher.judged().contains_key(&rank);
+        if is_open() {
+            rankwire_bootstrap::flush_stdout();
+            launcher.tell(&FromRank::AwaitsVerdict { rank });
+        }
         let end = Instant::now() + VERDICT_TIME;
         while is_open() && Instant::now() < end {
             control.wait(VERDICT_POLL_MS);
             self.hear_launcher();
         }
-        launcher.judged().insert(rank);
+        *launcher.judged().entry(rank).or_default()
     }
 
     /// Whether a peer was lost, and the launcher is ending the job for a cause that it has printed.

@@ -109,8 +109,32 @@ fn threads_do_not_count_where_they_may_not_call() {
     );
     report(
         run(&format!("-n 2 {EAGER}")).arg(program),
-        &["in MPI_Wait for", "barrier (collective 1)", "tag 4, 4 bytes"],
+        &["in MPI_Wait at ", "barrier (collective 1)", "tag 4, 4 bytes"],
     );
+}
+
+#[test]
+fn a_c_call_has_its_file_and_line_if_there_is_debug_information() {
+    let program = c_program(
+        "MPI_THREAD_SINGLE",
+        "",
+        "\n#line 70 \"/src/solver.c\"
+         if (rank == 0) MPI_Barrier(MPI_COMM_WORLD);
+         else MPI_Ssend(&level, 1, MPI_INT, 0, 1, MPI_COMM_WORLD);",
+    );
+    let phrases = ["in MPI_Barrier at /src/solver.c:70 for", "in MPI_Ssend at /src/solver.c:71 for"];
+    report(run("-n 2").arg(&program), &phrases);
+    let stripped = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    Job::new("strip").arg(&program).arg("-o").arg(&stripped).succeeds();
+    Job::new("chmod").arg("+x").arg(&stripped).succeeds();
+    report(run(&format!("-n 2 {EAGER}")).arg(&stripped), &["in MPI_Barrier for", "in MPI_Ssend for"]);
+}
+
+#[test]
+fn one_byte_is_singular() {
+    let outcome =
+        report(scenario(&format!("-n 2 {EAGER} --strict"), "head-to-head 1"), &["sends 1 byte, and"]);
+    assert!(!outcome.stderr.contains("1 bytes"), "{outcome}");
 }
 
 #[test]

@@ -1,6 +1,7 @@
-//! A job explains itself: deadlock reports, `--strict`, `rankwire status` and `--trace`.
+//! A job explains itself: deadlock reports, crashes, `--strict`, `rankwire status` and `--trace`.
 
 mod alarms;
+mod crashes;
 mod deadlocks;
 mod hosts;
 mod status;

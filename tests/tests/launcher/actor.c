@@ -34,6 +34,10 @@ static void all_to_all(void) {
             exit(99);
 }
 
+static volatile sig_atomic_t signals;
+
+static void count_signal(int number) { signals++; }
+
 static void wait_for(int peer) { MPI_Recv(NULL, 0, MPI_INT, peer, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE); }
 
 int main(int argc, char **argv) {
@@ -41,6 +45,12 @@ int main(int argc, char **argv) {
     int number = argc > 2 ? atoi(argv[2]) : 0;
     setvbuf(stdout, NULL, _IOLBF, 0);
     alarm(600); /* in case the test itself is killed */
+    if (getenv("BEFORE_INIT") && !atoi(getenv("RANKWIRE_RANK"))) {
+        char *command = strdup(getenv("BEFORE_INIT"));
+        unsetenv("BEFORE_INIT");
+        if (system(command))
+            return 98;
+    }
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
@@ -61,6 +71,13 @@ int main(int argc, char **argv) {
         if (rank == 0)
             getchar();
         MPI_Barrier(MPI_COMM_WORLD);
+    } else if (!strcmp(part, "count")) {
+        /* Counts SIGUSR1 until a second after the first. */
+        signal(SIGUSR1, count_signal);
+        puts("ready");
+        for (int ticks = 0; ticks < 100; ticks += signals > 0)
+            usleep(10000);
+        printf("got %d\n", signals);
     } else if (!strcmp(part, "child")) {
         printf("%d\n", WEXITSTATUS(system(argv[2])));
     } else if (!strcmp(part, "survive")) {

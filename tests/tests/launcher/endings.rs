@@ -61,6 +61,16 @@ fn signals_are_passed_on() {
 }
 
 #[test]
+fn a_longer_grace_lets_a_rank_finish() {
+    let job = run("-n 1 --grace 60")
+        .sh("trap 'sleep 3.5; echo saved; exit' TERM; echo ready; sleep 600 & wait")
+        .start();
+    job.wait_for("ready");
+    job.signal(libc::SIGTERM);
+    assert!(!job.finish().has_code(143).prints("saved").stderr.contains("killed"));
+}
+
+#[test]
 fn ctrl_z_stops_the_ranks_until_the_job_continues() {
     let job = run("-n 1").sh("echo $$; exec cat").start();
     let rank = pids(&job.wait_for_lines(1))[0];
@@ -73,10 +83,10 @@ fn ctrl_z_stops_the_ranks_until_the_job_continues() {
 
 #[test]
 fn ranks_that_ignore_a_signal_are_killed_before_the_launcher_exits() {
-    let job = run("-n 2").sh(STUBBORN).start();
+    let job = run("--host localhost:2 --grace 0.2").sh(STUBBORN).start();
     let processes = pids(&job.wait_for_lines(2));
     job.signal(libc::SIGTERM);
-    job.finish().has_code(143);
+    job.finish().has_code(143).says("killed ranks 0-1 on localhost, still running 200ms after signal 15");
     assert!(!processes.into_iter().any(is_alive));
 }
 

@@ -1,4 +1,4 @@
-//! Jobs under Slurm and Hydra.
+//! Jobs under Slurm, Hydra and PRRTE.
 
 use rankwire_tests::{Job, rankwire_path, repository};
 
@@ -37,6 +37,35 @@ fn an_allocation_gives_hosts_size_and_all_of_its_cores() {
 fn a_batch_script_can_start_a_job() {
     let script = "cd /run; sbatch -Q --wait -N2 -n3 -o out --wrap '$R run $A hello' || true; cat out";
     assert_eq!(with_slurm(script).succeeds().sorted_lines(), ["0 of 3", "1 of 3", "2 of 3"]);
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn a_signal_to_the_step_reaches_each_rank_once() {
+    let script = r#"cd /run; touch out; salloc -Q -N2 -n3 sh -c '
+        $R run --timeout 30 $A count >out &
+        until [ $(grep -c ready out) = 3 ]; do sleep 0.1; done
+        scancel --signal=USR1 $SLURM_JOB_ID; wait; grep got out'"#;
+    // The first signals every process of a step, and the second only the group of the one that it started.
+    for tracking in ["linuxproc", "pgid"] {
+        assert_eq!(with_slurm(script).env("PROCTRACK", tracking).succeeds().stdout, "got 1\n".repeat(3));
+    }
+}
+
+#[test]
+#[ignore = "needs root, and PRRTE's prterun in PRTERUN"]
+fn prterun_is_refused_but_can_start_rankwire_run() {
+    let prterun = |ranks: &str| {
+        Job::new("unshare")
+            .args(["--net", "sh", "-c", r#"ip link set lo up; exec "$PRTERUN" "$@""#, "sh"])
+            .args(["--allow-run-as-root", "--bind-to", "none", "--host", "localhost:4", "-n", ranks])
+    };
+    assert_eq!(
+        prterun("4").arg(actor()).arg("hello").fails().says("prterun started this process").stdout,
+        ""
+    );
+    let nested = prterun("1").arg(rankwire_path()).args(["run", "-n", "2"]).arg(actor()).arg("hello");
+    assert_eq!(nested.succeeds().sorted_lines(), ["0 of 2", "1 of 2"]);
 }
 
 #[test]

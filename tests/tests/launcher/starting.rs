@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use rankwire_tests::{Job, rankwire_path, run};
+use rankwire_tests::{Cluster, Job, rankwire_path, run};
 
 use crate::{LOCAL_RSH, actor, shell};
 
@@ -19,6 +19,7 @@ fn arguments_directory_and_variables_reach_other_hosts_unchanged() {
     let folder = tempfile::Builder::new().prefix("a $b '").tempdir().unwrap();
     let outcome = (run("--host far -x UNSET -x SSH_KEPT -x SET=a=b --set tcp.sndbuf=4MiB --rsh")
         .arg(LOCAL_RSH))
+    .arg("--")
     .sh(r#"printf '<%s>' "$@" "$(pwd -P)" "$ODD" "$SSH_LEFT" "$SSH_KEPT" "$SET" "$RANKWIRE_TCP_SNDBUF""#)
     .args(["sh", "", "two words", "$HOME `x` \"'\n", ":", "plain", "-np", "--"])
     .env("ODD", "1\n$2")
@@ -42,6 +43,50 @@ fn several_programs_form_one_job() {
 }
 
 #[test]
+fn a_lone_colon_always_separates_programs() {
+    let outcome =
+        run("-x V=a -x W=w -n 1 printenv V W : -x V=b -n 1 printenv V W : --wdir / -n 1 pwd").succeeds();
+    assert_eq!(outcome.sorted_lines(), ["/", "a", "b", "w", "w"]);
+    run("-n 1 echo a : b").exits_with(2).says("put `--` before the program");
+    for words in ["-n 1 true :", "-n 1 true : : -n 1 true", "-n 1 true : --ppn 2 true"] {
+        run(words).exits_with(2).says("`:`");
+    }
+    assert_eq!(run("-n 1 -- echo a : -n 1 b").succeeds().stdout, "a : -n 1 b\n");
+    assert_eq!(run("-n 1 echo -- a : -n 1 -- echo b : c").succeeds().sorted_lines(), ["-- a", "b : c"]);
+}
+
+#[test]
+fn each_program_may_have_its_own_hosts() {
+    let hosts = |words: &str| run("--dry-run").args(words.split(' ')).succeeds().stdout.replace('\n', " ");
+    assert_eq!(hosts("-host a:2 x : -host b,A y"), "0 a 1 a 2 b 3 a ");
+    assert_eq!(hosts("-host a,b -n 1 x : -n 2 -H c y : -n 1 z"), "0 a 1 c 2 c 3 b ");
+    let job =
+        run("--rsh").arg(LOCAL_RSH).args(["-host", "a"]).arg(actor()).args(["hello", ":", "-host", "b,a"]);
+    assert_eq!(job.arg(actor()).arg("hello").succeeds().sorted_lines(), ["0 of 3", "1 of 3", "2 of 3"]);
+}
+
+#[test]
+fn a_program_that_takes_its_parents_place_is_named_as_the_cause() {
+    // In the first the child plays the whole part. In the second, rank 1 is left waiting for the real rank 0.
+    for part in ["hello", "hold"] {
+        let job = run("--host localhost:2 --set hang.interval=50ms").arg(actor()).arg(part);
+        let outcome = job.env("BEFORE_INIT", format!("{} hello", actor().display())).fails();
+        let first = outcome.stderr.lines().find(|line| !line.contains("MPI_")).unwrap_or_default();
+        assert!(
+            first.starts_with("rankwire: rank 0 on localhost (") && first.contains("before its own init"),
+            "{outcome}"
+        );
+        assert!(!outcome.stderr.contains("without calling init"), "{outcome}");
+    }
+}
+
+#[test]
+fn a_wrapper_that_runs_more_programs_on_one_rank_is_told_so() {
+    let job = run("--host localhost:2").sh("$0 hello; [ $RANKWIRE_RANK = 1 ] || $0 hello").arg(actor());
+    job.exits_with(1).says("rank 0 on localhost called init once more than rank 1");
+}
+
+#[test]
 fn a_wrapper_can_run_two_mpi_programs_in_turn() {
     let outcome = run("-n 2").sh("$0 hello && $0 hello").arg(actor()).succeeds();
     assert_eq!(outcome.sorted_lines(), ["0 of 2", "0 of 2", "1 of 2", "1 of 2"]);
@@ -59,8 +104,34 @@ fn a_child_of_a_rank_cannot_take_its_place() {
 
 #[test]
 fn tasks_of_a_launcher_without_pmi_do_not_run_alone() {
-    Job::new(actor()).arg("hello").env("SLURM_STEP_NUM_TASKS", "2").fails().says("--mpi=pmi2");
-    Job::new(actor()).arg("hello").env("SLURM_NTASKS", "2").succeeds().prints("0 of 1");
+    let under = |variables: &str| Job::new("env").args(variables.split(' '));
+    for (variables, words) in [
+        ("SLURM_STEP_NUM_TASKS=2", "--mpi=pmi2"),
+        ("SLURM_STEP_NUM_TASKS=2 PMIX_RANK=0 PMIX_NAMESPACE=slurm.pmix.7.0", "--mpi=pmi2"),
+        ("SLURM_STEP_NUM_TASKS=1 PMIX_RANK=0 PMIX_NAMESPACE=other", "PMIX_RANK"),
+        ("OMPI_COMM_WORLD_SIZE=2 PMIX_RANK=0", "Open MPI"),
+        ("PALS_RANKID=0", "PALS"),
+        ("ALPS_APP_PE=0", "aprun"),
+        ("PMI_RANK=0", "PMI_RANK"),
+        ("PMI_PORT=127.0.0.1:1 MPI_LOCALNRANKS=1", "Hydra"),
+        ("PMI_PORT=127.0.0.1:1", "PMI_PORT"),
+        ("JSM_NAMESPACE_RANK=0 JSM_NAMESPACE_SIZE=4", "jsrun"),
+        ("MV2_COMM_WORLD_RANK=1 MV2_COMM_WORLD_SIZE=2", "MVAPICH"),
+        ("FLUX_TASK_RANK=0 FLUX_JOB_SIZE=2", "pmi=simple"),
+    ] {
+        assert_eq!(under(variables).arg(actor()).arg("hello").fails().says(words).stdout, "");
+        let nested = under(variables).arg(rankwire_path()).args(["run", "-n", "2"]).arg(actor()).arg("hello");
+        assert_eq!(nested.succeeds().sorted_lines(), ["0 of 2", "1 of 2"]);
+    }
+    for variables in [
+        "SLURM_NTASKS=2 SLURM_PROCID=0",
+        "PBS_NODEFILE=/none PBS_NP=4 LSB_DJOB_NUMPROC=4 NSLOTS=4 PMIX_MCA_gds=hash PMI_RANK=",
+        "SLURM_STEP_NUM_TASKS=1 PMIX_RANK=0 PMIX_NAMESPACE=slurm.pmix.7.0",
+        "OMPI_COMM_WORLD_SIZE=1 PRTE_LAUNCHED=1 PMIX_RANK=0",
+        "PALS_RANKID=0 PMI_RANK=0 PMI_SIZE=1",
+    ] {
+        under(variables).arg(actor()).arg("hello").succeeds().prints("0 of 1");
+    }
 }
 
 #[test]
@@ -78,6 +149,38 @@ fn a_slurm_allocation_gives_the_hosts_and_the_size() {
     let job =
         run("--dry-run app").env("SLURM_JOB_NODELIST", "b[09-10],c").env("SLURM_TASKS_PER_NODE", "2(x2),1");
     assert_eq!(job.succeeds().stdout, "0 b09\n1 b09\n2 b10\n3 b10\n4 c\n");
+}
+
+#[test]
+fn other_schedulers_give_the_hosts_and_the_size() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let within = |variable: &str, text: &str, words: &str| {
+        fs::write(&file, text).unwrap();
+        run(words)
+            .env(variable, if variable.ends_with("FILE") { file.path().as_os_str() } else { text.as_ref() })
+    };
+    for (variable, text) in [
+        ("PBS_NODEFILE", "a.invalid\nb\na.invalid\n"),
+        ("LSB_MCPU_HOSTS", "a.invalid 2 b 1 "),
+        (
+            "PE_HOSTFILE",
+            "\u{feff}a.invalid 1 all.q@a UNDEFINED\r\n\r\nb\t1 all.q@b 0,0:0,1\r\na.invalid 1 long.q@a <NULL>",
+        ),
+    ] {
+        assert_eq!(
+            within(variable, text, "--dry-run app").succeeds().stdout,
+            "0 a.invalid\n1 a.invalid\n2 b\n"
+        );
+        assert_eq!(within(variable, text, "--dry-run --host c app").succeeds().stdout, "0 c\n");
+    }
+    within("PBS_NODEFILE", "", "--dry-run app").exits_with(2).says("PBS_NODEFILE: ").says("names no host");
+    within("LSB_MCPU_HOSTS", "a 2 b", "--dry-run app").exits_with(2).says("slots must follow \"b\"");
+    within("PE_HOSTFILE", "a 1 q\nb q\n", "--dry-run app").exits_with(2).says(":2: \"q\" is not a number");
+
+    let own = rankwire_bootstrap::host_name();
+    let listed = if own.contains('.') { own } else { own + ".invalid" };
+    let job = within("PBS_NODEFILE", &format!("{listed}\n{listed}\n"), "--rsh false");
+    assert_eq!(job.arg(actor()).arg("hello").succeeds().sorted_lines(), ["0 of 2", "1 of 2"]);
 }
 
 #[test]
@@ -107,6 +210,26 @@ fn bound_ranks_take_different_cpus() {
     assert_eq!(run("-n 1").sh(script).succeeds().stdout, all);
     assert_eq!(run(&format!("-n 1 --cpus-per-rank {}", cpus.len())).sh(script).succeeds().stdout, all);
     run("-n 1 --cpus-per-rank 9999 true").exits_with(2).says("--cpus-per-rank is 9999");
+}
+
+#[test]
+#[ignore = "needs root, for a network namespace, and two CPUs"]
+fn bound_jobs_take_free_cpus_or_say_that_they_share() {
+    // In a namespace of its own, no other test's job holds a CPU.
+    let cluster = Cluster::new(1);
+    let cpus = rankwire_bootstrap::allowed_cpus();
+    let start = |ranks: usize| {
+        let job =
+            cluster.on(0).arg(rankwire_path()).args(["run", "--bind-to", "core", "-n", &ranks.to_string()]);
+        let job = job.sh("grep Cpus_allowed_list /proc/self/status; cat").start();
+        (job.wait_for_lines(ranks), job)
+    };
+    let ((one, first), (rest, second), (_, third)) = (start(1), start(cpus.len() - 1), start(1));
+    assert!(!rest.contains(&one[0]), "{one:?} {rest:?}");
+    third.finish().has_code(0).says(&format!("this job shares CPU {} with another", cpus[0]));
+    assert_eq!(first.finish().stderr, "");
+    let (freed, fourth) = start(1);
+    assert_eq!((freed, fourth.finish().stderr + &second.finish().stderr), (one, String::new()));
 }
 
 #[test]

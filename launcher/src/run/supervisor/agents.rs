@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Instant;
 
+use rankwire_diagnose::hang::Ranks;
+
 use super::state::{Agent, Supervisor};
 use crate::failure::Failure;
 use crate::process::signal_name;
@@ -73,6 +75,20 @@ impl Supervisor<'_> {
                     format!("the agent on {} got {}", self.plan.sites[site].name, signal_name(signal));
                 self.fail_host(site, Failure::with_code(128 | signal as u8, message));
             }
+            FromAgent::Overdue { ranks, signal } => {
+                let (ranks, host) = (Ranks::from_iter(ranks).named(), &self.plan.sites[site].name);
+                let (grace, signal) = (self.job.grace, signal_name(signal));
+                self.sinks.say(&format!(
+                    "killed {ranks} on {host}, still running {grace:?} after {signal}; see --grace"
+                ));
+            }
+            FromAgent::SharedCpus(cpus) => {
+                let (cpus, host) = (Ranks::from_iter(cpus), &self.plan.sites[site].name);
+                let noun = if cpus.only().is_some() { "CPU" } else { "CPUs" };
+                self.sinks.say(&format!(
+                    "too few CPUs are free on {host}, so this job shares {noun} {cpus} with another"
+                ));
+            }
             FromAgent::Beat => {}
         }
     }
@@ -97,6 +113,7 @@ impl Supervisor<'_> {
         if self.barrier.agents_in == self.agents.len() {
             let barrier = std::mem::take(&mut self.barrier);
             self.inquiry.begin();
+            self.verdict.begin();
             batches(&barrier.pairs).for_each(|pairs| self.broadcast(&ToAgent::Pairs(pairs)));
             self.broadcast(&ToAgent::BarrierOut);
         }

@@ -11,7 +11,8 @@ use rankwire_diagnose::verdict::{Ending, Finding};
 use super::state::{Purpose, Supervisor};
 use crate::failure::Failure;
 use crate::process::signal_name;
-use crate::protocol::{GRACE, Stream, ToAgent};
+use crate::protocol::{Stream, ToAgent};
+use crate::run::sink::READER_PATIENCE;
 
 /// What `timeout` returns.
 const TIMED_OUT: u8 = 124;
@@ -40,6 +41,11 @@ impl Supervisor<'_> {
             match finding {
                 Finding::Failed { rank, ending } => {
                     let (code, cause) = describe(ending);
+                    if let Some(peer) = self.verdict.missed_by(rank).filter(|_| self.code.is_none()) {
+                        self.blame_impostor();
+                        let (peer, witness) = (self.name(peer), self.name(rank));
+                        self.sinks.say(&format!("{peer} had finalized when {witness} sent to it; does it lack a receive or a collective?"));
+                    }
                     let backtrace = if self.ending { String::new() } else { self.stacks.backtrace(rank) };
                     let failure = Failure::with_code(code, format!("{} {cause}{backtrace}", self.name(rank)));
                     if matches!(ending, Ending::Aborted(_)) {
@@ -118,7 +124,9 @@ impl Supervisor<'_> {
 
     /// Comes before the first failure, which a program that took a rank's place will have caused.
     pub(super) fn blame_impostor(&mut self) {
-        if let Some((rank, account)) = self.code.is_none().then(|| self.joins.impostor()).flatten() {
+        if let Some((rank, account)) =
+            self.code.is_none().then(|| std::mem::take(&mut self.joins).impostor()).flatten()
+        {
             self.sinks.say(&format!("{} {account}", self.name(rank)));
         }
     }
@@ -141,7 +149,7 @@ impl Supervisor<'_> {
 
     pub(super) fn time_out(&mut self) {
         let limit = self.job.timeout.unwrap_or_default();
-        self.leave_at.get_or_insert(Instant::now() + GRACE);
+        self.leave_at.get_or_insert(Instant::now() + READER_PATIENCE);
         if !self.ending {
             self.ask(Purpose::End { signal: Signal::SIGTERM, shown: true });
         }
@@ -165,11 +173,12 @@ impl Supervisor<'_> {
             // Tools such as `timeout` send their signal twice, so only a second Ctrl-C is impatience.
             Signal::SIGINT if self.signalled => {
                 self.leave_at = Some(Instant::now());
+                self.sinks.say("killing the job on a second SIGINT");
                 self.end(Signal::SIGKILL);
             }
             _ => {
                 self.signalled = true;
-                self.leave_at.get_or_insert(Instant::now() + GRACE);
+                self.leave_at.get_or_insert(Instant::now() + READER_PATIENCE);
                 let number = signal as i32;
                 self.report(Failure::with_code(
                     128 + number as u8,

@@ -30,7 +30,10 @@ impl Supervisor<'_> {
     fn act_on(&mut self, sender: u32, message: FromRank) {
         match message {
             FromRank::Snapshot { round, snapshot } => self.inquiry.hear(sender, round, snapshot),
-            FromRank::Finalized => self.inquiry.lose(sender, Standing::Finalized),
+            FromRank::Finalized => {
+                self.inquiry.lose(sender, Standing::Finalized);
+                self.verdict.finalized(sender);
+            }
             FromRank::Trace(batch) => {
                 if let Some(trace) = &mut self.trace {
                     trace.add(sender, batch);
@@ -44,10 +47,6 @@ impl Supervisor<'_> {
             FromRank::AwaitsVerdict { rank } => self.witnesses.push((sender, rank)),
             FromRank::LostPeer { .. } if self.ending => {}
             FromRank::LostPeer { rank, cause } => {
-                if self.inquiry.is_first_missed(rank) {
-                    let (peer, witness) = (self.name(rank), self.name(sender));
-                    self.sinks.say(&format!("{peer} had finalized when {witness} sent to it; does it lack a receive or a collective?"));
-                }
                 self.verdict.lost_peer(sender, rank, printable(&cause), Instant::now())
             }
         }
@@ -57,10 +56,9 @@ impl Supervisor<'_> {
     pub(super) fn release_witnesses(&mut self) {
         let is_told = if self.ending { !self.delays_end() } else { self.code.is_some() };
         for (witness, rank) in std::mem::take(&mut self.witnesses) {
-            let has_finalized =
-                matches!(self.inquiry.standings.get(rank as usize), Some(Standing::Finalized));
-            if is_told || has_finalized || !self.ending && self.verdict.is_settled(rank) {
-                self.tell(witness, &ToRank::Verdict { rank, ends_job: self.ending });
+            let finalized = self.verdict.has_finalized(rank);
+            if is_told || finalized || !self.ending && self.verdict.is_settled(rank) {
+                self.tell(witness, &ToRank::Verdict { rank, ends_job: self.ending, finalized });
             } else {
                 self.witnesses.push((witness, rank));
             }

@@ -1,8 +1,9 @@
-//! Programs that hang, and programs that only look as if they did: `scenario NAME [ARG]`.
+//! Programs that hang, crash, or only look as if they hung: `scenario NAME [ARG]`.
 //!
 //! They are no closures in the tests, because a test's process has a second thread, which rules out
 //! a proof. With `--local N` first, the ranks are threads of this process.
 
+mod crashes;
 mod hangs;
 mod legal;
 mod seeded;
@@ -31,9 +32,10 @@ fn play(world: &World, words: &[String]) -> Result<()> {
     let number = words.get(1).map_or(0, |word| word.parse().unwrap());
     match words[0].as_str() {
         "seeded" => seeded::play(world, number as u64),
-        name => {
-            hangs::play(world, name, number).or_else(|| legal::play(world, name)).expect("a scenario's name")
-        }
+        name => hangs::play(world, name, number)
+            .or_else(|| legal::play(world, name))
+            .or_else(|| crashes::play(world, name))
+            .expect("a scenario's name"),
     }
 }
 
