@@ -1,10 +1,13 @@
 //! The other end of a handshake. It knows the secret, so that inputs get past the proofs.
 
 use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::sync::Arc;
+use std::time::Duration;
 
+use rankwire_connect::{Connector, Host, Options, PORT_RANGE, PortRange, Selection, decode_addresses};
 use rankwire_ptl::handshake::{Challenge, Hello, Role};
-use rankwire_ptl::{Directory, Error, Identity, Peer, PeerId, Secret};
+use rankwire_ptl::{Directory, Error, Identity, Peer, PeerId, Secret, Site, Values};
 
 use crate::Input;
 
@@ -20,6 +23,28 @@ impl Pair {
     /// The other rank of the first two.
     pub fn other(&self) -> Arc<Peer> {
         self.view_of(self.0 ^ 1)
+    }
+
+    /// A host with loopback alone.
+    pub fn host(&self) -> Host {
+        let selection =
+            Selection { component: "any", parameter: "", include: "", exclude: "", limit: 1, joined: true };
+        Host::survey(&selection, PortRange::of(&Values::new("any", &[PORT_RANGE])), &self.site()).unwrap()
+    }
+
+    /// The rank's connector, and the other rank, which has dialled it on loopback.
+    pub fn dialled(&self) -> (Connector, Counterpart<TcpStream>) {
+        let options = Options::new(&self.site(), Duration::from_secs(30), Duration::from_secs(30));
+        let (connector, address) = Connector::listen(&self.host(), 0, options).unwrap();
+        let stream = TcpStream::connect(decode_addresses(&address).next().unwrap()).unwrap();
+        // Its reset leaves no port waiting.
+        socket2::SockRef::from(&stream).set_linger(Some(Duration::ZERO)).unwrap();
+        stream.set_nonblocking(true).and(stream.set_nodelay(true)).unwrap();
+        (connector, Counterpart::new(stream, Role::Dialler, self.0))
+    }
+
+    fn site(&self) -> Site {
+        Site::new(Arc::new(Self(self.0)), 2)
     }
 }
 
@@ -46,11 +71,7 @@ pub struct Counterpart<S> {
 impl<S: Read + Write> Counterpart<S> {
     /// `stream` does not block, and leads to the rank `tested`.
     pub fn new(stream: S, role: Role, tested: u32) -> Self {
-        Self::towards(stream, role, Pair(tested ^ 1).other())
-    }
-
-    /// The same, towards a peer that is in no job.
-    pub fn towards(stream: S, role: Role, tested: Arc<Peer>) -> Self {
+        let tested = Pair(tested ^ 1).other();
         Self { stream, role, hello: Hello::new(&tested).unwrap(), tested, heard: Vec::new(), proved: false }
     }
 
@@ -59,18 +80,19 @@ impl<S: Read + Write> Counterpart<S> {
         let bytes = match input.step(3) {
             None => return false,
             Some(0) => self.hello.as_bytes().to_vec(),
-            Some(1) => self.proof().unwrap_or_default(),
+            Some(1) => self.proof(input.flag()).unwrap_or_default(),
             Some(_) => input.chunk().to_vec(),
         };
         let _ = self.stream.write(&bytes);
         true
     }
 
-    fn proof(&mut self) -> Option<Vec<u8>> {
+    fn proof(&mut self, offers: bool) -> Option<Vec<u8>> {
         let _ = self.stream.read_to_end(&mut self.heard);
         let theirs = Hello::parse(self.heard.first_chunk()?).ok()?;
         let challenge = Challenge::new(&self.tested, self.role, &self.hello, &theirs).ok()?;
         self.proved = true;
-        Some(challenge.proof().to_vec())
+        // The terms of the first module, and then an offer with no introduction.
+        Some([&challenge.proof()[..], &[0, 0, 1, 0], &[1, 0][..2 * usize::from(offers)]].concat())
     }
 }

@@ -4,21 +4,18 @@
 //! channel*, for what providers do not agree on: it carries the handshake and acknowledgements, and
 //! its end tells that the peer is dead.
 
+mod constants;
 #[cfg(feature = "fabric")]
 mod ofi;
 #[cfg(feature = "fabric")]
 mod provider;
 #[cfg(feature = "fabric")]
-mod side;
-#[cfg(feature = "fabric")]
 mod transport;
 
+use rankwire_connect::PORT_RANGE;
 use rankwire_ptl::{Component, Error, Kind, Module, Parameter, Resource, Site, Values};
 
-const NAME: &str = "fabric";
-
-/// The longest payload. It is the same on every rank, because receives are posted ahead.
-const MAX_PAYLOAD: usize = 64 << 10;
+use crate::constants::{MAX_PAYLOAD, NAME};
 
 const PARAMETERS: &[Parameter] = &[
     Parameter::new(
@@ -45,6 +42,7 @@ const PARAMETERS: &[Parameter] = &[
         "",
         "The IP interface for side channels between hosts. By default the domain's, or the first that is up.",
     ),
+    PORT_RANGE,
     Parameter::new(
         "lanes",
         Kind::Count(1, 4096),

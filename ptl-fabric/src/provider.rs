@@ -4,8 +4,8 @@ use std::net::IpAddr;
 
 use rankwire_ptl::{Error, Resource, Values, nearest};
 
+use crate::constants::MAX_MESSAGE;
 use crate::ofi::{Hints, Info, sys};
-use crate::transport::MAX_MESSAGE;
 
 /// Core providers that drive a network adapter. `verbs` and `psm3` also run without one.
 const HARDWARE: &[&str] = &["verbs", "efa", "psm", "psm2", "psm3", "opx", "gni", "usnic"];

@@ -1,32 +1,22 @@
 //! The parameters.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use rankwire_connect::{IF_EXCLUDE, IF_INCLUDE, Options, PORT_RANGE};
 use rankwire_ptl::{Error, FreeList, Kind, Parameter, Values};
 
-use crate::check_interface_list;
 use crate::frame::MAX_PAYLOAD;
+
+pub(crate) const NAME: &str = "tcp";
 
 const COUNT: Kind = Kind::Count(1, 1 << 20);
 const BUFFER: Kind = Kind::Size(0, 1 << 30);
-const INTERFACES: Kind = Kind::Checked(check_interface_list);
 
 pub(crate) const PARAMETERS: &[Parameter] = &[
-    Parameter::new(
-        "if_include",
-        INTERFACES,
-        "",
-        "The only interfaces to use between hosts, by name or subnet: eth0,ib*,10.1.0.0/16.",
-    ),
-    Parameter::new("if_exclude", INTERFACES, "", "Interfaces not to use between hosts, by name or subnet."),
+    IF_INCLUDE,
+    IF_EXCLUDE,
     Parameter::new("max_modules", Kind::Count(1, 64), "8", "The most interfaces to use."),
-    Parameter::new(
-        "port_range",
-        Kind::Checked(|text| port_range(text).map(drop)),
-        "",
-        "The ports to listen on, such as 20000-20255: one for each rank on a host. Empty is any.",
-    ),
+    PORT_RANGE,
     Parameter::new(
         "eager_limit",
         Kind::Size(0, MAX_PAYLOAD as u64),
@@ -77,7 +67,6 @@ pub(crate) const PARAMETERS: &[Parameter] = &[
 
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
-    pub ports: Option<RangeInclusive<u16>>,
     pub zero_copy: bool,
     pub sndbuf: usize,
     pub rcvbuf: usize,
@@ -96,7 +85,6 @@ impl Config {
             ))),
         };
         Ok(Self {
-            ports: port_range(values.text("port_range")).map_err(Error::new)?,
             zero_copy: values.flag("zero_copy"),
             sndbuf: values.number("sndbuf"),
             rcvbuf: values.number("rcvbuf"),
@@ -114,36 +102,11 @@ impl Config {
 
     /// The seconds between keepalive probes, and between looks at whether links are silent.
     pub fn probe_seconds(&self) -> u16 {
-        (self.dead_timeout.as_secs() / 5).clamp(1, 3600) as u16
+        Options::probe_seconds(self.dead_timeout)
     }
 
     /// How many looks in a row find a dead link silent. It fell silent before the first of them.
     pub fn silent_looks(&self) -> u32 {
         (self.dead_timeout.as_secs() / u64::from(self.probe_seconds())) as u32 - 1
-    }
-}
-
-fn port_range(text: &str) -> Result<Option<RangeInclusive<u16>>, String> {
-    if text.is_empty() {
-        return Ok(None);
-    }
-    let (first, last) = text.split_once(['-', ':']).unwrap_or((text, text));
-    match (first.trim().parse(), last.trim().parse()) {
-        (Ok(first @ 1..), Ok(last)) if first <= last => Ok(Some(first..=last)),
-        _ => Err("expected ports from 1 to 65535, the lower first, such as 20000-20255".to_owned()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn port_ranges() {
-        assert_eq!(port_range("4000 - 4010"), Ok(Some(4000..=4010)));
-        assert_eq!(port_range("4000"), Ok(Some(4000..=4000)));
-        for text in ["0-5", "9-8", "1-65536", "-", "http"] {
-            assert!(port_range(text).is_err(), "{text}");
-        }
     }
 }

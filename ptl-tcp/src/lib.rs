@@ -1,33 +1,23 @@
 //! The TCP transport of rankwire.
 //!
-//! [`Tcp`] opens a module for each interface, and a module keeps one connection to each peer that
-//! it talks to. On the slow path, `route` says which addresses a module dials, `dial` when,
-//! `greeting` shakes hands, and `connector` picks the connection that becomes the link. On the fast
-//! path, `links` chooses the sockets that a turn looks at, `outbox` writes and `inbox` reads; `splice`
-//! spares bulk data a copy, and `stripe` shares it among the links to one peer. `nagle` and `trickle`
-//! are the sender's and the receiver's care for runs of short frames.
+//! [`Tcp`] opens a `module` for each interface, which gets its connections from `rankwire-connect`.
+//! A `link` holds a peer's `outbox` and `inbox`, and a `connection` is the socket that carries it.
+//! `links` chooses the sockets that a turn looks at. `splice` spares bulk data a copy, `stripe` shares
+//! it among the links to one peer, and `nagle` joins runs of short frames.
 
 mod component;
 mod config;
-mod connector;
-mod dial;
+mod connection;
 mod frame;
-mod greeting;
 mod inbox;
-mod interface;
 mod link;
 mod links;
 mod module;
 mod nagle;
 mod outbox;
-mod reactor;
-mod route;
 mod socket;
 mod splice;
 mod stripe;
 mod trickle;
 
 pub use component::Tcp;
-pub use interface::{Interface, check_interface_list, interfaces};
-
-const NAME: &str = "tcp";

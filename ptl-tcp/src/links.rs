@@ -4,22 +4,22 @@
 //! are read after an event, as are all while too many are in use. Likewise a full socket is written to for some
 //! turns, then left to epoll.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::net::SocketAddr;
 use std::time::Instant;
 
 use mio::Interest;
-use mio::event::Event;
+use rankwire_connect::{Reactor, Readiness, discard_input};
 use rankwire_ptl::{Counter, Error, Header, Lent, PeerId, PeerMap, Sent, Sink, Token};
 use socket2::Socket;
 
 use crate::config::Config;
+use crate::connection::Connection;
 use crate::frame;
 use crate::inbox::{Read, Receiving};
 use crate::link::Link;
 use crate::nagle::{self, Nagle};
 use crate::outbox::Sending;
-use crate::reactor::Reactor;
 use crate::socket::{self, Delivery};
 use crate::splice::Splicer;
 use crate::stripe::Striper;
@@ -109,21 +109,20 @@ impl Links {
         !matches!(self.sending.splicer, Splicer::Off)
     }
 
-    /// The address and the module at the other end of the peer's link, if it has one.
-    pub fn remote(&self, peer: PeerId) -> Option<(SocketAddr, u16)> {
-        self.table.get(peer).map(|link| (link.remote, link.remote_module))
+    /// The address at the other end of the peer's link, if it has one.
+    pub fn remote(&self, peer: PeerId) -> Option<SocketAddr> {
+        self.table.get(peer).map(|link| link.connection.remote)
     }
 
     /// How far the peer's link has come with what it took.
     pub fn delivery(&self, peer: PeerId) -> Option<Delivery> {
         let link = self.table.get(peer)?;
-        let delivery = socket::delivery(&link.socket)?;
+        let delivery = socket::delivery(&link.connection.socket)?;
         Some(Delivery { backlog: delivery.backlog + link.outbox.len(), ..delivery })
     }
 
-    /// Takes a socket whose handshake is over, and that is registered as this link's, for reading.
-    pub fn insert(&mut self, peer: PeerId, socket: Socket, remote: SocketAddr, remote_module: u16) {
-        self.table.insert(peer, Link::new(socket, remote, remote_module));
+    pub fn insert(&mut self, peer: PeerId, connection: Connection) {
+        self.table.insert(peer, Link::new(connection));
         self.count += 1;
         if let Some(striper) = &self.striper {
             striper.join(peer, Instant::now());
@@ -135,7 +134,7 @@ impl Links {
     pub fn remove(&mut self, peer: PeerId, cause: &Error, reactor: &Reactor) -> Option<Socket> {
         let mut link = self.table.remove(peer)?;
         // If this fails, closing the socket does the same.
-        let _ = link.watch(peer, None, reactor);
+        let _ = link.connection.watch(peer, None, reactor);
         self.count -= 1;
         if let Some(striper) = &self.striper {
             striper.leave(peer);
@@ -145,7 +144,7 @@ impl Links {
         self.cut_loans.extend(link.outbox.abandon(&mut self.sending).map(|token| (token, cause.clone())));
         self.cut_placements.extend(link.inbox.abandon(&mut self.receiving));
         self.moved = true;
-        Some(link.socket)
+        Some(link.connection.socket)
     }
 
     #[inline]
@@ -155,30 +154,30 @@ impl Links {
 
     #[inline]
     fn try_send(&mut self, peer: PeerId, header: &Header, payload: &[u8], hold: bool) -> io::Result<Sent> {
-        let Some(link) = self.table.get_mut(peer).filter(|link| link.broken.is_none()) else {
+        let Some(link) = self.table.get_mut(peer).filter(|link| link.is_usable()) else {
             return Ok(Sent::Busy);
         };
         let (mut prefix, shared) = (frame::prefix(header, payload.len()), &mut self.sending);
         if !hold && payload.len() <= nagle::SHORT && link.outbox.is_empty() {
-            link.change_nagle(|nagle| nagle.note(self.flushes, Instant::now))?;
-            if link.nagle.needs_acks() {
+            link.connection.change_nagle(|nagle| nagle.note(self.flushes, Instant::now))?;
+            if link.connection.nagle.needs_acks() {
                 prefix.await_ack();
             }
         } else {
-            link.change_nagle(Nagle::end)?;
+            link.connection.change_nagle(Nagle::end)?;
         }
         let short = payload.len() <= HOLD_LIMIT;
         if short && (hold || !link.outbox.is_empty()) && link.outbox.append(&prefix, payload, shared) {
             if !hold {
-                self.moved |= link.outbox.drain(&link.socket, shared)?;
+                self.moved |= link.outbox.drain(&link.connection.socket, shared)?;
             }
         } else {
-            self.moved |= link.outbox.drain(&link.socket, shared)?;
+            self.moved |= link.outbox.drain(&link.connection.socket, shared)?;
             if !link.outbox.is_empty() || shared.fragments.available() == 0 {
                 return Ok(Sent::Busy);
             }
             if !(short && hold && link.outbox.append(&prefix, payload, shared)) {
-                link.outbox.write_or_copy(&link.socket, &prefix, payload, shared)?;
+                link.outbox.write_or_copy(&link.connection.socket, &prefix, payload, shared)?;
             }
         }
         Ok(if self.took(peer, payload.len()) { Sent::Gone } else { Sent::Queued })
@@ -194,10 +193,13 @@ impl Links {
         token: Token,
         as_pages: bool,
     ) -> Lent {
-        let Some(link) = self.table.get_mut(peer).filter(|link| link.broken.is_none()) else {
+        let Some(link) = self.table.get_mut(peer).filter(|link| link.is_usable()) else {
             return Lent::Copied(Sent::Busy);
         };
-        match link.change_nagle(Nagle::end).and_then(|()| link.outbox.drain(&link.socket, &mut self.sending))
+        match link
+            .connection
+            .change_nagle(Nagle::end)
+            .and_then(|()| link.outbox.drain(&link.connection.socket, &mut self.sending))
         {
             Ok(moved) => self.moved |= moved,
             Err(error) => return Lent::Copied(self.fault(peer, error)),
@@ -208,7 +210,14 @@ impl Links {
         let prefix = frame::prefix(header, payload.len());
         // SAFETY: a payload that the outbox keeps is `Borrowed`, so our caller keeps it too.
         match unsafe {
-            link.outbox.write_or_borrow(&link.socket, prefix, payload, token, as_pages, &mut self.sending)
+            link.outbox.write_or_borrow(
+                &link.connection.socket,
+                prefix,
+                payload,
+                token,
+                as_pages,
+                &mut self.sending,
+            )
         } {
             Err(error) => Lent::Copied(self.fault(peer, error)),
             Ok(()) if self.took(peer, payload.len()) => Lent::Copied(Sent::Gone),
@@ -222,9 +231,9 @@ impl Links {
         self.trickle.end();
         self.frames_sent += 1;
         self.bytes_sent += len as u64;
-        let holds = |link: &&mut Link| !link.outbox.is_empty() || link.nagle.is_on();
+        let holds = |link: &&mut Link| !link.outbox.is_empty() || link.connection.nagle.is_on();
         let Some(link) = self.table.get_mut(peer).filter(holds) else { return true };
-        link.retries = RETRIES;
+        link.connection.retries = RETRIES;
         if !link.writing {
             link.writing = true;
             self.writers.push(peer);
@@ -252,15 +261,15 @@ impl Links {
     }
 
     fn write(&mut self, peer: PeerId, reactor: &Reactor) -> io::Result<()> {
-        let Some(link) = self.table.get_mut(peer).filter(|link| link.broken.is_none()) else { return Ok(()) };
-        link.change_nagle(Nagle::end)?;
-        if link.retries > 0 {
-            let moved = link.outbox.drain(&link.socket, &mut self.sending)?;
-            link.retries = if moved { RETRIES } else { link.retries - 1 };
+        let Some(link) = self.table.get_mut(peer).filter(|link| link.is_usable()) else { return Ok(()) };
+        link.connection.change_nagle(Nagle::end)?;
+        if link.connection.retries > 0 {
+            let moved = link.outbox.drain(&link.connection.socket, &mut self.sending)?;
+            link.connection.retries = if moved { RETRIES } else { link.connection.retries - 1 };
             self.moved |= moved;
         }
-        if link.retries == 0 || (link.outbox.is_empty() && link.interest.is_some()) {
-            link.watch(peer, link.needs(), reactor)?;
+        if link.connection.retries == 0 || (link.outbox.is_empty() && link.connection.interest.is_some()) {
+            link.leave_to_epoll(peer, reactor)?;
         }
         Ok(())
     }
@@ -294,7 +303,7 @@ impl Links {
         if self.readers.len() > 1 {
             for &peer in &self.readers {
                 if let Some(link) = self.table.get_mut(peer) {
-                    link.heat = link.heat.saturating_sub(OUTSHONE);
+                    link.connection.heat = link.connection.heat.saturating_sub(OUTSHONE);
                 }
             }
         }
@@ -304,49 +313,52 @@ impl Links {
     #[inline]
     fn read(&mut self, peer: PeerId, reactor: &Reactor, sink: &mut dyn Sink) -> io::Result<(Read, bool)> {
         let Some(link) = self.table.get_mut(peer) else { return Ok((Read::Nothing, false)) };
+        let connection = &mut link.connection;
         // While every turn asks epoll, it speaks for the hot links too.
-        let is_empty = self.overflow > 0 && link.interest.is_some() && !link.unread;
-        let read = if is_empty {
+        let read = if self.overflow > 0 && connection.interest.is_some() && !connection.unread {
             Read::Nothing
         } else {
-            link.inbox.receive(&link.socket, peer, &mut self.receiving, sink)?
+            link.inbox.receive(&connection.socket, peer, &mut self.receiving, sink)?
         };
+        let mut needs_epoll = false;
         match read {
-            Read::Starved => link.unread = true,
+            Read::Starved => connection.unread = true,
             Read::Nothing => {
-                if let Some(error) = link.broken.take() {
+                if let Some(error) = connection.broken.take() {
                     return Err(error);
                 }
-                (link.heat, link.unread) = (link.heat.saturating_sub(1), false);
+                (connection.heat, connection.unread) = (connection.heat.saturating_sub(1), false);
             }
             Read::Drained | Read::Partly => {
                 self.moved = true;
-                link.unread = read == Read::Partly || link.ending || link.broken.is_some();
-                if link.heat > 0 {
-                    link.heat = if link.streak == 0 { link.heat.max(WARM) } else { HEATED };
-                    link.streak = link.streak.saturating_add(1);
+                connection.unread = read == Read::Partly || connection.ending || connection.broken.is_some();
+                if connection.heat > 0 {
+                    connection.heat = if connection.streak == 0 { connection.heat.max(WARM) } else { HEATED };
+                    connection.streak = connection.streak.saturating_add(1);
                     if self.overflow > 0 {
-                        link.watch(peer, link.interest.or(link.needs()), reactor)?;
-                    } else if link.streak >= STREAK && link.interest == Some(Interest::READABLE) {
-                        link.watch(peer, None, reactor)?;
+                        needs_epoll = connection.interest.is_none();
+                    } else if connection.streak >= STREAK && connection.interest == Some(Interest::READABLE) {
+                        connection.watch(peer, None, reactor)?;
                     }
                 }
             }
         }
-        if link.heat == 0 && !link.unread {
-            link.watch(peer, link.needs(), reactor)?;
-            (link.reading, link.streak) = (false, 0);
+        if connection.heat == 0 && !connection.unread {
+            (link.reading, connection.streak, needs_epoll) = (false, 0, true);
+        }
+        if needs_epoll {
+            link.leave_to_epoll(peer, reactor)?;
         }
         Ok((read, link.reading))
     }
 
-    pub fn on_event(&mut self, peer: PeerId, event: &Event) {
+    pub fn on_event(&mut self, peer: PeerId, readiness: Readiness) {
         let Some(link) = self.table.get_mut(peer) else { return };
-        if event.is_writable() {
-            link.retries = RETRIES;
+        if readiness.writable {
+            link.connection.retries = RETRIES;
         }
-        link.ending |= event.is_read_closed() || event.is_error();
-        if event.is_readable() || link.ending {
+        link.connection.ending |= readiness.ended;
+        if readiness.readable || link.connection.ending {
             self.rouse(peer);
         }
     }
@@ -354,11 +366,11 @@ impl Links {
     /// Has the next turn read a link, which becomes hot if there is room.
     fn rouse(&mut self, peer: PeerId) {
         let Some(link) = self.table.get_mut(peer) else { return };
-        link.unread = true;
+        link.connection.unread = true;
         if !link.reading {
             link.reading = true;
             if self.readers.len() < HOT {
-                link.heat = WARM;
+                link.connection.heat = WARM;
             } else {
                 self.overflow = WARM;
             }
@@ -378,7 +390,7 @@ impl Links {
     #[cold]
     fn fault(&mut self, peer: PeerId, error: io::Error) -> Sent {
         if let Some(link) = self.table.get_mut(peer) {
-            link.broken.get_or_insert(error);
+            link.connection.broken.get_or_insert(error);
         }
         self.rouse(peer);
         Sent::Busy
@@ -387,12 +399,7 @@ impl Links {
     #[cold]
     fn fail(&mut self, peer: PeerId, error: io::Error, reactor: &Reactor, sink: &mut dyn Sink) {
         let Some(link) = self.table.get_mut(peer) else { return };
-        // A failed write takes the socket's error, and leaves only the end of the stream to a read.
-        let error = link.broken.take().unwrap_or(error);
-        let cause = Error::new(match error.kind() {
-            ErrorKind::UnexpectedEof => format!("the other end closed the connection with {}", link.remote),
-            _ => format!("lost the connection with {}: {}", link.remote, socket::plain(&error)),
-        });
+        let cause = link.connection.cause(error);
         self.remove(peer, &cause, reactor);
         self.report(sink);
         self.lost.push(peer);
@@ -423,7 +430,7 @@ impl Links {
 
     #[inline]
     fn has_unread(&self) -> bool {
-        self.readers.iter().any(|&peer| self.table.get(peer).is_some_and(|link| link.unread))
+        self.readers.iter().any(|&peer| self.table.get(peer).is_some_and(|link| link.connection.unread))
     }
 
     /// Leaves every link to epoll, and says whether there is nothing to do until it has an event.
@@ -432,10 +439,10 @@ impl Links {
         let (mut idle, mut fault) = (!self.moved && !self.has_reports(), None);
         for &peer in self.readers.iter().chain(&self.writers) {
             let Some(link) = self.table.get_mut(peer) else { continue };
-            link.streak = link.streak.min(1);
+            link.connection.streak = link.connection.streak.min(1);
             // A starved link waits for another to finish its frame, which takes an event.
-            idle &= !link.unread || !link.inbox.can_read(&self.receiving);
-            if let Err(error) = link.watch(peer, link.needs(), reactor) {
+            idle &= !link.connection.unread || !link.inbox.can_read(&self.receiving);
+            if let Err(error) = link.leave_to_epoll(peer, reactor) {
                 fault = Some((peer, error));
             }
         }
@@ -447,21 +454,10 @@ impl Links {
     }
 
     /// Breaks the links on which nothing has arrived for too many of these calls.
-    ///
-    /// A live host's kernel is never silent for long, whatever its rank does: it acknowledges our
-    /// data and our probes, and while our data waits for its rank to read, it sends probes of its own.
     pub fn look_for_silence(&mut self, config: &Config) {
-        let mut dead = Vec::new();
-        for (peer, link) in self.table.iter_mut().filter(|(_, link)| !link.remote.ip().is_loopback()) {
-            let Some(segments) = socket::segments_in(&link.socket) else { continue };
-            // While we leave data unread, the peer may be waiting for room, and then probes rarely.
-            let silent = segments == link.segments && !link.unread;
-            link.silent_looks = if silent { link.silent_looks + 1 } else { 0 };
-            link.segments = segments;
-            if link.silent_looks >= config.silent_looks() {
-                dead.push(peer);
-            }
-        }
+        let is_dead = |link: &mut Link| link.connection.look_for_silence() >= config.silent_looks();
+        let dead: Vec<_> =
+            self.table.iter_mut().filter_map(|(peer, link)| is_dead(link).then_some(peer)).collect();
         for peer in dead {
             let cause = format!(
                 "the host is down or the network is cut (no answer within tcp.dead_timeout, {:?})",
@@ -493,7 +489,7 @@ impl Drop for Links {
     fn drop(&mut self) {
         // Closing a socket with unread input resets it, which would discard what we sent last.
         for (_, link) in self.table.iter() {
-            socket::discard_input(&link.socket);
+            discard_input(&link.connection.socket);
         }
     }
 }

@@ -1,36 +1,30 @@
 //! The module of one interface.
 
-use std::io;
-use std::net::{Shutdown, SocketAddr};
+use std::net::Shutdown;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use mio::{Events, Interest};
+use mio::Interest;
+use rankwire_connect::{Connector, Event, Host, Options, Plan, Source, discard_input};
 use rankwire_ptl::{
-    Arm, Counter, Error, Header, Lent, Module, Peer, PeerId, Profile, Sent, Sink, Token, Turn,
+    Arm, Counter, Error, Header, Lent, Module, Peer, PeerId, Profile, Sent, Sink, Site, Token, Turn,
 };
 use slab::Slab;
 use socket2::Socket;
 
-use crate::connector::{Connector, Context};
-use crate::greeting::Local;
+use crate::config::{Config, NAME};
+use crate::connection::Connection;
 use crate::links::Links;
-use crate::reactor::{Reactor, Source};
-use crate::route::{self, Host};
 use crate::stripe::Striper;
-use crate::{dial, socket, splice};
+use crate::{socket, splice};
 
-/// The most events that one turn takes.
-const EVENTS: usize = 128;
 /// How soon a sleeper is woken to offer again a fragment that was declined.
 const OFFER_AGAIN: Duration = Duration::from_micros(500);
 
 pub(crate) struct TcpModule {
     links: Links,
-    reactor: Reactor,
     connector: Connector,
-    events: Events,
     /// Sockets of disconnected links whose last bytes are still on their way. Input to a closed
     /// socket would reset it and lose them.
     closing: Slab<Socket>,
@@ -40,36 +34,40 @@ pub(crate) struct TcpModule {
     is_in_use: bool,
     profile: Profile,
     address: Vec<u8>,
+    config: Config,
     host: Arc<Host>,
+    /// Its place among the host's rails.
+    rail: usize,
 }
 
 impl TcpModule {
-    pub fn new(
+    pub fn open(
         profile: Profile,
-        local: Local,
-        host: Arc<Host>,
+        config: &Config,
+        site: &Site,
+        (host, rail): (&Arc<Host>, usize),
         striper: Option<Striper>,
-        listeners: Vec<(Socket, SocketAddr)>,
-    ) -> io::Result<Self> {
-        let reactor = Reactor::new()?;
-        let address = route::encode(listeners.iter().map(|(_, address)| *address));
-        let listeners = listeners.into_iter().map(|(listener, _)| listener).collect();
+    ) -> Result<Self, Error> {
+        let tuning = config.clone();
+        let options = Options::new(site, config.connect_timeout, config.dead_timeout)
+            .preparing(move |socket, address| socket::prepare(socket, address, &tuning));
+        let (connector, address) = Connector::listen(host, rail, options)?;
         Ok(Self {
-            links: Links::new(&local.config, local.site.local_size, striper),
-            connector: Connector::new(local, profile.resource.clone(), listeners, &reactor)?,
-            reactor,
-            events: Events::with_capacity(EVENTS),
+            links: Links::new(config, site.local_size, striper),
+            connector,
             closing: Slab::new(),
             next_look: None,
             is_in_use: false,
             profile,
             address,
-            host,
+            config: config.clone(),
+            host: host.clone(),
+            rail,
         })
     }
 
-    fn plan(&self, peer: &Peer) -> route::Plan {
-        self.host.plan(self.connector.local.terms.module.into(), peer)
+    fn plan(&self, peer: &Peer) -> Result<Plan, Error> {
+        self.host.plan(self.rail, peer.addresses_of(NAME), peer.same_host)
     }
 
     /// Calls `offer` with `len` bytes of bulk data, unless they are better left to another link.
@@ -82,7 +80,7 @@ impl TcpModule {
     ) -> T {
         let measure = || Some((self.links.delivery(peer)?, Instant::now()));
         if self.links.striper.as_ref().is_some_and(|striper| striper.declines(peer, len, measure)) {
-            self.reactor.wake_at(Instant::now() + OFFER_AGAIN);
+            self.connector.reactor.wake_at(Instant::now() + OFFER_AGAIN);
             return busy;
         }
         let outcome = offer(&mut self.links);
@@ -97,42 +95,37 @@ impl TcpModule {
         if self.links.overflows() || ready {
             self.take_events(sink);
         }
-        self.links.flush(&self.reactor);
+        self.links.flush(&self.connector.reactor);
         self.links.report(sink);
-        self.links.receive(&self.reactor, sink);
-        if !self.links.lost.is_empty() {
-            self.replace_lost(sink);
+        self.links.receive(&self.connector.reactor, sink);
+        while let Some(peer) = self.links.lost.pop() {
+            self.connector.release(peer);
         }
         let turn = Turn {
             moved: std::mem::take(&mut self.links.moved),
-            pending: self.links.pending() || self.connector.pending(),
+            pending: self.links.pending() || self.connector.is_busy(),
         };
         self.is_in_use |= turn.moved;
         turn
     }
 
     fn take_events(&mut self, sink: &mut dyn Sink) {
-        self.reactor.collect(&mut self.events);
-        let mut context = Context { reactor: &mut self.reactor, links: &mut self.links, sink };
-        let (mut rang, mut slow) = (false, false);
-        for event in &self.events {
-            let source = Source::from(event.token());
-            slow |= !matches!(source, Source::Link(_));
-            match source {
-                Source::Link(peer) => context.links.on_event(peer, event),
-                Source::Greeting(key) => self.connector.on_greeting(key, &mut context),
-                Source::Listener(index) => self.connector.on_listener(index, &mut context),
-                Source::Closing(key) => {
-                    if self.closing.get(key).is_some_and(|socket| !socket::discard_input(socket)) {
+        let slow = self.connector.poll();
+        while let Some(event) = self.connector.next_event() {
+            match event {
+                Event::Link(peer, readiness) => self.links.on_event(peer, readiness),
+                Event::Up(up) => {
+                    self.links.insert(up.peer.id, Connection::new(up.socket, up.remote));
+                    sink.up(up.peer.id);
+                }
+                Event::Failed(peer, cause) => sink.failed(peer, (*cause).into()),
+                Event::Other(key) => {
+                    self.links.moved = true;
+                    if self.closing.get(key).is_some_and(|socket| !discard_input(socket)) {
                         self.closing.remove(key);
                     }
                 }
-                Source::Timer => rang = true,
             }
-        }
-        if rang {
-            context.reactor.clear_alarm();
-            self.connector.on_timer(&mut context);
         }
         if slow {
             self.links.moved = true;
@@ -142,27 +135,17 @@ impl TcpModule {
 
     /// Does the periodic work if it is due, and keeps the timer set for it.
     fn look(&mut self) {
-        let (now, config) = (Instant::now(), &self.connector.local.config);
+        let (now, config) = (Instant::now(), &self.config);
         let period = Duration::from_secs(config.probe_seconds().into());
         let mut next = self.next_look.unwrap_or(now + period);
         if next <= now {
             self.links.look_for_silence(config);
-            self.closing
-                .retain(|_, socket| socket::discard_input(socket) && socket::unacknowledged(socket) > 0);
+            self.closing.retain(|_, socket| discard_input(socket) && socket::unacknowledged(socket) > 0);
             next = now + period;
         }
         self.next_look = (!self.links.is_empty() || !self.closing.is_empty()).then_some(next);
         if let Some(next) = self.next_look {
-            self.reactor.wake_at(next);
-        }
-    }
-
-    /// Lets a connection that waited for the end of a link take its place.
-    #[cold]
-    fn replace_lost(&mut self, sink: &mut dyn Sink) {
-        while let Some(peer) = self.links.lost.pop() {
-            self.connector
-                .settle(peer, &mut Context { reactor: &mut self.reactor, links: &mut self.links, sink });
+            self.connector.reactor.wake_at(next);
         }
     }
 }
@@ -179,27 +162,26 @@ unsafe impl Module for TcpModule {
     }
 
     fn reaches(&self, peer: &Peer) -> Result<(), Error> {
-        let plan = self.plan(peer);
-        if plan.routes.is_empty() { Err(dial::unreachable(&plan.skipped, peer)) } else { Ok(()) }
+        self.plan(peer).map(drop)
     }
 
     fn connect(&mut self, peer: &Arc<Peer>) {
         self.is_in_use = true;
         if self.links.remote(peer.id).is_none() {
-            self.connector.connect(peer, self.plan(peer), &mut self.reactor);
+            self.connector.connect(peer, self.plan(peer));
         }
     }
 
     fn disconnect(&mut self, peer: PeerId) {
         self.connector.disconnect(peer);
         let cause = Error::new("the peer was disconnected");
-        let Some(socket) = self.links.remove(peer, &cause, &self.reactor) else { return };
-        let open = socket::discard_input(&socket) && socket::unacknowledged(&socket) > 0;
+        let Some(socket) = self.links.remove(peer, &cause, &self.connector.reactor) else { return };
+        let open = discard_input(&socket) && socket::unacknowledged(&socket) > 0;
         // Unlike a close, this ends the stream even if a forked child holds the socket too.
-        let source = Source::Closing(self.closing.vacant_key());
+        let source = Source::Other(self.closing.vacant_key());
         if socket.shutdown(Shutdown::Write).is_ok()
             && open
-            && self.reactor.register(&socket, source, Interest::READABLE).is_ok()
+            && self.connector.reactor.register(&socket, source, Interest::READABLE).is_ok()
         {
             self.closing.insert(socket);
         }
@@ -231,7 +213,7 @@ unsafe impl Module for TcpModule {
     }
 
     fn flush(&mut self) {
-        self.links.flush(&self.reactor);
+        self.links.flush(&self.connector.reactor);
     }
 
     fn poll(&mut self, sink: &mut dyn Sink, ready: bool) -> Turn {
@@ -239,15 +221,15 @@ unsafe impl Module for TcpModule {
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {
-        self.reactor.descriptor()
+        self.connector.reactor.descriptor()
     }
 
     fn arm(&mut self) -> Arm {
-        if self.links.arm(&self.reactor) { Arm::Sleep(None) } else { Arm::Busy }
+        if self.links.arm(&self.connector.reactor) { Arm::Sleep(None) } else { Arm::Busy }
     }
 
     fn describe(&self, peer: PeerId) -> Option<String> {
-        let (remote, _) = self.links.remote(peer)?;
+        let remote = self.links.remote(peer)?;
         Some(if remote.ip().is_loopback() {
             "over loopback".to_owned()
         } else {
@@ -257,7 +239,7 @@ unsafe impl Module for TcpModule {
 
     fn counters(&self) -> Vec<Counter> {
         let mut counters = self.links.counters();
-        counters.push(Counter::new("strays_dropped", self.connector.strays));
+        counters.push(Counter::new("strays_dropped", self.connector.dropped()));
         counters
     }
 }

@@ -6,7 +6,6 @@
 mod endpoint;
 mod lifeline;
 mod medium;
-mod network;
 mod parameters;
 mod protocol;
 mod ud;

@@ -16,7 +16,8 @@ pub(crate) type Parts<'a> = [&'a [u8]; 3];
 /// What the TCP connection to a peer has learned of the way there.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct IpPath {
-    pub ip: IpAddr,
+    pub local: IpAddr,
+    pub remote: IpAddr,
     /// The longest TCP segment, which both ends and any router that clamps it have had a say in.
     pub mss: u32,
 }
@@ -67,12 +68,12 @@ pub(crate) trait Medium: Send {
     /// Sends as many of up to [`BATCH`] datagrams as there is room for, and gives their number.
     fn transmit(&mut self, route: &Self::Route, datagrams: &[Parts]) -> usize;
 
-    /// Reports up to [`BATCH`] completions, and says whether there may be more. Unless `ready`, it
+    /// Reports a batch of completions, and says whether there may be more. Unless `ready`, it
     /// may do nothing while the medium is idle. An error is the end of the medium.
     fn poll(&mut self, ready: bool, report: impl FnMut(Completion)) -> Result<bool, Error>;
 
-    /// Readable when there are completions, at least after `arm`.
-    fn descriptor(&self) -> BorrowedFd<'_>;
+    /// One is readable when there are completions, at least after `arm`.
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>>;
 
     /// Prepares for a sleep. Says `false` if there is work that the descriptor would not show.
     fn arm(&mut self) -> bool;

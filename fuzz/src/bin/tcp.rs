@@ -1,39 +1,23 @@
-//! TCP's framing, greeting and addresses, and parameters of every kind.
+//! TCP's framing, and parameters of every kind.
 
 #[path = "../../../ptl-tcp/src/config.rs"]
 mod config;
 #[path = "../../../ptl-tcp/src/frame.rs"]
 mod frame;
-#[path = "../../../ptl-tcp/src/greeting.rs"]
-mod greeting;
 #[path = "../../../ptl-tcp/src/inbox.rs"]
 mod inbox;
-#[path = "../../../ptl-tcp/src/interface.rs"]
-mod interface;
-#[path = "../../../ptl-tcp/src/route.rs"]
-mod route;
-#[path = "../../../ptl-tcp/src/socket.rs"]
-mod socket;
 
 use std::io::Write;
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
-use std::time::Instant;
 
-use greeting::{Greeting, Local, Stage, Terms, Word};
+use config::NAME;
 use inbox::{Inbox, Read, Receiving};
-use interface::check_interface_list;
-use rankwire_fuzz::{CheckingSink, Counterpart, Input, Pair, Target};
-use rankwire_ptl::handshake::Role;
-use rankwire_ptl::{FreeList, Kind, Parameter, PeerId, Settings, Site, Values};
-
-const NAME: &str = "tcp";
+use rankwire_fuzz::{CheckingSink, Input, Target};
+use rankwire_ptl::{FreeList, Kind, Parameter, PeerId, Settings};
 
 fn main() {
     rankwire_fuzz::main(&[
         Target { name: "tcp-frames", heap_kib: 4096, run: frames },
-        Target { name: "tcp-greeting", heap_kib: 64, run: greeting },
-        Target { name: "tcp-address", heap_kib: 256, run: address },
         Target { name: "parameters", heap_kib: 1024, run: parameters },
     ]);
 }
@@ -64,37 +48,6 @@ fn frames(mut input: Input) {
     }
     sink.end(inbox.abandon(&mut shared));
     assert_eq!(shared.unfinished, 0);
-}
-
-fn greeting(mut input: Input) {
-    let (rank, role) = (input.pick(&[0, 1]), input.pick(&[Role::Dialler, Role::Acceptor]));
-    let local = Local {
-        site: Site::new(Arc::new(Pair(rank)), 2),
-        config: config::Config::new(&Values::new(NAME, config::PARAMETERS)).unwrap(),
-        terms: Terms { module: 0, probe_seconds: 6 },
-    };
-    let ((ours, theirs), remote) = (connection(), ([127, 0, 0, 1], 1).into());
-    let mut counterpart = Counterpart::new(theirs, role, rank);
-    let mut greeting = match role {
-        Role::Dialler => Greeting::accepted(ours, remote, Instant::now()),
-        Role::Acceptor => Greeting::dialled(ours, remote, &Pair(rank).other(), Instant::now()).unwrap(),
-    };
-    while counterpart.speak(&mut input) && greeting.advance(&local).is_ok() {
-        let believed = matches!(greeting.stage, Stage::Proved | Stage::Candidate | Stage::Agreed);
-        assert!(counterpart.proved || !believed);
-        if matches!(greeting.stage, Stage::Candidate) && greeting.say(Word::Offer).is_ok() {
-            greeting.stage = Stage::Offered;
-        }
-    }
-}
-
-/// Only the plan for a peer on this host is made, as any other asks the kernel for routes.
-fn address(mut input: Input) {
-    let mut peer = Arc::unwrap_or_clone(Pair(0).other());
-    peer.addresses = (0..input.byte() % 4).map(|_| (NAME.into(), input.chunk().to_vec())).collect();
-    let rail = |net: &str| route::Rail { name: "lo".into(), addresses: vec![net.parse().unwrap()], scope: 1 };
-    let host = route::Host { rails: vec![rail("127.0.0.1/8"), rail("::1/128")], addresses: Vec::new() };
-    host.plan(input.pick(&[0, 1]), &peer);
 }
 
 /// Lines of `NAME=VALUE`. A value that is taken must also be readable.

@@ -1,27 +1,24 @@
-//! The datagram transports: their protocol, and the TCP line beside it.
+//! The datagram transports: their protocol, and the lifeline beside it.
 
-#[path = "../../../ptl-ud/src/lifeline/line.rs"]
-mod line;
+#[path = "../../../ptl-ud/src/lifeline.rs"]
+mod lifeline;
 #[path = "../../../ptl-ud/src/medium.rs"]
 mod medium;
 #[allow(unused_imports)]
 #[path = "../../../ptl-ud/src/protocol/mod.rs"]
 mod protocol;
 
-use std::net::{TcpListener, TcpStream};
-use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use line::{Line, Record, Step};
+use lifeline::{Event, Lifelines};
 use protocol::{Flow, HEAD_LEN, Limits, Packet, Session, Tally};
-use rankwire_fuzz::{CheckingSink, Counterpart, Input, Pair, Target};
+use rankwire_fuzz::{CheckingSink, Input, Pair, Target};
 use rankwire_ptl::PeerId;
-use rankwire_ptl::handshake::Role;
 
 fn main() {
     rankwire_fuzz::main(&[
         Target { name: "ud-datagrams", heap_kib: 2048, run: datagrams },
-        Target { name: "ud-line", heap_kib: 256, run: line },
+        Target { name: "ud-lifeline", heap_kib: 256, run: lifeline },
     ]);
 }
 
@@ -70,33 +67,15 @@ fn datagrams(mut input: Input) {
     sink.end(session.abandon());
 }
 
-fn line(mut input: Input) {
-    static LISTENER: LazyLock<TcpListener> = LazyLock::new(|| TcpListener::bind("127.0.0.1:0").unwrap());
-    let (address, timeout, directory) = (LISTENER.local_addr().unwrap(), Duration::from_secs(30), Pair(0));
-    let role = input.pick(&[Role::Dialler, Role::Acceptor]);
-    let (mut line, theirs) = if role == Role::Dialler {
-        let theirs = TcpStream::connect(address).unwrap();
-        let (ours, from) = LISTENER.accept().unwrap();
-        (Line::accepted(ours, from, timeout).unwrap(), theirs)
-    } else {
-        (Line::dial(&directory.other(), address, timeout).unwrap(), LISTENER.accept().unwrap().0)
-    };
-    // It is dropped first, and its reset leaves no port waiting.
-    socket2::SockRef::from(&theirs).set_linger(Some(Duration::ZERO)).unwrap();
-    theirs.set_nonblocking(true).and(theirs.set_nodelay(true)).unwrap();
-    let mut counterpart = Counterpart::new(theirs, role, 0);
+fn lifeline(mut input: Input) {
+    let (connector, counterpart) = Pair(0).dialled();
+    let (mut lifelines, mut counterpart) = (Lifelines::new(connector, Duration::from_secs(30)), counterpart);
     while counterpart.speak(&mut input) {
-        loop {
-            match line.step(&directory) {
-                Err(_) => return,
-                Ok(None) => break,
-                Ok(Some(Step::Connected | Step::Other)) => {}
-                Ok(Some(step)) => {
-                    assert!(counterpart.proved);
-                    if matches!(step, Step::Applied(_)) {
-                        let _ = line.send(Record::Accept);
-                    }
-                }
+        lifelines.connector.poll();
+        while let Some(event) = lifelines.next_event() {
+            assert!(counterpart.proved);
+            if matches!(event, Event::Ended(..)) {
+                return;
             }
         }
     }

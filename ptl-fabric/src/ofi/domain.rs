@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 
 use rankwire_ptl::Error;
 
-use super::endpoint::padded;
+use super::name::padded;
 use super::queue::{Completions, Events};
 use super::{Fid, Info, check, library, sys};
 

@@ -6,8 +6,8 @@ use std::ptr::{NonNull, null, null_mut};
 
 use rankwire_ptl::Error;
 
-use super::endpoint::padded;
 use super::library::{self, Library, text};
+use super::name::padded;
 use super::{check, sys};
 
 /// The version of the interface that we ask for.

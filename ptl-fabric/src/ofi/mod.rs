@@ -13,6 +13,7 @@ mod endpoint;
 mod environment;
 mod info;
 mod library;
+mod name;
 mod queue;
 mod tenancy;
 

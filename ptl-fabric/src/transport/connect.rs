@@ -1,117 +1,68 @@
 //! Makes links and ends them.
 //!
-//! After the handshake the acceptor offers its tag and its endpoint's name, and the dialler answers
-//! with its own. With connected endpoints the dialler then connects, and shows the acceptor's tag.
-//! When both ends dial, the lower identity's channel is kept, and the other waits in the lobby.
+//! On a new side channel each end offers its tag and its endpoint's name. With connected endpoints
+//! the dialler then connects, and shows the acceptor's tag.
 
-use std::io::ErrorKind;
-use std::sync::Arc;
+use rankwire_connect::{Channel, Connection, is_hang_up, plain};
+use rankwire_ptl::handshake::Role;
+use rankwire_ptl::{Error, PeerId, Sink};
 
-use rankwire_ptl::{Error, Peer, PeerId, Sink};
-
+use super::Transport;
 use super::lanes::Duty;
-use super::link::{Link, Stage};
-use super::window::Prefix;
-use super::{Port, Report, Tag, Transport, enlist};
+use super::link::{Link, enlist};
+use super::port::Port;
+use super::side::Record;
+use super::window::{Prefix, Tag};
 use crate::ofi::{Endpoint, Event, Info};
-use crate::side::Record;
-
-/// How often to dial again when the channel is dropped before the link is up.
-const REDIALS: u8 = 3;
 
 impl Transport {
-    pub(super) fn want(&mut self, peer: &Arc<Peer>) {
-        let failed = |report: &Report| matches!(report, Report::Failed(id, _) if *id == peer.id);
-        if let Some(link) = self.links.get_mut(peer.id) {
-            link.redials.get_or_insert(REDIALS);
-        } else if !self.reports.iter().any(failed)
-            && let Err(cause) = self.dial(peer, REDIALS)
-        {
-            self.reports.push_back(Report::Failed(peer.id, cause));
+    /// Starts a link with a new connection as its side channel.
+    pub(super) fn admit(
+        &mut self,
+        Connection { socket, peer, role, wanted, .. }: Connection,
+        sink: &mut dyn Sink,
+    ) {
+        let id = peer.id;
+        let start = || {
+            let side = Channel::new(socket, id, self.limits.timeout, &self.connector.reactor);
+            let side = side.map_err(|cause| Error::during("cannot keep the side channel", cause))?;
+            let mut link = Link::new(peer, role, side, wanted)?;
+            Record::Offer(link.ours, self.port.name()?).send(&mut link.side);
+            Ok(link)
+        };
+        match start() {
+            Ok(link) => enlist(&mut self.active, self.links.insert(id, link)),
+            Err(cause) => {
+                self.connector.release(id);
+                if wanted {
+                    sink.failed(id, cause);
+                }
+            }
         }
-    }
-
-    fn dial(&mut self, peer: &Arc<Peer>, redials: u8) -> Result<(), Error> {
-        let (side, greeting) = self.lobby.dial(peer, self.locate(peer)?)?;
-        let link = Link::new(peer.clone(), Stage::Greeting(Box::new(greeting)), side, Some(redials))?;
-        enlist(&mut self.active, self.links.insert(peer.id, link));
-        Ok(())
-    }
-
-    /// Makes a link of a caller that has proved itself, unless it has to wait.
-    pub(super) fn admit(&mut self, id: PeerId) {
-        let ours = self.links.get(id);
-        if ours.is_some_and(|link| !link.is_dialling() || link.peer.local < link.peer.identity) {
-            return;
-        }
-        let redials = ours.and_then(|link| link.redials);
-        let Some((peer, side)) = self.lobby.admit(id) else { return };
-        let Ok(mut link) = Link::new(peer, Stage::Offered, side, redials) else { return };
-        self.remove(id, &Error::new("the peer's dial was taken"));
-        if let Err(cause) = offer(&self.port, &mut link) {
-            link.end(cause);
-        }
-        enlist(&mut self.active, self.links.insert(id, link));
     }
 
     /// Reads a link's side channel.
     pub(super) fn hear(&mut self, id: PeerId, sink: &mut dyn Sink) {
         let Some(link) = self.links.get_mut(id).filter(|link| link.ending.is_none()) else { return };
         enlist(&mut self.active, link);
-        let result = match link.side.fill() {
-            Ok(()) => self.take_records(id, sink),
-            Err(cause) => self.lose_channel(id, &cause),
-        };
-        if let (Err(cause), Some(link)) = (result, self.links.get_mut(id)) {
+        if let (Err(cause), Some(link)) = (self.take_records(id, sink), self.links.get_mut(id)) {
             link.end(cause);
         }
     }
 
-    fn lose_channel(&mut self, id: PeerId, cause: &std::io::Error) -> Result<(), Error> {
-        let Some(link) = self.links.get(id) else { return Ok(()) };
-        let closed = matches!(
-            cause.kind(),
-            ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe
-        );
-        let peer = link.peer.clone();
-        if closed && let Some(redials @ 1..) = link.redials.filter(|_| !link.is_up()) {
-            self.remove(id, &Error::new("the peer hung up"));
-            if let Err(cause) = self.dial(&peer, redials - 1) {
-                self.reports.push_back(Report::Failed(id, cause));
-            }
-            self.admit(id);
-            return Ok(());
-        }
-        let place = self.locate(&peer).map_or_else(|_| "the peer".to_owned(), |address| address.to_string());
-        Err(Error::new(match (closed, link.is_up()) {
-            (true, true) => "the peer closed the connection".to_owned(),
-            (true, false) => {
-                format!("{place} hung up: the peer has ended, or is out of descriptors (`ulimit -n`)")
-            }
-            (false, true) => format!("lost the side channel to {place}: {cause}"),
-            (false, false) => {
-                format!("cannot dial {place}: {cause}; if the peer is alive, check fabric.interface")
-            }
-        }))
-    }
-
     fn take_records(&mut self, id: PeerId, sink: &mut dyn Sink) -> Result<(), Error> {
         while let Some(link) = self.links.get_mut(id) {
-            if let Stage::Greeting(greeting) = &mut link.stage {
-                if !greeting.advance(&mut link.side, &link.peer)? {
-                    break;
-                }
-                link.stage = Stage::Proved;
-            }
-            match link.side.record()? {
-                None => break,
-                Some(Record::Offer(tag, name)) => self.take_offer(id, tag, &name, sink)?,
-                Some(Record::Ack(ack)) => link.advanced |= link.window.acknowledge(ack),
-                Some(Record::Ping) => {
+            match Record::receive(&mut link.side) {
+                Ok(None) => break,
+                Ok(Some(Record::Offer(tag, name))) => self.take_offer(id, tag, &name, sink)?,
+                Ok(Some(Record::Ack(ack))) => link.advanced |= link.window.acknowledge(ack),
+                Ok(Some(Record::Ping)) => {
                     link.announce(false);
-                    link.side.send(&Record::Pong);
+                    Record::Pong.send(&mut link.side);
                 }
-                Some(Record::Pong) => link.hear_pong(),
+                Ok(Some(Record::Pong)) => link.hear_pong(),
+                Err(cause) if is_hang_up(&cause) => return Err(Error::new("the peer closed the connection")),
+                Err(cause) => return Err(Error::during("lost the side channel", plain(&cause))),
             }
         }
         Ok(())
@@ -122,13 +73,9 @@ impl Transport {
         if link.theirs.replace(tag).is_some() {
             return Err(Error::new("the peer made a second offer"));
         }
-        let dialled = link.is_dialling();
-        if dialled {
-            offer(&self.port, link)?;
-        }
         if self.port.shared().is_some() {
             link.address = Some(self.domain.resolve(name)?);
-        } else if dialled {
+        } else if link.role == Role::Dialler {
             let ticket = Prefix { tag, ..Prefix::default() }.encode();
             link.endpoint = Some(Endpoint::connect(&self.domain, name, &ticket)?);
             self.stock(Some(id))?;
@@ -139,9 +86,9 @@ impl Transport {
 
     /// Reports the link as up, if it has all that it needs.
     fn raise(&mut self, id: PeerId, sink: &mut dyn Sink) {
-        let complete = |link: &&mut Link| link.theirs.is_some() && link.address.is_some() && !link.is_up();
+        let complete = |link: &&mut Link| link.theirs.is_some() && link.address.is_some() && !link.is_up;
         if let Some(link) = self.links.get_mut(id).filter(complete) {
-            (link.stage, link.advanced) = (Stage::Up, true);
+            (link.is_up, link.advanced) = (true, true);
             sink.up(id);
             link.deliver_kept(sink);
         }
@@ -181,8 +128,9 @@ impl Transport {
             return;
         }
         let tag = data.first_chunk().map(|bytes| Prefix::decode(bytes).tag);
-        let expected =
-            |link: &&mut Link| Some(link.ours) == tag && link.endpoint.is_none() && !link.is_dialling();
+        let expected = |link: &&mut Link| {
+            Some(link.ours) == tag && link.endpoint.is_none() && link.role == Role::Acceptor
+        };
         let Some(link) = tag.and_then(|tag| self.links.get_mut(tag.peer())).filter(expected) else {
             self.counts.strays += 1;
             return listener.reject(request);
@@ -199,12 +147,12 @@ impl Transport {
 
     /// Reports the end of a link, and lets the peer's next dial in.
     pub(super) fn fail(&mut self, id: PeerId, cause: Error, sink: &mut dyn Sink) {
-        let known = self.links.get(id).is_some_and(|link| link.is_up() || link.redials.is_some());
+        let known = self.links.get(id).is_some_and(|link| link.is_up || link.wanted);
         self.remove(id, &cause);
         if known {
             sink.failed(id, cause);
         }
-        self.admit(id);
+        self.connector.release(id);
     }
 
     /// Forgets a link, takes its lanes back as far as the provider lets go, and ends its transfers.
@@ -228,14 +176,4 @@ impl Transport {
         self.unposted.retain(|lane| self.lanes.duty(*lane) != Duty::Retired);
         self.rma.end_link(id, cause, &mut self.reports);
     }
-}
-
-fn offer(port: &Port, link: &mut Link) -> Result<(), Error> {
-    let name = match port {
-        Port::Shared(endpoint) => endpoint.name()?,
-        Port::Listener(listener) => listener.name()?,
-    };
-    link.side.send(&Record::Offer(link.ours, name));
-    link.stage = Stage::Offered;
-    Ok(())
 }

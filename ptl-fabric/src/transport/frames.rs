@@ -5,10 +5,12 @@
 
 use rankwire_ptl::{Error, HEADER_LEN, Header, PeerId, Sent, Sink};
 
+use super::Transport;
 use super::lanes::{Duty, Lanes};
-use super::link::Link;
+use super::link::{Link, enlist};
+use super::port::Port;
 use super::window::Prefix;
-use super::{MAX_MESSAGE, Port, Transport, enlist};
+use crate::constants::MAX_MESSAGE;
 use crate::ofi::Completion;
 
 #[inline]
@@ -193,7 +195,7 @@ impl Transport {
         self.counts.frames_received += 1;
         enlist(&mut self.active, link);
         link.advanced |= link.window.acknowledge(prefix.ack);
-        if link.is_up() && link.window.accept(prefix.sequence, frame.len()) {
+        if link.is_up && link.window.accept(prefix.sequence, frame.len()) {
             sink.frame(prefix.tag.peer(), header, payload);
             link.deliver_kept(sink);
         } else {

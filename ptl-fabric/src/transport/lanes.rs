@@ -6,9 +6,11 @@ use std::ptr::{NonNull, null_mut};
 
 use rankwire_ptl::{Error, PeerId};
 
-use super::MAX_MESSAGE;
 use super::window::Prefix;
+use crate::constants::{MAX_MESSAGE, PREFIX_LEN};
 use crate::ofi::{Buffer, Domain, Registration, sys};
+
+const _: () = assert!(Prefix::LEN == PREFIX_LEN);
 
 /// What a lane is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

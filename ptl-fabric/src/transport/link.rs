@@ -4,30 +4,24 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rankwire_ptl::{Error, HEADER_LEN, Peer, Sink};
+use rankwire_connect::Channel;
+use rankwire_ptl::handshake::Role;
+use rankwire_ptl::{Error, HEADER_LEN, Peer, PeerId, Sink};
 
-use super::Port;
+use super::port::Port;
+use super::side::Record;
 use super::window::{Tag, Window};
 use crate::ofi::{Endpoint, Route, random, sys};
-use crate::side::{Channel, Greeting, Record};
 
 /// A peer that answers this many pings over the time-out, while nothing moves, cannot be reached.
 const PINGS: u32 = 10;
 
-/// How far a link has come.
-pub enum Stage {
-    /// We dialled, and the handshake is under way.
-    Greeting(Box<Greeting>),
-    /// We dialled, and wait for the acceptor's offer.
-    Proved,
-    /// We have made our offer. The link is up with the peer's, and a connection if it needs one.
-    Offered,
-    Up,
-}
-
 pub struct Link {
     pub peer: Arc<Peer>,
-    pub stage: Stage,
+    /// Which end of the side channel we are.
+    pub role: Role,
+    /// Whether it has the peer's offer, and a connection if it needs one.
+    pub is_up: bool,
     /// Its own endpoint, where the provider's are connected.
     pub endpoint: Option<Endpoint>,
     pub side: Channel,
@@ -35,8 +29,8 @@ pub struct Link {
     pub address: Option<sys::fi_addr_t>,
     pub ours: Tag,
     pub theirs: Option<Tag>,
-    /// How many more times to dial if the channel is dropped early, if we were asked to connect.
-    pub redials: Option<u8>,
+    /// Whether we were asked to connect, so that a failure is reported even before it is up.
+    pub wanted: bool,
     pub window: Window,
     /// Lanes with messages that the provider had no room for, and their lengths, oldest first.
     pub backlog: VecDeque<(usize, usize)>,
@@ -65,16 +59,17 @@ struct Stall {
 }
 
 impl Link {
-    pub fn new(peer: Arc<Peer>, stage: Stage, side: Channel, redials: Option<u8>) -> Result<Self, Error> {
+    pub fn new(peer: Arc<Peer>, role: Role, side: Channel, wanted: bool) -> Result<Self, Error> {
         Ok(Self {
             ours: Tag { slot: peer.id.0, cookie: random()? },
             peer,
-            stage,
+            role,
+            is_up: false,
             endpoint: None,
             side,
             address: None,
             theirs: None,
-            redials,
+            wanted,
             window: Window::default(),
             backlog: VecDeque::new(),
             transfers: VecDeque::new(),
@@ -89,18 +84,8 @@ impl Link {
     }
 
     #[inline]
-    pub fn is_up(&self) -> bool {
-        matches!(self.stage, Stage::Up)
-    }
-
-    #[inline]
     pub fn is_usable(&self) -> bool {
-        self.is_up() && self.ending.is_none()
-    }
-
-    /// Whether we dialled, and the peer has not accepted yet.
-    pub fn is_dialling(&self) -> bool {
-        matches!(self.stage, Stage::Greeting(_) | Stage::Proved)
+        self.is_up && self.ending.is_none()
     }
 
     /// Whether the provider has something of ours to carry.
@@ -139,14 +124,14 @@ impl Link {
     /// Sends the acknowledgement that is owed. With `wake`, also wakes a peer that has work to do.
     pub fn announce(&mut self, wake: bool) {
         if self.is_usable() && (self.window.owes_ack() || wake && self.unannounced && self.is_sending()) {
-            self.side.send(&Record::Ack(self.window.tell()));
+            Record::Ack(self.window.tell()).send(&mut self.side);
             self.unannounced = false;
         }
     }
 
     /// Ends the link if the peer runs and still nothing moves. A stopped peer answers no ping.
     pub fn watch(&mut self, now: Instant, timeout: Duration) {
-        let waiting = self.is_sending() || matches!(self.stage, Stage::Offered);
+        let waiting = self.is_sending() || !self.is_up;
         if std::mem::take(&mut self.advanced) || !waiting {
             self.stall = None;
             return;
@@ -158,7 +143,7 @@ impl Link {
                  check the fabric, or choose another with fabric.provider or fabric.domain"
             )));
         } else if stall.since.take_if(|since| now - *since >= timeout / PINGS).is_some() {
-            self.side.send(&Record::Ping);
+            Record::Ping.send(&mut self.side);
         }
     }
 
@@ -171,5 +156,13 @@ impl Link {
     /// Notes that the link has no work, so that a later stall starts afresh.
     pub fn rest(&mut self) {
         (self.listed, self.stall) = (false, None);
+    }
+}
+
+/// Puts a link on the list of those with work.
+#[inline]
+pub fn enlist(active: &mut Vec<PeerId>, link: &mut Link) {
+    if !std::mem::replace(&mut link.listed, true) {
+        active.push(link.peer.id);
     }
 }

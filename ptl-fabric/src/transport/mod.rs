@@ -4,70 +4,49 @@ mod connect;
 mod frames;
 mod lanes;
 mod link;
+mod port;
 mod progress;
 mod rma;
+mod side;
 mod window;
 
 use std::collections::VecDeque;
-use std::net::{Ipv4Addr, SocketAddr};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rankwire_connect::{Connector, Host, Options, Plan, PortRange, Selection, decode_addresses};
 use rankwire_ptl::{
-    Arm, Counter, Error, HEADER_LEN, Header, MemoryDomain, Module, Peer, PeerId, PeerMap, Profile, Sent,
-    Sink, Site, Token, Turn, Values,
+    Arm, Counter, Error, Header, MemoryDomain, Module, Peer, PeerId, PeerMap, Profile, Sent, Sink, Site,
+    Turn, Values,
 };
 use serde::{Deserialize, Serialize};
-pub use window::Tag;
 
 use self::lanes::Lanes;
 use self::link::Link;
+use self::port::Port;
 use self::progress::Pace;
-use self::rma::Rma;
-use self::window::Prefix;
+use self::rma::{Report, Rma};
+use crate::constants::{MAX_MESSAGE, MAX_PAYLOAD, NAME};
 use crate::ofi::{Domain, Endpoint, Listener, Tenancy};
 use crate::provider::Provider;
-use crate::side::Lobby;
-use crate::{MAX_PAYLOAD, NAME};
-
-/// The longest message that a provider is asked to carry.
-pub const MAX_MESSAGE: usize = Prefix::LEN + HEADER_LEN + MAX_PAYLOAD;
-
-/// What peers send to, or dial.
-enum Port {
-    Shared(Endpoint),
-    Listener(Listener),
-}
-
-impl Port {
-    #[inline]
-    fn shared(&self) -> Option<&Endpoint> {
-        match self {
-            Self::Shared(endpoint) => Some(endpoint),
-            Self::Listener(_) => None,
-        }
-    }
-}
 
 /// What a module publishes. The name of its endpoint travels on the side channel.
 #[derive(Serialize, Deserialize)]
 struct Address {
-    side: SocketAddr,
+    side: Vec<u8>,
     provider: String,
     connected: bool,
 }
 
 impl Address {
+    fn is_local(&self) -> bool {
+        decode_addresses(&self.side).all(|address| address.ip().is_loopback())
+    }
+
     fn kind(&self) -> String {
         format!("{} with {} endpoints", self.provider, if self.connected { "msg" } else { "rdm" })
     }
-}
-
-/// What the next turn tells the sink.
-enum Report {
-    Failed(PeerId, Error),
-    Returned(Token, Result<(), Error>),
 }
 
 /// Sizes that follow from the settings and the provider's limits.
@@ -99,7 +78,8 @@ pub struct Transport {
     lanes: Lanes,
     domain: Domain,
     _tenancy: Option<Tenancy>,
-    lobby: Lobby,
+    connector: Connector,
+    host: Host,
     profile: Profile,
     address: Address,
     limits: Limits,
@@ -118,11 +98,7 @@ pub struct Transport {
 
 impl Transport {
     pub fn open(provider: Provider, values: &Values, site: &Site) -> Result<Self, Error> {
-        let ip = match (values.text("interface"), provider.info.ip()) {
-            _ if site.one_host || provider.is_local() => Ipv4Addr::LOCALHOST.into(),
-            ("", Some(ip)) if ip.is_ipv4() && !ip.is_unspecified() => ip,
-            (name, _) => Lobby::interface(name)?,
-        };
+        let host = side_host(&provider, values, site)?;
         let Provider { info, name, domain, hardware } = provider;
         let (connected, peers, lanes) = (info.is_connected(), site.job_size as usize, values.number("lanes"));
         let limits = Limits {
@@ -130,8 +106,8 @@ impl Transport {
             receives: (if connected { lanes / 4 } else { lanes }).min(info.rx().size).max(1),
             timeout: values.duration("timeout").max(Duration::from_secs(1)),
         };
-        let lobby = Lobby::open(ip, site, limits.timeout)
-            .map_err(|cause| Error::during(format_args!("cannot listen on {ip}"), cause))?;
+        let (connector, side) =
+            Connector::listen(&host, 0, Options::new(site, limits.timeout, limits.timeout))?;
         let mut profile = Profile::new(NAME, format!("{name} on {domain}"), if hardware { 80 } else { 10 });
         (profile.eager_limit, profile.frag_size) = (values.number("eager_limit"), MAX_PAYLOAD);
         let scratch = vec![0; info.tx().inject_size.min(MAX_MESSAGE)].into();
@@ -146,13 +122,14 @@ impl Transport {
         };
         let mut transport = Self {
             _tenancy: port.shared().filter(|_| name == "shm").map(|endpoint| Tenancy::new(endpoint, &domain)),
-            address: Address { side: lobby.address, provider: name, connected },
+            address: Address { side, provider: name, connected },
             links: PeerMap::default(),
             port,
             rma,
             lanes: Lanes::default(),
             domain,
-            lobby,
+            connector,
+            host,
             profile,
             limits,
             active: Vec::new(),
@@ -170,7 +147,7 @@ impl Transport {
     }
 
     /// Where to dial `peer`.
-    fn locate(&self, peer: &Peer) -> Result<SocketAddr, Error> {
+    fn locate(&self, peer: &Peer) -> Result<Plan, Error> {
         let theirs = peer.addresses_of(NAME).next().ok_or_else(|| Error::new("it has no fabric module"))?;
         let theirs: Address =
             postcard::from_bytes(theirs).map_err(|_| Error::new("its fabric address is malformed"))?;
@@ -180,22 +157,34 @@ impl Transport {
                 "it uses {kind:?} and this rank {ours:?}; set fabric.provider and fabric.endpoint alike on both"
             )));
         }
-        if !peer.same_host && [&theirs, &self.address].iter().any(|address| address.side.ip().is_loopback()) {
+        if !peer.same_host && [&theirs, &self.address].into_iter().any(Address::is_local) {
             return Err(Error::new(format!(
                 "{} does not reach from one host to the other; choose another fabric.provider or fabric.domain",
                 self.profile.resource
             )));
         }
-        Ok(theirs.side)
+        self.host.plan(0, [&theirs.side[..]], peer.same_host)
     }
 }
 
-/// Puts a link on the list of those with work.
-#[inline]
-fn enlist(active: &mut Vec<PeerId>, link: &mut Link) {
-    if !std::mem::replace(&mut link.listed, true) {
-        active.push(link.peer.id);
-    }
+/// Where side channels listen: on one interface, or on loopback alone if the provider reaches no further.
+fn side_host(provider: &Provider, values: &Values, site: &Site) -> Result<Host, Error> {
+    let mut site = site.clone();
+    site.one_host |= provider.is_local();
+    let include = match (values.text("interface"), provider.info.ip()) {
+        _ if site.one_host => String::new(),
+        ("", Some(ip)) if ip.is_ipv4() && !ip.is_unspecified() => ip.to_string(),
+        (name, _) => name.to_owned(),
+    };
+    let selection = Selection {
+        component: NAME,
+        parameter: "interface",
+        include: &include,
+        exclude: "",
+        limit: 1,
+        joined: true,
+    };
+    Host::survey(&selection, PortRange::of(values), &site)
 }
 
 // SAFETY: frames are copied, so the only loans are those of transfers, for which see `rma`.
@@ -213,12 +202,14 @@ unsafe impl Module for Transport {
     }
 
     fn connect(&mut self, peer: &Arc<Peer>) {
-        self.want(peer);
+        match self.links.get_mut(peer.id) {
+            Some(link) => link.wanted = true,
+            None => self.connector.connect(peer, self.locate(peer)),
+        }
     }
 
     fn disconnect(&mut self, peer: PeerId) {
-        self.reports.retain(|report| !matches!(report, Report::Failed(failed, _) if *failed == peer));
-        self.lobby.forget(peer);
+        self.connector.disconnect(peer);
         self.remove(peer, &Error::new("the link was closed"));
     }
 
@@ -231,7 +222,7 @@ unsafe impl Module for Transport {
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {
-        self.lobby.epoll.0.as_fd()
+        self.connector.reactor.descriptor()
     }
 
     fn arm(&mut self) -> Arm {

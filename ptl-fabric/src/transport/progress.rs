@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use nix::sys::epoll::{EpollEvent, EpollFlags, EpollTimeout};
+use rankwire_connect::Event;
 use rankwire_ptl::{Arm, PeerId, Sink, Turn};
 
+use super::Transport;
 use super::frames::post_backlog;
-use super::{Report, Transport};
-use crate::side::Source;
+use super::rma::Report;
 
 /// How often links are looked over for acknowledgements that found no frame to ride on, and stalls.
 const TICK: Duration = Duration::from_millis(1);
@@ -62,18 +62,13 @@ impl Transport {
 
     #[inline]
     fn is_pending(&self) -> bool {
-        !self.active.is_empty() || self.rma.has_transfers()
+        !self.active.is_empty() || self.rma.has_transfers() || self.connector.is_busy()
     }
 
     #[inline]
     fn report(&mut self, sink: &mut dyn Sink) -> bool {
         let any = !self.reports.is_empty();
-        while let Some(report) = self.reports.pop_front() {
-            match report {
-                Report::Failed(peer, cause) => sink.failed(peer, cause),
-                Report::Returned(token, result) => sink.returned(token, result),
-            }
-        }
+        self.reports.drain(..).for_each(|Report(token, result)| sink.returned(token, result));
         any
     }
 
@@ -97,26 +92,24 @@ impl Transport {
 
     /// Serves the side channels and the event queue.
     fn attend(&mut self, sink: &mut dyn Sink) -> bool {
-        let mut events = [EpollEvent::empty(); 32];
-        let count = self.lobby.epoll.wait(&mut events, EpollTimeout::ZERO).unwrap_or(0);
-        for event in &events[..count] {
-            match Source::of(event) {
-                Source::Link(peer) => self.hear(peer, sink),
-                Source::Caller(index) => self.lobby.hear(index).map_or((), |peer| self.admit(peer.id)),
-                Source::Listener => self.lobby.accept(),
-                Source::Provider => {}
+        let mut moved = self.connector.poll();
+        while let Some(event) = self.connector.next_event() {
+            moved = true;
+            match event {
+                Event::Up(connection) => self.admit(*connection, sink),
+                Event::Failed(peer, cause) => sink.failed(peer, (*cause).into()),
+                Event::Link(peer, _) => self.hear(peer, sink),
+                Event::Other(_) => {}
             }
-            // The failure of one link is told before the next to the same peer can come up.
-            self.report(sink);
         }
-        self.take_events(sink) | (count > 0)
+        self.take_events(sink) | moved
     }
 
     /// Moves the work of each link on, and says whether any did move.
     #[inline]
     fn tend(&mut self, completed: bool, sink: &mut dyn Sink) -> bool {
         let (mut moved, mut index) = (false, 0);
-        self.pace.expectant = false;
+        self.pace.expectant = self.connector.is_busy();
         while let Some(&peer) = self.active.get(index) {
             let link = self.links.get_mut(peer).expect("a listed link exists");
             if !link.has_work() {
@@ -129,7 +122,7 @@ impl Transport {
                 index += usize::from(!self.drain(peer, completed, sink));
                 continue;
             }
-            self.pace.expectant |= link.window.is_full() || !link.is_up();
+            self.pace.expectant |= link.window.is_full() || !link.is_up;
             if link.window.ack_is_due() {
                 link.announce(false);
             }
@@ -170,8 +163,7 @@ impl Transport {
         // The provider's descriptors are in the set only now: they stay readable between sleeps, and
         // each packet would pay for waking a second epoll.
         self.pace.armed = true;
-        let event = Source::Provider.event(EpollFlags::EPOLLIN);
-        let watched = self.domain.descriptors().all(|fd| self.lobby.epoll.add(fd, event).is_ok());
+        let watched = self.domain.descriptors().all(|fd| self.connector.reactor.watch(fd).is_ok());
         // Providers retransmit, connect and serve remote reads on timers that no descriptor shows.
         let timed = self.is_pending() || self.rma.has_regions() || !self.unposted.is_empty();
         if !timed && (waitable && watched || self.links.iter().next().is_none()) {
@@ -185,7 +177,7 @@ impl Transport {
     pub(super) fn end_sleep(&mut self) {
         if std::mem::take(&mut self.pace.armed) {
             for descriptor in self.domain.descriptors() {
-                let _ = self.lobby.epoll.delete(descriptor);
+                let _ = self.connector.reactor.deregister(descriptor);
             }
             // What woke us may have been an event, which no longer shows on the descriptor.
             self.pace.expectant = true;

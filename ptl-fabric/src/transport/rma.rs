@@ -11,10 +11,15 @@ use rankwire_ptl::{Access, Error, MemoryDomain, PeerId, Region, RemoteKey, Token
 use serde::{Deserialize, Serialize};
 use slab::Slab;
 
+use super::Transport;
 use super::lanes::Duty;
-use super::{Report, Tag, Transport, enlist};
-use crate::MAX_PAYLOAD;
+use super::link::enlist;
+use super::window::Tag;
+use crate::constants::MAX_PAYLOAD;
 use crate::ofi::{Buffer, Info, Registration, Remote, sys};
+
+/// The end of a transfer, which the next turn tells the sink.
+pub struct Report(pub Token, pub Result<(), Error>);
 
 /// The longest piece. Its completion shows that the link is alive.
 const MAX_PIECE: usize = 8 << 20;
@@ -118,7 +123,7 @@ impl Rma {
     fn settle(&mut self, index: usize, reports: &mut VecDeque<Report>) {
         if self.jobs[index].pieces == 0 && !self.jobs[index].queued {
             let job = self.jobs.remove(index);
-            reports.push_back(Report::Returned(job.token, job.result));
+            reports.push_back(Report(job.token, job.result));
         }
     }
 }

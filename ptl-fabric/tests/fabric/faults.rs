@@ -64,3 +64,14 @@ fn a_sleeping_module_lets_its_provider_retransmit() {
     frames::held_frames_leave_on_flush_poll_or_a_plain_send(&on("udp", "rdm"));
     assert!(!run("nft", &["list", "ruleset"]).contains("packets 0 "), "no packet was lost");
 }
+
+#[test]
+#[ignore = "needs libfabric and root"]
+fn side_channels_keep_to_their_ports_where_loopback_has_only_ipv6() {
+    isolate();
+    run("ip", &["address", "del", "127.0.0.1/8", "dev", "lo"]);
+    Rig::pair(&on("shm", "rdm").set("port_range", "4100-4101")).exchange(0, 1);
+    let _rig = Rig::new(&on("shm", "rdm").set("port_range", "4100-4101"), 2);
+    let listeners = run("ss", &["-Hltn"]);
+    assert!(listeners.contains("[::1]:4100") && listeners.contains("[::1]:4101"), "{listeners}");
+}

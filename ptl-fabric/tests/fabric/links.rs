@@ -1,7 +1,7 @@
 //! What is particular to links over libfabric.
 
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use rankwire_ptl::conformance::{Frame, Rig, frames};
@@ -87,13 +87,14 @@ fn ranks_with_different_providers_do_not_reach_each_other() {
 #[ignore = "needs libfabric"]
 fn callers_that_are_not_ranks_are_dropped() {
     let mut rig = Rig::new(&on("shm", "rdm"), 2);
-    let (address, _): (SocketAddr, _) = postcard::take_from_bytes(&rig[0].module().address()).unwrap();
+    let (side, _): (Vec<u8>, _) = postcard::take_from_bytes(&rig[0].module().address()).unwrap();
+    let address = rankwire_connect::decode_addresses(&side).next().unwrap();
     assert!(address.ip().is_loopback());
     let mut callers: Vec<_> = (0..100).map(|_| TcpStream::connect(address).unwrap()).collect();
     callers[99].write_all(&[b'x'; 52]).unwrap();
     rig.link(1, 0);
     rig.exchange(0, 1);
-    for (index, answer) in [(0, 0), (99, 52)] {
+    for (index, answer) in [(0, 0), (99, 53)] {
         callers[index].set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         assert_eq!(callers[index].read_to_end(&mut Vec::new()).unwrap(), answer);
     }

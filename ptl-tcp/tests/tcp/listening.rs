@@ -63,7 +63,7 @@ fn a_flood_of_callers_is_bounded_and_keeps_no_peer_out() {
             open.retain(|stream| !is_closed(stream));
         }
     }
-    assert!(!rig[0].poll(true).pending, "strangers are no work that a rank waits for");
+    assert!(!rig[0].poll(true).pending, "unauthenticated peers are no work that a rank waits for");
     rig.link(1, 0);
     rig.exchange(0, 1);
 }
@@ -106,7 +106,7 @@ fn a_frame_past_the_limit_fails_the_link() {
     }
     let theirs = Hello::parse(answer.first_chunk().unwrap()).unwrap();
     let proof = Challenge::new(&peer, Role::Dialler, &hello, &theirs).unwrap().proof();
-    let (terms, offer) = ([0, 0, 1, 0], [1]);
+    let (terms, offer) = ([0, 0, 1, 0], [1, 0]);
     stream.write_all(&[&proof[..], &terms, &offer].concat()).unwrap();
     rig.until("the link is up", |rig| rig[0].sink.is_up(PeerId(1)));
     stream.write_all(&[0xff; 48]).unwrap();

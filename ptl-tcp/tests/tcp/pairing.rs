@@ -138,3 +138,17 @@ fn ports_stay_in_their_range_and_bad_choices_are_explained() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+#[ignore = "needs root, for network namespaces"]
+fn a_dead_peer_on_another_host_is_not_blamed_on_an_interface() {
+    let (a, b) = (Host::new(), Host::new());
+    a.cable(&b, "eth0", ["10.1.0.1/24", "10.1.0.2/24"]);
+    b.dead_end("eth1", "10.2.0.2/24");
+    let mut pair = Pair::new([&a, &b], &[]);
+    pair.0[1].rails.clear();
+    pair.0[0].connect();
+    pair.until("the dial fails", |ranks| ranks[0].rails[0].seen.failure.is_some());
+    let error = pair.0[0].rails[0].seen.failure.as_ref().unwrap();
+    assert!(error.contains("the peer has ended") && !error.contains("if_include"), "{error}");
+}

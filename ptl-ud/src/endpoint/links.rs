@@ -39,6 +39,11 @@ impl<R> Link<R> {
         self.stall = (acknowledged, if self.stall.0 == acknowledged { self.stall.1 + 1 } else { 0 });
         self.stall.1
     }
+
+    /// Whether the peer was seen to run while it acknowledged nothing at all. One that only died was not.
+    pub fn was_never_heard(&self) -> bool {
+        self.session.acknowledged() == 0 && self.stall.1 > 0
+    }
 }
 
 pub(super) struct Links<R> {

@@ -5,11 +5,11 @@ mod stamps;
 #[cfg(test)]
 mod tests;
 
-use std::net::{IpAddr, SocketAddr};
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rankwire_connect::{Connector, Host, Options, Plan};
 use rankwire_ptl::{
     Arm, Counter, Error, Header, Module, Peer, PeerId, Profile, Sent, Sink, Site, Timestamp, Token, Turn,
     Values,
@@ -18,9 +18,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::lifeline::{Event, Lifelines, Proven};
 use crate::medium::{Completion, Medium};
-use crate::network::Network;
 use crate::protocol::Limits;
-use links::Links;
+use links::{Link, Links};
 
 /// How long a module whose medium is full sleeps before it tries again.
 const BLOCKED_PAUSE: Duration = Duration::from_micros(200);
@@ -33,16 +32,17 @@ const DRAIN_BATCHES: usize = 2048;
 #[derive(Serialize, Deserialize)]
 struct Address {
     /// Where it listens for lifelines.
-    ips: Vec<IpAddr>,
-    port: u16,
-    limits: Limits,
+    lifelines: Vec<u8>,
     medium: Vec<u8>,
 }
+
+/// What a module tells each peer on the lifeline: its limits, and its medium's address.
+type Introduction = (Limits, Vec<u8>);
 
 pub(crate) struct Endpoint<M: Medium> {
     profile: Profile,
     address: Address,
-    network: Network,
+    host: Host,
     retries: u32,
     // Routes are dropped before the medium that they belong to.
     links: Links<M::Route>,
@@ -60,24 +60,27 @@ impl<M: Medium> Endpoint<M> {
     pub fn open(
         mut profile: Profile,
         medium: M,
-        network: Network,
+        host: Host,
         values: &Values,
         site: &Site,
     ) -> Result<Self, Error> {
         profile.eager_limit = values.number("eager_limit");
         profile.frag_size = values.number("frag_size");
-        let (here, timeout) = (network.bind_address(), values.duration("peer_timeout"));
-        let cannot_listen = |cause| Error::during(format_args!("cannot listen on {here}"), cause);
-        let lifelines = Lifelines::new(profile.component, site, here, timeout, medium.descriptor())
-            .map_err(cannot_listen)?;
-        let port = lifelines.port().map_err(cannot_listen)?;
+        // Keepalive counts in whole seconds, and one lost probe must not be fatal.
+        let timeout = values.duration("peer_timeout").max(Duration::from_secs(2));
+        let introduction: Introduction = (medium.limits(), medium.address());
+        let options = Options::new(site, timeout, timeout)
+            .introducing(postcard::to_stdvec(&introduction).unwrap_or_default());
+        let (connector, listening) = Connector::listen(&host, 0, options)?;
+        let watched = medium.descriptors().into_iter().try_for_each(|device| connector.reactor.watch(device));
+        watched.map_err(|cause| Error::during("cannot wait for datagrams", cause))?;
         Ok(Self {
             profile,
-            address: Address { ips: network.ips(), port, limits: medium.limits(), medium: medium.address() },
-            network,
+            address: Address { lifelines: listening, medium: medium.address() },
+            host,
             retries: values.number("retries") as u32,
             links: Links::new(values.flag("timestamps")),
-            lifelines,
+            lifelines: Lifelines::new(connector, timeout),
             medium,
             fault: None,
             abandoned: Vec::new(),
@@ -92,28 +95,21 @@ impl<M: Medium> Endpoint<M> {
         postcard::from_bytes(bytes).map_err(|_| Error::new(format!("its {component} address is malformed")))
     }
 
-    /// Where to dial the peer's lifeline, best first.
-    fn candidates(&self, peer: &Peer) -> Result<Vec<SocketAddr>, Error> {
+    /// Where to dial the peer's lifeline.
+    fn plan(&self, peer: &Peer) -> Result<Plan, Error> {
         self.fault.clone().map_or(Ok(()), Err)?;
         let address = self.address_of(peer)?;
         self.medium.reaches(&address.medium)?;
-        let ips = self.network.rank(&address.ips, peer.same_host);
-        if ips.is_empty() {
-            return Err(Error::new(format!(
-                "none of its addresses {:?} can be dialled from here; choose an interface with \
-                 --set {}.if_include=...",
-                address.ips, self.profile.component
-            )));
-        }
-        Ok(ips.into_iter().map(|ip| SocketAddr::new(ip, address.port)).collect())
+        self.host.plan(0, [&address.lifelines[..]], peer.same_host)
     }
 
     fn add_link(&mut self, proven: &Proven) -> Result<(), Error> {
         self.fault.clone().map_or(Ok(()), Err)?;
-        let theirs = self.address_of(&proven.peer)?;
-        let (route, mtu) = self.medium.route(&theirs.medium, proven.path)?;
-        let ours = self.address.limits;
-        let path = Limits { mtu: ours.mtu.min(mtu), ..ours }.shared_with(theirs.limits);
+        let (theirs, address): Introduction = postcard::from_bytes(&proven.introduction)
+            .map_err(|_| Error::new("its introduction is malformed"))?;
+        let (route, mtu) = self.medium.route(&address, proven.path)?;
+        let ours = self.medium.limits();
+        let path = Limits { mtu: ours.mtu.min(mtu), ..ours }.shared_with(theirs);
         self.links.add(proven, route, path, ours);
         Ok(())
     }
@@ -161,6 +157,7 @@ impl<M: Medium> Endpoint<M> {
                 Ok(()) => sink.up(proven.peer.id),
                 Err(cause) => self.fail(proven.peer.id, cause, sink),
             },
+            Event::Unreachable(peer, cause) => sink.failed(peer, cause),
             Event::Pong(peer) => {
                 if self.links.by_peer.get_mut(peer).is_some_and(|link| link.pong() >= self.retries) {
                     let cause = format!(
@@ -179,8 +176,7 @@ impl<M: Medium> Endpoint<M> {
                     }
                 }
                 // The peer may have given up on a blocked path just before we would have.
-                let session = self.links.by_peer.get(peer).map(|link| &link.session);
-                let cause = if session.is_some_and(|it| it.acknowledged() == 0 && !it.is_settled()) {
+                let cause = if self.links.by_peer.get(peer).is_some_and(Link::was_never_heard) {
                     Error::new(format!("{cause}, and had acknowledged no datagram; {}", self.medium.advice()))
                 } else {
                     cause
@@ -208,15 +204,16 @@ unsafe impl<M: Medium> Module for Endpoint<M> {
     }
 
     fn reaches(&self, peer: &Peer) -> Result<(), Error> {
-        self.candidates(peer).map(drop)
+        self.plan(peer).map(drop)
     }
 
     fn connect(&mut self, peer: &Arc<Peer>) {
-        self.lifelines.dial(peer, self.candidates(peer));
+        self.lifelines.connector.connect(peer, self.plan(peer));
     }
 
     fn disconnect(&mut self, peer: PeerId) {
         self.remove_link(peer, true);
+        self.lifelines.connector.disconnect(peer);
     }
 
     fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8], hold: bool) -> Sent {
@@ -238,10 +235,11 @@ unsafe impl<M: Medium> Module for Endpoint<M> {
         let before = self.datagrams();
         let mut moved = !self.abandoned.is_empty();
         self.report_abandoned(sink);
-        // Lifelines come first: a link's first datagram follows hard on the verdict.
-        if (ready || self.lifelines.is_dialling()) && self.lifelines.poll() {
-            moved = true;
+        // Lifelines come first: a link's first datagram follows hard on the handshake.
+        if ready || self.lifelines.connector.is_busy() {
+            moved |= self.lifelines.connector.poll();
             while let Some(event) = self.lifelines.next_event() {
+                moved = true;
                 self.handle(event, sink);
             }
         }
@@ -266,23 +264,23 @@ unsafe impl<M: Medium> Module for Endpoint<M> {
         }
         Turn {
             moved: moved || self.datagrams() != before,
-            pending: !self.links.active.is_empty() || self.lifelines.is_dialling(),
+            pending: !self.links.active.is_empty() || self.lifelines.connector.is_busy(),
         }
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {
-        self.lifelines.descriptor()
+        self.lifelines.connector.reactor.descriptor()
     }
 
     fn arm(&mut self) -> Arm {
         let now = Instant::now();
         self.links.transmit_all(now, &mut self.medium, |_, link, _| link.session.hasten_ack());
-        if !self.abandoned.is_empty() || !self.medium.arm() || self.lifelines.is_ready() {
+        if !self.abandoned.is_empty() || !self.medium.arm() {
             self.roused = true;
             return Arm::Busy;
         }
         let retry = self.links.blocked.then(|| now + BLOCKED_PAUSE);
-        Arm::Sleep([self.links.deadline(), self.lifelines.deadline(), retry].into_iter().flatten().min())
+        Arm::Sleep([self.links.deadline(), retry].into_iter().flatten().min())
     }
 
     fn describe(&self, peer: PeerId) -> Option<String> {

@@ -1,12 +1,15 @@
 //! The module on a simulated medium: loopback, with seeded faults.
 
+use rankwire_connect::{PortRange, Selection, decode_addresses};
 use rankwire_ptl::conformance::{Frame, Rig, Setup};
 use rankwire_ptl::{Component, Parameter, Resource, conformance_suite};
 
 use super::*;
 use crate::Udp;
 use crate::medium::{IpPath, Parts};
-use crate::udp::UdpSocket;
+use crate::udp::UdpSockets;
+
+type Route = <UdpSockets as Medium>::Route;
 
 /// `udp`, with the share of datagrams that meets each fault.
 #[derive(Clone, Copy)]
@@ -34,23 +37,23 @@ impl Component for Faults {
     }
 
     fn open(&self, values: &Values, site: &Site) -> Result<Vec<Box<dyn Module>>, Error> {
-        let network = Network::default();
-        let socket = UdpSocket::open(network.bind_address(), values).unwrap();
+        let host = Host::survey(&Selection::of(values), PortRange::of(values), site)?;
+        let socket = UdpSockets::open(&host, values)?;
         let medium = Faulty { socket, faults: *self, rng: fastrand::Rng::with_seed(1), late: None, lost: 0 };
-        Ok(vec![Box::new(Endpoint::open(Profile::new("udp", "faulty", 1), medium, network, values, site)?)])
+        Ok(vec![Box::new(Endpoint::open(Profile::new("udp", "faulty", 1), medium, host, values, site)?)])
     }
 }
 
 struct Faulty {
-    socket: UdpSocket,
+    socket: UdpSockets,
     faults: Faults,
     rng: fastrand::Rng,
-    late: Option<(socket2::SockAddr, Vec<u8>)>,
+    late: Option<(Route, Vec<u8>)>,
     lost: u64,
 }
 
 impl Medium for Faulty {
-    type Route = socket2::SockAddr;
+    type Route = Route;
 
     fn limits(&self) -> Limits {
         self.socket.limits()
@@ -91,8 +94,8 @@ impl Medium for Faulty {
         self.socket.poll(ready, report)
     }
 
-    fn descriptor(&self) -> BorrowedFd<'_> {
-        self.socket.descriptor()
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        self.socket.descriptors()
     }
 
     fn arm(&mut self) -> bool {
@@ -156,16 +159,26 @@ fn a_silent_peer_is_waited_for_until_it_runs_and_still_hears_nothing() {
 }
 
 #[test]
+fn a_peer_that_dies_before_it_answers_is_not_taken_for_a_firewall() {
+    let mut rig = Rig::pair(&Setup::new(Udp));
+    rig.send(0, 1, &Frame::numbered(0, 8), false);
+    rig[1].close();
+    rig.until("the link fails", |rig| !rig[0].sink.failures.is_empty());
+    assert_eq!(rig[0].sink.failures[0].1.to_string(), "it closed the link");
+}
+
+#[test]
 fn datagrams_and_connections_from_outside_the_job_change_nothing() {
     let mut rig = Rig::pair(&Setup::new(Udp));
     let address: Address = postcard::from_bytes(&rig[0].module().address()).unwrap();
     let outsider = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
-    let port = u16::from_le_bytes(address.medium.try_into().unwrap());
+    let [datagrams, lifelines] =
+        [address.medium, address.lifelines].map(|it| decode_addresses(&it).next().unwrap());
     for len in 0..100 {
-        outsider.send_to(&[2; 100][..len], ("127.0.0.1", port)).unwrap();
+        outsider.send_to(&[2; 100][..len], datagrams).unwrap();
     }
     let dial = |len| {
-        let mut stream = std::net::TcpStream::connect(("127.0.0.1", address.port)).unwrap();
+        let mut stream = std::net::TcpStream::connect(lifelines).unwrap();
         std::io::Write::write_all(&mut stream, &[7; 100][..len]).unwrap();
         stream
     };

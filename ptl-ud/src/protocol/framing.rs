@@ -2,7 +2,7 @@
 
 use rankwire_ptl::{Error, HEADER_LEN, Header, PeerId, Placement, Sink, Token};
 
-use super::Tally;
+use super::tally::Tally;
 
 /// The longest payload of a frame.
 pub(crate) const MAX_PAYLOAD: usize = 4 << 20;

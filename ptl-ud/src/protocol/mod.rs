@@ -6,51 +6,27 @@
 //! never gives up on a peer: whether that is dead is for its caller to find out.
 
 mod framing;
+mod limits;
 mod receiver;
 mod recovery;
 mod sender;
 #[cfg(test)]
 mod simulator;
+mod tally;
 mod wire;
 
 use std::time::Instant;
 
 use rankwire_ptl::{Error, Header, PeerId, Sink, Token};
-use serde::{Deserialize, Serialize};
 
 use framing::Assembler;
 pub(crate) use framing::MAX_PAYLOAD;
+pub(crate) use limits::{Limits, MAX_SEGMENTS, MIN_MTU};
 use receiver::Receiver;
 use sender::{Sender, Span};
+pub(crate) use tally::Tally;
 pub(crate) use wire::{HEAD_LEN, Packet};
 use wire::{Head, Kind, SACK_LEN};
-
-/// The most segments that are unacknowledged on a link.
-pub(crate) const MAX_SEGMENTS: u32 = 8 * SACK_LEN as u32;
-/// The smallest datagram that the protocol works with, which is also InfiniBand's smallest MTU.
-pub(crate) const MIN_MTU: u32 = 256;
-
-/// What one end can take.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Limits {
-    /// The longest datagram.
-    pub mtu: u32,
-    /// The most unacknowledged segments from one peer.
-    pub segments: u32,
-    /// The most unacknowledged bytes from one peer, give or take a segment.
-    pub bytes: u32,
-}
-
-impl Limits {
-    /// What both ends can take. The other end's figures may be anything.
-    pub fn shared_with(self, theirs: Self) -> Self {
-        Self {
-            mtu: self.mtu.min(theirs.mtu).max(MIN_MTU),
-            segments: self.segments.min(theirs.segments).clamp(1, MAX_SEGMENTS),
-            bytes: self.bytes.min(theirs.bytes).max(1),
-        }
-    }
-}
 
 /// What names one direction of a link. Both ends derive it from the handshake.
 #[derive(Clone, Copy, Debug)]
@@ -82,19 +58,6 @@ impl Transmit {
             Body::Sack { .. } => 0,
         }
     }
-}
-
-/// The figures of any number of sessions.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Tally {
-    pub frames_sent: u64,
-    pub frames_received: u64,
-    pub bytes_sent: u64,
-    pub bytes_received: u64,
-    pub retransmissions: u64,
-    pub timeouts: u64,
-    pub duplicates: u64,
-    pub out_of_order: u64,
 }
 
 /// One end of a link.

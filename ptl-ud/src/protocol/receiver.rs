@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use super::limits::{Limits, MAX_SEGMENTS};
+use super::tally::Tally;
 use super::wire::{Head, Kind, SACK_LEN, distance};
-use super::{Limits, MAX_SEGMENTS, Tally};
 
 /// How long an acknowledgement waits for a segment to ride on.
 const ACK_DELAY: Duration = Duration::from_micros(200);

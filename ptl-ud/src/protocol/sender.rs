@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
+use super::limits::Limits;
 use super::recovery::{MAX_TIMEOUT, RoundTrip, Window};
+use super::tally::Tally;
 use super::wire::{HEAD_LEN, distance};
-use super::{Limits, Tally};
 
 /// A segment is lost once a transmission this much later has arrived without it.
 const REORDERING: i32 = 3;

@@ -6,9 +6,10 @@ mod sysfs;
 #[cfg(feature = "verbs")]
 mod verbs;
 
+use rankwire_connect::{IF_EXCLUDE, IF_INCLUDE, PORT_RANGE};
 use rankwire_ptl::{Component, Error, Kind, Module, Parameter, Resource, Site, Values};
 
-use crate::{network, parameters};
+use crate::parameters;
 pub use sysfs::active_rdma_ports;
 
 const PARAMETERS: &[Parameter] = &[
@@ -34,8 +35,9 @@ const PARAMETERS: &[Parameter] = &[
         "The traffic class of routed packets. On RoCE v2 it is the DSCP value times four.",
     ),
     Parameter::new("service_level", Kind::Count(0, 15), "0", "The InfiniBand service level."),
-    network::IF_INCLUDE,
-    network::IF_EXCLUDE,
+    IF_INCLUDE,
+    IF_EXCLUDE,
+    PORT_RANGE,
     parameters::WINDOW,
     parameters::EAGER_LIMIT,
     parameters::FRAG_SIZE,

@@ -2,20 +2,21 @@
 
 mod socket;
 
+use rankwire_connect::{Host, IF_EXCLUDE, IF_INCLUDE, PORT_RANGE, PortRange, Selection};
 use rankwire_ptl::{Component, Error, Kind, Module, Parameter, Profile, Resource, Site, Values};
 
 use crate::endpoint::Endpoint;
-use crate::network::{self, Network};
 use crate::parameters;
 use crate::protocol::MIN_MTU;
 use socket::MAX_MTU;
-pub(crate) use socket::UdpSocket;
+pub(crate) use socket::UdpSockets;
 
 const PRIORITY: u32 = 20;
 
 const PARAMETERS: &[Parameter] = &[
-    network::IF_INCLUDE,
-    network::IF_EXCLUDE,
+    IF_INCLUDE,
+    IF_EXCLUDE,
+    PORT_RANGE,
     Parameter::new(
         "mtu",
         Kind::Size(MIN_MTU as u64, MAX_MTU as u64),
@@ -42,7 +43,7 @@ const PARAMETERS: &[Parameter] = &[
     parameters::TIMESTAMPS,
 ];
 
-/// Reliable links over one UDP socket. It opens only when named.
+/// Reliable links over one UDP socket for each address. It opens only when named.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Udp;
 
@@ -60,18 +61,16 @@ impl Component for Udp {
     }
 
     fn query(&self, values: &Values) -> Result<Vec<Resource>, Error> {
-        network::resources(values)
+        Selection::of(values).resources()
     }
 
     fn open(&self, values: &Values, site: &Site) -> Result<Vec<Box<dyn Module>>, Error> {
         if !site.named {
             return Ok(Vec::new());
         }
-        let network = Network::choose(values, site)?;
-        let address = network.bind_address();
-        let socket = UdpSocket::open(address, values)
-            .map_err(|cause| Error::during(format_args!("cannot open a UDP socket on {address}"), cause))?;
-        let profile = Profile::new(self.name(), network.names(), PRIORITY);
-        Ok(vec![Box::new(Endpoint::open(profile, socket, network, values, site)?)])
+        let host = Host::survey(&Selection::of(values), PortRange::of(values), site)?;
+        let sockets = UdpSockets::open(&host, values)?;
+        let profile = Profile::new(self.name(), &host.rails[0].name, PRIORITY);
+        Ok(vec![Box::new(Endpoint::open(profile, sockets, host, values, site)?)])
     }
 }

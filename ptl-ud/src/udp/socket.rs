@@ -1,57 +1,71 @@
-//! A UDP socket as a medium, with a batch of datagrams for each system call.
+//! UDP sockets as a medium, with a batch of datagrams for each system call.
 
 use std::io::{self, ErrorKind};
 use std::mem::MaybeUninit;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
+use rankwire_connect::{Host, decode_addresses, encode_addresses};
 use rankwire_ptl::{Counter, Error, Values};
-use socket2::{SockAddr, Socket, Type};
+use socket2::{SockAddr, Socket};
 
 use crate::medium::{BATCH, Completion, IpPath, Medium, Parts, Stamp};
-use crate::network;
 use crate::protocol::{Limits, MAX_SEGMENTS};
 
 /// The longest UDP payload over IPv4.
 pub(super) const MAX_MTU: u32 = 65_507;
 /// How much shorter UDP's header is than TCP's.
 const HEADER_SAVING: u32 = 12;
-/// For how many empty turns after its last datagram the socket is read without being told to.
+/// For how many empty turns after its last datagram a socket is read without being told to.
 const HOT_TURNS: u32 = 2000;
 
-pub(crate) struct UdpSocket {
+/// A socket at one of our addresses.
+struct Bound {
     socket: Socket,
     local: SocketAddr,
+    hot: u32,
+}
+
+/// Which of our sockets sends to a peer, and where.
+#[derive(Clone)]
+pub(crate) struct Route {
+    from: usize,
+    to: SockAddr,
+}
+
+pub(crate) struct UdpSockets {
+    sockets: Vec<Bound>,
     limits: Limits,
     inbox: Inbox,
-    hot: u32,
     /// The stamps of sent batches, each with its number of datagrams, if stamps are taken.
     sent: Option<Vec<(Stamp, usize)>>,
     send_errors: u64,
     last_error: Option<io::Error>,
 }
 
-impl UdpSocket {
-    pub fn open(address: SocketAddr, values: &Values) -> io::Result<Self> {
-        let socket = network::bind(address, Type::DGRAM)?;
-        socket.set_recv_buffer_size(values.number("rcvbuf"))?;
-        socket.set_send_buffer_size(values.number("sndbuf"))?;
-        // The kernel reports twice what it granted: the other half is for its own bookkeeping.
-        let bytes = values.number("window").min(socket.recv_buffer_size()? / 2) as u32;
-        let mtu = values.number("mtu");
+impl UdpSockets {
+    pub fn open(host: &Host, values: &Values) -> Result<Self, Error> {
+        let (mut sockets, mut window, mtu) = (Vec::new(), values.number("window"), values.number("mtu"));
+        for (socket, local) in host.bind_datagrams(0)? {
+            let granted = (socket.set_recv_buffer_size(values.number("rcvbuf")))
+                .and_then(|()| socket.set_send_buffer_size(values.number("sndbuf")))
+                .and_then(|()| socket.recv_buffer_size())
+                .map_err(|cause| Error::during("cannot size a UDP socket's buffers", cause))?;
+            // The kernel reports twice what it granted: the other half is for its own bookkeeping.
+            window = window.min(granted / 2);
+            sockets.push(Bound { socket, local, hot: 0 });
+        }
         Ok(Self {
-            local: socket.local_addr()?.as_socket().ok_or(ErrorKind::AddrNotAvailable)?,
-            socket,
-            limits: Limits { mtu: mtu as u32, segments: MAX_SEGMENTS, bytes },
+            sockets,
+            limits: Limits { mtu: mtu as u32, segments: MAX_SEGMENTS, bytes: window as u32 },
             inbox: Inbox::new(mtu),
-            hot: 0,
             sent: values.flag("timestamps").then(Vec::new),
             send_errors: 0,
             last_error: None,
         })
     }
 
-    fn send(&self, to: &SockAddr, datagrams: &[Parts]) -> io::Result<usize> {
+    fn send(&self, Route { from, to }: &Route, datagrams: &[Parts]) -> io::Result<usize> {
         let mut vectors = [MaybeUninit::<[libc::iovec; 3]>::uninit(); BATCH];
         let mut messages = [MaybeUninit::<libc::mmsghdr>::uninit(); BATCH];
         for ((parts, vector), message) in datagrams.iter().zip(&mut vectors).zip(&mut messages) {
@@ -59,41 +73,50 @@ impl UdpSocket {
             let message = message.write(message_of(vector.write(parts.map(piece))));
             (message.msg_hdr.msg_name, message.msg_hdr.msg_namelen) = (to.as_ptr() as _, to.len());
         }
-        let (fd, count) = (self.socket.as_raw_fd(), datagrams.len().min(BATCH));
+        let (fd, count) = (self.sockets[*from].socket.as_raw_fd(), datagrams.len().min(BATCH));
         // SAFETY: the first `count` messages were written, and the kernel only reads what they point to.
         let sent = unsafe { libc::sendmmsg(fd, messages.as_mut_ptr().cast(), count as _, 0) };
         usize::try_from(sent).map_err(|_| io::Error::last_os_error())
     }
 }
 
-impl Medium for UdpSocket {
-    type Route = SockAddr;
+impl Medium for UdpSockets {
+    type Route = Route;
 
     fn limits(&self) -> Limits {
         self.limits
     }
 
     fn address(&self) -> Vec<u8> {
-        self.local.port().to_le_bytes().into()
+        encode_addresses(self.sockets.iter().map(|bound| bound.local))
     }
 
     fn reaches(&self, address: &[u8]) -> Result<(), Error> {
-        port_in(address).map(drop)
+        decode_addresses(address).next().map(drop).ok_or_else(|| Error::new("its udp address is malformed"))
     }
 
-    fn route(&mut self, address: &[u8], path: IpPath) -> Result<(SockAddr, u32), Error> {
+    /// The lifeline's ends have addresses that work. But the kernel chose the dialler's, so it may be one
+    /// that `if_include` leaves out, and then the most similar stands in.
+    fn route(&mut self, address: &[u8], path: IpPath) -> Result<(Route, u32), Error> {
+        let pairs = decode_addresses(address)
+            .flat_map(|to| self.sockets.iter().enumerate().map(move |ours| (ours, to)));
+        let kind = |ip: IpAddr| (ip.is_ipv4(), ip.is_loopback());
+        let ((from, _), to) = pairs
+            .filter(|((_, ours), to)| {
+                kind(ours.local.ip()) == kind(to.ip()) && to.ip().is_loopback() == path.remote.is_loopback()
+            })
+            .min_by_key(|((_, ours), to)| {
+                (distance(to.ip(), path.remote), distance(ours.local.ip(), path.local))
+            })
+            .ok_or_else(|| Error::new("udp.if_include leaves the two hosts no IP version in common"))?;
+        self.sockets[from].hot = HOT_TURNS;
         // On loopback TCP's segments start short, and nothing is in the way of long datagrams.
-        let mtu = if path.ip.is_loopback() { MAX_MTU } else { path.mss + HEADER_SAVING };
-        let ip = match path.ip {
-            IpAddr::V4(ip) if self.local.is_ipv6() => ip.to_ipv6_mapped().into(),
-            ip => ip,
-        };
-        self.hot = HOT_TURNS;
-        Ok((SocketAddr::new(ip, port_in(address)?).into(), mtu))
+        let mtu = if path.remote.is_loopback() { MAX_MTU } else { path.mss + HEADER_SAVING };
+        Ok((Route { from, to: to.into() }, mtu))
     }
 
-    fn transmit(&mut self, route: &SockAddr, datagrams: &[Parts]) -> usize {
-        self.hot = HOT_TURNS;
+    fn transmit(&mut self, route: &Route, datagrams: &[Parts]) -> usize {
+        self.sockets[route.from].hot = HOT_TURNS;
         let mut taken = 0;
         while taken < datagrams.len() {
             match self.send(route, &datagrams[taken..]) {
@@ -116,18 +139,19 @@ impl Medium for UdpSocket {
         for (stamp, count) in self.sent.iter_mut().flat_map(|sent| sent.drain(..)) {
             (0..count).for_each(|_| report(Completion::Sent(stamp)));
         }
-        if !ready && self.hot == 0 {
-            return Ok(false);
+        let mut has_more = false;
+        for bound in self.sockets.iter_mut().filter(|bound| ready || bound.hot > 0) {
+            let count = self.inbox.fill(&bound.socket);
+            bound.hot = if count == 0 { bound.hot.saturating_sub(1) } else { HOT_TURNS };
+            let stamp = (count > 0 && self.sent.is_some()).then(Stamp::software);
+            (0..count).for_each(|index| report(Completion::Received(self.inbox.datagram(index), stamp)));
+            has_more |= count == BATCH;
         }
-        let count = self.inbox.fill(&self.socket);
-        self.hot = if count == 0 { self.hot.saturating_sub(1) } else { HOT_TURNS };
-        let stamp = (count > 0 && self.sent.is_some()).then(Stamp::software);
-        (0..count).for_each(|index| report(Completion::Received(self.inbox.datagram(index), stamp)));
-        Ok(count == BATCH)
+        Ok(has_more)
     }
 
-    fn descriptor(&self) -> BorrowedFd<'_> {
-        self.socket.as_fd()
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        self.sockets.iter().map(|bound| bound.socket.as_fd()).collect()
     }
 
     fn arm(&mut self) -> bool {
@@ -193,6 +217,11 @@ fn message_of(vector: &mut [libc::iovec]) -> libc::mmsghdr {
     message
 }
 
-fn port_in(address: &[u8]) -> Result<u16, Error> {
-    address.try_into().map(u16::from_le_bytes).map_err(|_| Error::new("its udp address is malformed"))
+/// The longer the prefix that two addresses share, the smaller this is.
+fn distance(one: IpAddr, other: IpAddr) -> u128 {
+    let bits = |ip| match ip {
+        IpAddr::V4(ip) => ip.to_ipv6_mapped().to_bits(),
+        IpAddr::V6(ip) => ip.to_bits(),
+    };
+    bits(one) ^ bits(other)
 }

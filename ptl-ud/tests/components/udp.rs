@@ -1,6 +1,6 @@
 //! `udp` on loopback.
 
-use rankwire_ptl::conformance::{Rig, Setup};
+use rankwire_ptl::conformance::{Rig, Setup, deny_calls};
 use rankwire_ptl::conformance_suite;
 use rankwire_ptl_ud::Udp;
 
@@ -30,4 +30,24 @@ fn frames_are_stamped_only_on_request() {
     let mut rig = Rig::pair(&Setup::new(Udp));
     rig.exchange(0, 1);
     assert_eq!(rig[0].module().take_timestamps(), []);
+}
+
+#[test]
+fn a_dead_peer_or_a_lack_of_descriptors_is_not_blamed_on_an_interface() {
+    let failure = |rig: &mut Rig| {
+        rig[0].connect(1);
+        rig.until("the dial fails", |rig| !rig[0].sink.failures.is_empty());
+        rig[0].sink.failures.pop().unwrap().1.to_string()
+    };
+    let case = move || {
+        let mut rig = Rig::new(&Setup::new(Udp), 2);
+        rig[1].close();
+        let dead = failure(&mut rig);
+        deny_calls(&[libc::SYS_socket], libc::EMFILE);
+        [dead, failure(&mut rig)]
+    };
+    let errors = std::thread::spawn(case).join().unwrap();
+    for (error, cause) in errors.iter().zip(["the peer has ended", "ulimit -Hn"]) {
+        assert!(error.contains(cause) && !error.contains("if_include"), "{error}");
+    }
 }

@@ -25,7 +25,10 @@ impl Directory for Peers {
     }
 
     fn identify(&self, identity: Identity) -> Option<Arc<Peer>> {
-        self.0.lock().unwrap().iter().find(|peer| peer.identity == identity).cloned()
+        let mut peer = Peer::clone(self.0.lock().unwrap().iter().find(|peer| peer.identity == identity)?);
+        // An acceptor may not have looked up the dialler's addresses.
+        peer.addresses.clear();
+        Some(Arc::new(peer))
     }
 }
 

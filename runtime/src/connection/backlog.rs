@@ -6,9 +6,8 @@
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::lock;
 use crate::{Buffer, Call, Channel, Engine, Error, ErrorKind, Purpose, Request, Route};
 
 /// With this many clients waiting or on their way in, further ones are left to the kernel's queue.
@@ -37,7 +36,7 @@ impl<T> Backlog<T> {
     }
 
     pub fn is_full(&self) -> bool {
-        self.reserved.load(Relaxed) + lock(&self.waiting).as_ref().map_or(0, VecDeque::len) >= ROOM
+        self.reserved.load(Relaxed) + self.waiting().as_ref().map_or(0, VecDeque::len) >= ROOM
     }
 
     pub fn reserve(self: &Arc<Self>) -> Place<T> {
@@ -58,13 +57,17 @@ impl<T> Backlog<T> {
     }
 
     pub fn close(&self) {
-        let waiting = lock(&self.waiting).take();
+        let waiting = self.waiting().take();
         drop(waiting);
         self.ring();
     }
 
+    fn waiting(&self) -> MutexGuard<'_, Option<VecDeque<T>>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn pop(&self) -> Result<T, Error> {
-        let next = lock(&self.waiting).as_mut().and_then(VecDeque::pop_front);
+        let next = self.waiting().as_mut().and_then(VecDeque::pop_front);
         next.ok_or_else(|| {
             // The next thread that waits must hear of it too.
             self.ring();
@@ -97,7 +100,7 @@ impl<T> Drop for Backlog<T> {
 
 impl<T> Place<T> {
     pub fn fill(self, client: T) {
-        match &mut *lock(&self.0.waiting) {
+        match &mut *self.0.waiting() {
             Some(waiting) => waiting.push_back(client),
             None => return,
         }

@@ -1,10 +1,9 @@
 //! Where a server listens, and who may connect.
 
 use std::env::{self, VarError};
-use std::ffi::OsStr;
 
+use rankwire_connect::port::{Address, Terms};
 use rankwire_ptl::Secret;
-use socket2::SockAddr;
 
 use crate::{Error, ErrorKind};
 
@@ -12,7 +11,6 @@ use crate::{Error, ErrorKind};
 pub const SECRET_VARIABLE: &str = "RANKWIRE_SECRET";
 
 const SHORTEST_SECRET: usize = 16;
-const LONGEST_ADDRESS: usize = 300;
 
 /// An address, and the terms for using it. Mistakes show when it is used.
 #[derive(Clone, Default)]
@@ -25,54 +23,16 @@ pub struct Endpoint {
     pub any_user: bool,
 }
 
-pub(super) enum Address<'a> {
-    Unix(SockAddr),
-    Tcp(&'a str, u16),
-}
-
-/// What the other end of a line must show.
-#[derive(Clone)]
-pub(super) struct Terms {
-    pub key: Secret,
-    pub same_user: bool,
-}
-
 impl Endpoint {
     pub(super) fn parse(&self) -> Result<(Address<'_>, Terms), Error> {
-        let address = self.split().map_err(|problem| {
-            let shown: String = self.address.chars().take(LONGEST_ADDRESS).collect();
+        let address = Address::parse(&self.address).map_err(|problem| {
+            let shown: String = self.address.chars().take(Address::LONGEST).collect();
             Error::new(ErrorKind::InvalidArgument, format!("the address {shown:?} {problem}"))
         })?;
         let same_user = matches!(address, Address::Unix(_)) && !self.any_user;
         let secret = if same_user { String::new() } else { self.secret()? };
         let key = Secret(blake3::derive_key("rankwire connection secret", secret.as_bytes()));
         Ok((address, Terms { key, same_user }))
-    }
-
-    fn split(&self) -> Result<Address<'_>, &'static str> {
-        if self.address.len() > LONGEST_ADDRESS {
-            return Err("is too long");
-        }
-        if self.address.contains('\0') {
-            return Err("holds a null byte");
-        }
-        match self.address.trim().split_once(':') {
-            Some(("unix", "" | "@")) => Err("has no path; write unix:PATH"),
-            Some(("unix", path)) => {
-                let path = path.strip_prefix('@').map_or_else(|| path.into(), |name| format!("\0{name}"));
-                let too_long = "has a path longer than the 107 bytes that a Unix socket allows";
-                SockAddr::unix(OsStr::new(&path)).map(Address::Unix).map_err(|_| too_long)
-            }
-            Some(("tcp", rest)) => {
-                let (host, port) = rest.rsplit_once(':').ok_or("has no port; write tcp:HOST:PORT")?;
-                let port = port.parse().map_err(|_| "has a port that is not from 0 to 65535")?;
-                match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host) {
-                    "" => Err("has no host; tcp:0.0.0.0:PORT listens on every interface"),
-                    host => Ok(Address::Tcp(host, port)),
-                }
-            }
-            _ => Err("is neither unix:PATH nor tcp:HOST:PORT"),
-        }
     }
 
     fn secret(&self) -> Result<String, Error> {

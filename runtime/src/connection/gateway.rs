@@ -3,11 +3,10 @@
 //! A world of one starts with no module, and those of a job on one host listen on loopback alone.
 //! Nothing listens further out until a program on another host has proved the secret.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rankwire_ptl::Site;
 
-use super::lock;
 use crate::{Engine, Error, Setup};
 
 pub(crate) struct Gateway {
@@ -30,7 +29,7 @@ impl Gateway {
 
     /// A bit for each module that serves peers on this host, or else on others.
     pub(super) fn modules(&self, same_host: bool) -> Result<u64, Error> {
-        let mut sets = lock(&self.sets);
+        let mut sets = self.sets.lock().unwrap_or_else(PoisonError::into_inner);
         let set = &mut sets[usize::from(same_host)];
         if *set == 0 {
             let mut site = self.site.clone();

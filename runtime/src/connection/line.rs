@@ -1,28 +1,18 @@
-//! The socket on which a client has registered, and the challenge that opens it.
-//!
-//! The hellos and proofs are those of every link, but here the client proves itself first. A secret
-//! may be a phrase that a person chose, and a server that spoke first would give any stranger a hash
-//! to test guesses against.
+//! The socket on which a client has registered.
 
 use std::io::{self, Read};
 use std::time::{Duration, Instant};
 
-use rankwire_ptl::handshake::{Challenge, HELLO_LEN, Hello, PROOF_LEN, Role};
-use rankwire_ptl::{Identity, Peer, PeerId, Secret};
+use rankwire_connect::is_hang_up;
+use rankwire_connect::port::{PATIENCE, Stream};
+use rankwire_ptl::Secret;
 use socket2::Socket;
 
-use super::endpoint::{Endpoint, Terms};
-use super::socket;
+use super::endpoint::Endpoint;
 use crate::{Error, ErrorKind};
 
-/// How long the other end may take over a step that waits for no program.
-pub const PATIENCE: Duration = Duration::from_secs(30);
 /// The most that one group says in one round.
-pub const LONGEST_MESSAGE: usize = 16 << 20;
-/// How often a client dials a server that hangs up on it, as one with a full lobby does.
-const DIALS: usize = 3;
-/// What a server sends in place of its proof to a client whose own was wrong.
-pub const REFUSAL: [u8; PROOF_LEN] = [0; PROOF_LEN];
+const LONGEST_MESSAGE: usize = 16 << 20;
 
 /// A socket whose other end has met the terms.
 pub struct Line {
@@ -33,15 +23,8 @@ pub struct Line {
     pub failing: String,
 }
 
-/// Our hello, and the peer that it is for. Neither end has an identity yet.
-pub fn hello(terms: &Terms) -> io::Result<(Peer, Hello)> {
-    let peer = Peer::new(PeerId(0), Identity::default(), Identity::default(), terms.key.clone());
-    let hello = Hello::new(&peer).map_err(io::Error::other)?;
-    Ok((peer, hello))
-}
-
 /// Writes with no `SIGPIPE`, which a C program does not ignore.
-pub fn write_all(socket: &Socket, mut bytes: &[u8]) -> io::Result<()> {
+fn write_all(socket: &Socket, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
         match socket.send_with_flags(bytes, libc::MSG_NOSIGNAL) {
             Ok(len) => bytes = &bytes[len..],
@@ -63,45 +46,18 @@ fn left(deadline: Instant) -> io::Result<Duration> {
     if left < Duration::from_micros(1) { Err(io::ErrorKind::TimedOut.into()) } else { Ok(left) }
 }
 
-fn is_hang_up(error: &io::Error) -> bool {
-    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
-    matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
-}
-
 impl Line {
-    pub fn accepted(socket: Socket, challenge: &Challenge) -> io::Result<Self> {
-        socket.set_nonblocking(false)?;
-        Ok(Self { socket, key: Secret(challenge.session_key()), failing: "cannot accept a client".into() })
+    pub fn accepted(Stream { socket, key }: Stream) -> Self {
+        Self { socket, key, failing: "cannot accept a client".into() }
     }
 
     pub fn dial(endpoint: &Endpoint, deadline: Option<Instant>) -> Result<Self, Error> {
-        let ((address, terms), deadline) = (endpoint.parse()?, soon(deadline));
+        let (address, terms) = endpoint.parse()?;
         let failing = format!("cannot connect to {}", endpoint.address.trim());
-        let attempt = || {
-            let socket = socket::dial(&address, left(deadline)?)?;
-            let mut line = Self { socket, key: Secret::default(), failing: failing.clone() };
-            line.prove(&terms, deadline).map(|()| line)
-        };
-        let again = |so_far: io::Result<_>, _| {
-            if so_far.as_ref().is_err_and(is_hang_up) { attempt() } else { so_far }
-        };
-        (1..DIALS).fold(attempt(), again).map_err(|cause| explain(&failing, &cause))
-    }
-
-    fn prove(&mut self, terms: &Terms, deadline: Instant) -> io::Result<()> {
-        socket::admit(&self.socket, terms)?;
-        let (peer, ours) = hello(terms)?;
-        write_all(&self.socket, ours.as_bytes())?;
-        let (mut theirs, mut proof) = ([0; HELLO_LEN], [0; PROOF_LEN]);
-        self.read(&mut theirs, Some(deadline))?;
-        let challenge = Hello::parse(&theirs)
-            .and_then(|theirs| Challenge::new(&peer, Role::Dialler, &ours, &theirs))
-            .map_err(io::Error::other)?;
-        write_all(&self.socket, &challenge.proof())?;
-        self.read(&mut proof, Some(deadline))?;
-        challenge.verify(&proof).map_err(|cause| io::Error::new(io::ErrorKind::InvalidInput, cause))?;
-        self.key = Secret(challenge.session_key());
-        Ok(())
+        match Stream::dial(&address, &terms, soon(deadline)) {
+            Ok(Stream { socket, key }) => Ok(Self { socket, key, failing }),
+            Err(cause) => Err(explain(&failing, &cause)),
+        }
     }
 
     /// Gives our message for the other end's. The client speaks first.
@@ -152,10 +108,10 @@ impl Line {
 }
 
 fn explain(failing: &str, cause: &io::Error) -> Error {
-    use io::ErrorKind::{ConnectionRefused, InvalidInput, NotFound, TimedOut, WouldBlock};
+    use io::ErrorKind::{ConnectionRefused, InvalidInput, TimedOut, WouldBlock};
     let (kind, cause) = match cause.kind() {
         TimedOut | WouldBlock => (ErrorKind::TimedOut, "the other end did not answer in time".into()),
-        ConnectionRefused | NotFound => (ErrorKind::PeerLost, format!("no server listens there: {cause}")),
+        ConnectionRefused => (ErrorKind::PeerLost, "no server listens there".into()),
         InvalidInput => (ErrorKind::Setting, cause.to_string()),
         _ if is_hang_up(cause) => (ErrorKind::PeerLost, "the other end hung up".into()),
         _ => (ErrorKind::PeerLost, cause.to_string()),

@@ -11,9 +11,10 @@ use rankwire_pml::Context;
 use rankwire_ptl::{Identity, Peer, Secret};
 use serde::{Deserialize, Serialize};
 
+use super::gateway::Gateway;
 use super::line::soon;
 use super::party::Party;
-use super::{Connection, Gateway, Tie};
+use super::tie::Tie;
 use crate::{Buffer, Call, Comm, Error, ErrorKind, Route};
 
 /// The most processes in the other group. It bounds what their word makes us allocate.
@@ -32,7 +33,7 @@ struct Introduction {
 type Addresses = [Vec<(String, Vec<u8>)>; 2];
 
 impl Gateway {
-    pub(super) fn meet(&self, party: Party, serves: bool, call: &Call) -> Result<Connection, Error> {
+    pub(super) fn meet(&self, party: Party, serves: bool, call: &Call) -> Result<(Comm, Tie), Error> {
         let (engine, host_key) = (&self.engine, host_key());
         let host = engine.roster.facts().host.clone();
         let introduction = (engine.new_context()).map(|context| Introduction {

@@ -1,7 +1,7 @@
 //! Connections between programs that were started apart.
 //!
 //! A client dials an [`Endpoint`], and the two ends prove a secret on that socket, the `line`. The
-//! server's `lobby` does so for many clients at once, and leaves them in its `backlog`. Then the two
+//! `server` does so for many clients at once, and leaves them in its `backlog`. Then the two
 //! groups hold a `meeting` over the line, where they swap transport addresses and become each other's
 //! peers. The line is closed, and the connection is an intercommunicator and a [`Tie`].
 
@@ -9,23 +9,23 @@ mod backlog;
 mod endpoint;
 mod gateway;
 mod line;
-mod lobby;
 mod meeting;
 mod party;
-mod socket;
-mod stranger;
+mod server;
 mod tie;
 
 use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
 
+use rankwire_connect::port::PATIENCE;
+
 use self::backlog::Backlog;
 pub use self::endpoint::{Endpoint, SECRET_VARIABLE};
 pub(crate) use self::gateway::Gateway;
-use self::line::{Line, PATIENCE};
-use self::lobby::Lobby;
+use self::line::Line;
 use self::party::Party;
+use self::server::Server;
 pub use self::tie::Tie;
 use crate::{Call, Comm, Error, ErrorKind, World};
 
@@ -33,10 +33,10 @@ use crate::{Call, Comm, Error, ErrorKind, World};
 pub type Connection = (Comm, Tie);
 
 /// Takes clients for one process. They are connected in the background, so none waits for another.
-pub struct Listener(Lobby<Connection>);
+pub struct Listener(Server<Connection>);
 
 /// Takes clients for [`World::accept`], by any communicator that this process is the root of.
-pub struct Port(Lobby<Line>);
+pub struct Port(Server<Line>);
 
 impl Listener {
     /// The address that clients dial.
@@ -76,7 +76,7 @@ impl World {
     /// Listens for clients of this process alone.
     pub fn listen(&self, endpoint: &Endpoint) -> Result<Listener, Error> {
         let gateway = Arc::clone(&self.gateway);
-        let lobby = Lobby::open(endpoint, Backlog::new(self.engine())?, move |line, place| {
+        let server = Server::open(endpoint, Backlog::new(self.engine())?, move |line, place| {
             let gateway = Arc::clone(&gateway);
             let meet = move || {
                 let (party, deadline) = (Party::alone(&gateway.engine, Ok(line)), Instant::now() + PATIENCE);
@@ -90,12 +90,12 @@ impl World {
             let _ = thread::Builder::new().name("rankwire-meet".into()).spawn(meet);
         })?;
         self.gateway.modules(true)?;
-        Ok(Listener(lobby))
+        Ok(Listener(server))
     }
 
     /// Listens for clients that a whole communicator will accept.
     pub fn open_port(&self, endpoint: &Endpoint) -> Result<Port, Error> {
-        Lobby::open(endpoint, Backlog::new(self.engine())?, |line, place| place.fill(line)).map(Port)
+        Server::open(endpoint, Backlog::new(self.engine())?, |line, place| place.fill(line)).map(Port)
     }
 
     /// Connects this process alone to a server. Any number of threads may do so at once.
@@ -136,8 +136,4 @@ impl World {
 
 fn is_the_others_fault(error: &Error) -> bool {
     error.kind() == ErrorKind::PeerLost && !error.is_failure()
-}
-
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -139,3 +139,47 @@ fn a_stopped_rank_is_waited_for_and_a_dead_host_is_not() {
     let outcome = job.finish().says("the TCP connection that watches over it failed");
     assert_ne!(outcome.code, 0);
 }
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn a_firewall_need_only_open_the_port_range() {
+    let program = rank_program(|| run_all(&[("every_size", every_size)]));
+    let cluster = Cluster::new(2);
+    let rules = "add table ip wall; add chain ip wall in { type filter hook input priority 0; policy drop; }; \
+                 add rule ip wall in th dport 4100-4101 accept; add rule ip wall in tcp sport 4100-4101 accept";
+    (0..2).for_each(|host| drop(cluster.on(host).args(["nft", rules]).succeeds()));
+    let job =
+        |hosts| cluster.rankwire(&format!("run --host {hosts} --ptl udp --set udp.port_range=4100-4101"));
+    job("h0:2,h1").args(&program).succeeds();
+    job("h0:3").args(&program).fails().says("every port of udp.port_range 4100-4101 is taken");
+}
+
+#[test]
+#[ignore = "needs root and iproute2"]
+fn it_listens_only_where_if_include_says() {
+    let program = rank_program(|| {
+        run_all(&[
+            ("every_size", every_size),
+            ("listeners", |_| {
+                let listed = std::process::Command::new("ss").arg("-Hltun").output().unwrap().stdout;
+                let listed = String::from_utf8(listed).unwrap();
+                let ips = listed.lines().filter_map(|line| line.split_whitespace().nth(4)?.rsplit_once(':'));
+                let mut ips: Vec<_> = ips.map(|(ip, _)| ip).collect();
+                ips.sort_unstable();
+                assert!(
+                    matches!(ips[..], [a, b, "127.0.0.1", "127.0.0.1"] if a == b && a.starts_with("10.1.0.20")),
+                    "{listed}"
+                );
+                Ok(())
+            }),
+        ]);
+    });
+    let cluster = Cluster::new(2);
+    cluster.add_network("eth1", |host| format!("10.1.0.{}/24", host + 1));
+    // The kernel dials from an interface's first address, which is left out.
+    (0..2).for_each(|host| drop(cluster.sh(host, &format!("ip address add 10.1.0.20{host}/24 dev eth1"))));
+    cluster
+        .rankwire("run --host h0,h1 --ptl udp --set udp.if_include=10.1.0.128/25")
+        .args(&program)
+        .succeeds();
+}

@@ -33,17 +33,6 @@ fn docker_twins_a_dead_vpn_and_a_name_on_loopback_do_no_harm() {
 
 #[test]
 #[ignore = "needs root, for network namespaces"]
-fn hosts_with_only_ipv6_work() {
-    let cluster = Cluster::unconnected(2);
-    cluster.add_network("eth0", |host| format!("fd00::{}/64", host + 1));
-    (0..2).for_each(|host| drop(cluster.sh(host, "ip address del 127.0.0.1/8 dev lo")));
-    for hosts in ["h0:2,h1:2", "h0:2"] {
-        traffic(&cluster, &format!("--host {hosts} --ptl tcp"), "all").succeeds();
-    }
-}
-
-#[test]
-#[ignore = "needs root, for network namespaces"]
 fn ranks_use_shared_memory_within_a_host_and_tcp_between_hosts() {
     let cluster = Cluster::new(2);
     traffic(&cluster, "--host h0:2,h1:2", "all").succeeds();

@@ -1,6 +1,7 @@
 //! Jobs over TCP on hosts that nobody prepared for them.
 
 mod addresses;
+mod families;
 mod outages;
 mod rails;
 mod strays;

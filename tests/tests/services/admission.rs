@@ -65,7 +65,7 @@ fn silent_and_junk_clients_hold_up_no_other() {
         stream
     };
     // More than the server keeps.
-    let _strangers: Vec<_> = (0..450).map(dial).collect();
+    let _unauthenticated: Vec<_> = (0..450).map(dial).collect();
     client.connect(with_secret(listener.address())).unwrap().send(0, 0, &1_u8).unwrap();
     assert_eq!(listener.accept_timeout(LONG).unwrap().recv_vec::<u8>(0, 0).unwrap().0, [1]);
 }

@@ -10,11 +10,11 @@ mod queues;
 
 use std::sync::Arc;
 
+use rankwire_connect::{Host, PortRange, Selection};
 use rankwire_ptl::{Error, Module, Profile, Resource, Site, Values};
 
 use super::sysfs;
 use crate::endpoint::Endpoint;
-use crate::network::Network;
 use device::Device;
 use port::Port;
 use queue_pair::QueuePair;
@@ -44,8 +44,9 @@ pub(super) fn open(values: &Values, site: &Site) -> Result<Vec<Box<dyn Module>>,
         }
         match port.and_then(|port| QueuePair::open(port, values)) {
             Ok(medium) => {
-                let (profile, network) = (Profile::new("ud", name, PRIORITY), Network::choose(values, site)?);
-                return Ok(vec![Box::new(Endpoint::open(profile, medium, network, values, site)?)]);
+                let host = Host::survey(&Selection::of(values), PortRange::of(values), site)?;
+                let profile = Profile::new("ud", name, PRIORITY);
+                return Ok(vec![Box::new(Endpoint::open(profile, medium, host, values, site)?)]);
             }
             Err(cause) => causes.push(format!("{name}: {cause}")),
         }

@@ -252,8 +252,8 @@ impl Medium for QueuePair {
         self.complete(report).map_err(|cause| self.break_down(cause))
     }
 
-    fn descriptor(&self) -> BorrowedFd<'_> {
-        self.queues.completions.descriptor()
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        vec![self.queues.completions.descriptor()]
     }
 
     fn arm(&mut self) -> bool {

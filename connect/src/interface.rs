@@ -5,7 +5,23 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use nix::net::if_::InterfaceFlags;
 use nix::sys::socket::SockaddrStorage;
-use rankwire_ptl::{Error, Resource};
+use rankwire_ptl::{Error, Kind, Parameter, Resource, Values};
+use socket2::Domain;
+
+use crate::socket;
+
+const LIST: Kind = Kind::Checked(|list| patterns(list).map(drop));
+
+/// A parameter that [`Selection::of`] reads.
+pub const IF_INCLUDE: Parameter = Parameter::new(
+    "if_include",
+    LIST,
+    "",
+    "The only interfaces to use between hosts, by name or subnet: eth0,ib*,10.1.0.0/16.",
+);
+/// The other parameter that [`Selection::of`] reads.
+pub const IF_EXCLUDE: Parameter =
+    Parameter::new("if_exclude", LIST, "", "Interfaces not to use between hosts, by name or subnet.");
 
 /// Bridges and tunnels seldom lead to a peer, so a limit on modules drops them first.
 const UNLIKELY: &[&str] =
@@ -13,13 +29,10 @@ const UNLIKELY: &[&str] =
 
 /// A network interface that has an IP address.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Interface {
-    /// Its name.
+pub(crate) struct Interface {
     pub name: String,
     /// Its addresses with their prefixes, IPv4 first. Unless it is rejected, only the chosen ones.
     pub addresses: Vec<IpNet>,
-    /// Whether it is the loopback interface.
     pub loopback: bool,
     /// Why it is not to be used, if so.
     pub rejected: Option<String>,
@@ -27,13 +40,17 @@ pub struct Interface {
 
 impl Interface {
     /// The interface as `rankwire info` shows it.
-    pub fn resource(&self) -> Resource {
+    fn resource(&self) -> Resource {
         let addresses: Vec<_> = self.addresses.iter().map(IpNet::to_string).collect();
         let resource = Resource::new(&self.name, addresses.join(", "));
         match &self.rejected {
             Some(reason) => resource.reject(reason),
             None => resource,
         }
+    }
+
+    fn is_outward(&self) -> bool {
+        !self.loopback && self.rejected.is_none()
     }
 
     /// Keeps the wanted addresses, or is rejected if there is none.
@@ -48,19 +65,81 @@ impl Interface {
     }
 }
 
-/// Lists this host's interfaces, the likeliest to reach another host first and loopback last.
-///
-/// `include` and `exclude` are lists that [`check_interface_list`] accepts. An interface is rejected
-/// when it is down, when `include` is not empty and leaves it out, or when `exclude` names it.
-/// Link-local IPv6 addresses are chosen only on a host that has no others.
-pub fn interfaces(include: &str, exclude: &str) -> Result<Vec<Interface>, Error> {
-    choose(all()?, include, exclude)
+/// Which interfaces a transport uses.
+pub struct Selection<'a> {
+    /// The transport.
+    pub component: &'static str,
+    /// Its parameter for `include`.
+    pub parameter: &'static str,
+    /// A list of names (`eth0`, `ib*`), addresses and subnets (`10.1.0.0/16`). If empty, it includes all.
+    pub include: &'a str,
+    /// Another such list.
+    pub exclude: &'a str,
+    /// The most interfaces, loopback aside.
+    pub limit: usize,
+    /// Whether one module serves them all. It then uses no link-local address, which names no interface.
+    pub joined: bool,
 }
 
-/// Checks a comma-separated list of names (`eth0`, `ib*`), addresses and subnets (`10.1.0.0/16`).
-/// It fits [`Kind::Checked`](rankwire_ptl::Kind::Checked).
-pub fn check_interface_list(list: &str) -> Result<(), String> {
-    patterns(list).map(drop)
+impl<'a> Selection<'a> {
+    /// What a transport's [`IF_INCLUDE`] and [`IF_EXCLUDE`] choose, for one module.
+    pub fn of(values: &'a Values) -> Self {
+        let [include, exclude] = [IF_INCLUDE, IF_EXCLUDE].map(|parameter| values.text(parameter.name));
+        let (component, parameter) = (values.component(), IF_INCLUDE.name);
+        Self { component, parameter, include, exclude, limit: usize::MAX, joined: true }
+    }
+
+    /// This host's interfaces, as `rankwire info` shows them.
+    pub fn resources(&self) -> Result<Vec<Resource>, Error> {
+        Ok(self.judge(all()?)?.iter().map(Interface::resource).collect())
+    }
+
+    /// The chosen ones among `found`. It is an error if there is none.
+    pub(crate) fn usable(&self, found: Vec<Interface>) -> Result<Vec<Interface>, Error> {
+        let (usable, rejected): (Vec<_>, Vec<_>) =
+            self.judge(found)?.into_iter().partition(|interface| interface.rejected.is_none());
+        if !usable.is_empty() {
+            return Ok(usable);
+        }
+        let mut message = "no network interface is usable".to_owned();
+        for (name, list) in [(self.parameter, self.include), (IF_EXCLUDE.name, self.exclude)] {
+            if !list.is_empty() {
+                message += &format!(", with {}.{name}={list}", self.component);
+            }
+        }
+        for Resource { name, detail, rejected, .. } in rejected.iter().map(Interface::resource) {
+            message += &format!("; {name} ({detail}): {}", rejected.unwrap_or_default());
+        }
+        Err(Error::new(message))
+    }
+
+    /// Rejects what is not chosen, and puts the likeliest to reach another host first and loopback last.
+    fn judge(&self, mut found: Vec<Interface>) -> Result<Vec<Interface>, Error> {
+        let include = patterns(self.include).map_err(Error::new)?;
+        let exclude = patterns(self.exclude).map_err(Error::new)?;
+        let listed =
+            |list: &[Pattern], name: &str, address| list.iter().any(|entry| entry.matches(name, address));
+        let left_out = format!("{} leaves it out", self.parameter);
+        for interface in &mut found {
+            interface.addresses.sort_by_key(|net| net.addr().is_ipv6());
+            if !include.is_empty() {
+                interface.narrow(&left_out, |name, address| listed(&include, name, address));
+            }
+            interface.narrow("if_exclude names it", |name, address| !listed(&exclude, name, address));
+        }
+        // Link-local addresses are the last resort.
+        let mut outward = found.iter().filter(|it| it.is_outward()).flat_map(|it| &it.addresses);
+        if self.joined || outward.any(|net| !is_link_local(net.addr())) {
+            for interface in &mut found {
+                interface.narrow("it has only a link-local address", |_, address| !is_link_local(address));
+            }
+        }
+        found.sort_by_key(|it| (it.loopback, UNLIKELY.iter().any(|prefix| it.name.starts_with(prefix))));
+        for interface in found.iter_mut().filter(|it| it.is_outward()).skip(self.limit) {
+            interface.rejected = Some("max_modules is reached".to_owned());
+        }
+        Ok(found)
+    }
 }
 
 /// Whether `address` means something only together with an interface.
@@ -68,7 +147,7 @@ pub(crate) fn is_link_local(address: IpAddr) -> bool {
     matches!(address, IpAddr::V6(address) if address.is_unicast_link_local())
 }
 
-/// Every interface with all of its addresses. Those that are down are rejected.
+/// Every interface with the addresses that this process can use. Those that are down are rejected.
 pub(crate) fn all() -> Result<Vec<Interface>, Error> {
     let entries =
         nix::ifaddrs::getifaddrs().map_err(|cause| Error::during("cannot list network interfaces", cause))?;
@@ -91,33 +170,13 @@ pub(crate) fn all() -> Result<Vec<Interface>, Error> {
             rejected: (!up).then(|| "it is down".to_owned()),
         });
     }
-    Ok(found)
-}
-
-pub(crate) fn choose(
-    mut found: Vec<Interface>,
-    include: &str,
-    exclude: &str,
-) -> Result<Vec<Interface>, Error> {
-    let (include, exclude) = (patterns(include).map_err(Error::new)?, patterns(exclude).map_err(Error::new)?);
-    let listed =
-        |list: &[Pattern], name: &str, address| list.iter().any(|entry| entry.matches(name, address));
-    for interface in &mut found {
-        interface.addresses.sort_by_key(|net| net.addr().is_ipv6());
-        if !include.is_empty() {
-            interface.narrow("if_include leaves it out", |name, address| listed(&include, name, address));
-        }
-        interface.narrow("if_exclude names it", |name, address| !listed(&exclude, name, address));
-    }
-    let outward = found.iter().filter(|interface| !interface.loopback && interface.rejected.is_none());
-    if outward.flat_map(|interface| &interface.addresses).any(|net| !is_link_local(net.addr())) {
-        for interface in &mut found {
-            interface.narrow("it has only a link-local address", |_, address| !is_link_local(address));
+    for (family, name) in [(Domain::IPV4, "IPv4"), (Domain::IPV6, "IPv6")] {
+        if !socket::supports(family) {
+            let reason = format!("it has only {name}, which this process may not use");
+            let is_other = |_: &str, address: IpAddr| address.is_ipv6() != (family == Domain::IPV6);
+            found.iter_mut().for_each(|interface| interface.narrow(&reason, is_other));
         }
     }
-    found.sort_by_key(|interface| {
-        (interface.loopback, UNLIKELY.iter().any(|prefix| interface.name.starts_with(prefix)))
-    });
     Ok(found)
 }
 
@@ -169,7 +228,8 @@ mod tests {
             loopback: *name == "lo",
             rejected: None,
         });
-        let found = choose(host.collect(), include, exclude).unwrap();
+        let selection = Selection { component: "", parameter: "", include, exclude, limit: 8, joined: false };
+        let found = selection.judge(host.collect()).unwrap();
         let usable = found.iter().map(Interface::resource).filter(|resource| resource.rejected.is_none());
         usable.map(|resource| format!("{} {}", resource.name, resource.detail)).collect()
     }
@@ -193,7 +253,7 @@ mod tests {
         assert_eq!(chosen(HOST, "10.1.0.1", ""), ["ib0 10.1.0.1/16"]);
         assert_eq!(chosen(HOST, "", "lo,ib0"), ["docker0 172.17.0.1/16"]);
         for list in ["10.1.0.0/33", "10.1.0", "eth0,fd00:::/8"] {
-            assert!(check_interface_list(list).is_err(), "{list}");
+            assert!(patterns(list).is_err(), "{list}");
         }
     }
 
