@@ -56,8 +56,6 @@ pub(crate) struct Receiving {
     pub fragments: FreeList<Vec<u8>>,
     /// The links that are in mid-frame.
     pub unfinished: usize,
-    /// What a landing still lacked when this turn left its socket empty.
-    pub missing: usize,
     pub reads: u64,
     pub frames: u64,
     pub bytes: u64,
@@ -79,11 +77,6 @@ impl Inbox {
             return Ok(Read::Starved);
         };
         let result = self.read_frames(socket, peer, &mut fragment, shared, sink);
-        if let Some(landing) = &self.landing
-            && matches!(result, Ok(Read::Drained | Read::Nothing))
-        {
-            shared.missing = landing.len - landing.filled;
-        }
         if std::mem::take(&mut self.owes_ack) {
             // Where this fails, the sender's own pushes move its frames.
             let _ = socket.set_tcp_quickack(true);
@@ -249,7 +242,7 @@ mod tests {
         ours.set_nonblocking(true).unwrap();
         let (ours, mut inbox, mut sink) = (Socket::from(ours), Inbox::default(), Recorder::default());
         let fragments = FreeList::new(1, 2, 1);
-        let mut shared = Receiving { fragments, unfinished: 0, missing: 0, reads: 0, frames: 0, bytes: 0 };
+        let mut shared = Receiving { fragments, unfinished: 0, reads: 0, frames: 0, bytes: 0 };
         sink.up(PeerId(1));
         theirs.write_all(&frame::prefix(&[0; 16], MAX_PAYLOAD)).unwrap();
         for _ in 0..2 {

@@ -18,6 +18,5 @@ mod outbox;
 mod socket;
 mod splice;
 mod stripe;
-mod trickle;
 
 pub use component::Tcp;

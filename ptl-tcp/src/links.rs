@@ -23,7 +23,6 @@ use crate::outbox::Sending;
 use crate::socket::{self, Delivery};
 use crate::splice::Splicer;
 use crate::stripe::Striper;
-use crate::trickle::Trickle;
 
 /// The most hot links. With more in use, one `epoll_wait` is cheaper than a read of each.
 const HOT: usize = 4;
@@ -52,7 +51,6 @@ pub(crate) struct Links {
     flushes: u64,
     /// The turns left in which epoll is asked unbidden, as more links are in use than can be hot.
     overflow: u32,
-    trickle: Trickle,
     sending: Sending,
     receiving: Receiving,
     /// Loans and placements that the end of their link cut short, and that are yet to be reported.
@@ -76,7 +74,6 @@ impl Links {
             writers: Vec::new(),
             flushes: 0,
             overflow: 0,
-            trickle: Trickle::default(),
             sending: Sending {
                 fragments: config.free_list(),
                 returned: Vec::new(),
@@ -87,7 +84,6 @@ impl Links {
             receiving: Receiving {
                 fragments: config.free_list(),
                 unfinished: 0,
-                missing: 0,
                 reads: 0,
                 frames: 0,
                 bytes: 0,
@@ -228,7 +224,6 @@ impl Links {
     /// Notes that a link took a frame, and says whether it needs no further call.
     #[inline]
     fn took(&mut self, peer: PeerId, len: usize) -> bool {
-        self.trickle.end();
         self.frames_sent += 1;
         self.bytes_sent += len as u64;
         let holds = |link: &&mut Link| !link.outbox.is_empty() || link.connection.nagle.is_on();
@@ -277,10 +272,7 @@ impl Links {
     /// Reads the links that are hot or have something unread.
     #[inline]
     pub fn receive(&mut self, reactor: &Reactor, sink: &mut dyn Sink) {
-        if self.trickle.rests(Instant::now) {
-            return;
-        }
-        let (mut at, mut starved, frames, bytes) = (0, None, self.receiving.frames, self.receiving.bytes);
+        let (mut at, mut starved, frames) = (0, None, self.receiving.frames);
         while let Some(&peer) = self.readers.get(at) {
             match self.read(peer, reactor, sink) {
                 Ok((_, false)) => drop(self.readers.remove(at)),
@@ -294,13 +286,7 @@ impl Links {
         if let Some(at) = starved {
             self.readers.rotate_left(at);
         }
-        let missing = std::mem::take(&mut self.receiving.missing);
-        if self.receiving.frames == frames {
-            self.trickle.await_bulk(missing, Instant::now);
-            return;
-        }
-        self.trickle.note(self.receiving.bytes - bytes, Instant::now);
-        if self.readers.len() > 1 {
+        if self.receiving.frames != frames && self.readers.len() > 1 {
             for &peer in &self.readers {
                 if let Some(link) = self.table.get_mut(peer) {
                     link.connection.heat = link.connection.heat.saturating_sub(OUTSHONE);

@@ -31,7 +31,7 @@ fn connection() -> (socket2::Socket, UnixStream) {
 fn frames(mut input: Input) {
     let ((ours, mut theirs), mut inbox, mut sink) = (connection(), Inbox::default(), CheckingSink::default());
     let fragments = FreeList::new(1, input.pick(&[1, 2]), 1);
-    let mut shared = Receiving { fragments, unfinished: 0, missing: 0, reads: 0, frames: 0, bytes: 0 };
+    let mut shared = Receiving { fragments, unfinished: 0, reads: 0, frames: 0, bytes: 0 };
     let mut written = 0;
     while let Some(step) = input.step(4).filter(|_| written < 1 << 19) {
         let bytes = match step {
