@@ -7,9 +7,11 @@ use std::ptr::null_mut;
 
 use rankwire_ptl::Error;
 
+use super::fid::{Fid, check};
+use super::info::Info;
 use super::name::padded;
 use super::queue::{Completions, Events};
-use super::{Fid, Info, check, library, sys};
+use super::{library, sys};
 
 /// Dropped after every endpoint and registration that came from it.
 pub struct Domain {
@@ -69,7 +71,7 @@ impl Domain {
     /// # Safety
     /// The memory stays valid for them until the registration is dropped.
     pub unsafe fn register(&self, start: *mut u8, len: usize, access: u32) -> Result<Registration, Error> {
-        // Where we choose the key, a stranger cannot guess it.
+        // Where we choose the key, an outsider cannot guess it.
         let bits = 8 * self.info.domain().mr_key_size.clamp(1, 8) as u32;
         let key = random()? >> (u64::BITS - bits);
         // SAFETY: the domain is open, and the caller vouches for the memory.

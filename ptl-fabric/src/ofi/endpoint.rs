@@ -7,8 +7,11 @@ use std::ptr::{null, null_mut};
 
 use rankwire_ptl::Error;
 
+use super::domain::Domain;
+use super::fid::{Fid, check};
+use super::info::Info;
 use super::name::MAX_NAME;
-use super::{Domain, Fid, Info, check, sys};
+use super::sys;
 
 /// # Safety
 /// `table` is that of the open endpoint or listener `fid`.

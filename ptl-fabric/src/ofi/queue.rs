@@ -6,8 +6,10 @@ use std::ptr::null_mut;
 
 use rankwire_ptl::Error;
 
+use super::fid::Fid;
+use super::info::Info;
 use super::library::{explain, text};
-use super::{Fid, Info, sys};
+use super::sys;
 
 const BATCH: usize = 16;
 const AGAIN: isize = -(sys::FI_EAGAIN as isize);

@@ -5,7 +5,9 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{Closer, Domain, Endpoint};
+use super::domain::Domain;
+use super::endpoint::Endpoint;
+use super::fid::Closer;
 
 /// How many tenancies there are, and the objects that they keep, in the order of closing.
 static TENANTS: Mutex<(usize, Vec<Arc<Closer>>)> = Mutex::new((0, Vec::new()));

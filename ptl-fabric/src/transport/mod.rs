@@ -4,10 +4,12 @@ mod connect;
 mod frames;
 mod lanes;
 mod link;
+mod pace;
 mod port;
 mod progress;
 mod rma;
 mod side;
+mod transfers;
 mod window;
 
 use std::collections::VecDeque;
@@ -24,9 +26,9 @@ use serde::{Deserialize, Serialize};
 
 use self::lanes::Lanes;
 use self::link::Link;
+use self::pace::Pace;
 use self::port::Port;
-use self::progress::Pace;
-use self::rma::{Report, Rma};
+use self::transfers::{Report, Rma};
 use crate::constants::{MAX_MESSAGE, MAX_PAYLOAD, NAME};
 use crate::ofi::{Domain, Endpoint, Listener, Tenancy};
 use crate::provider::Provider;

@@ -7,7 +7,7 @@ use rankwire_ptl::{Arm, PeerId, Sink, Turn};
 
 use super::Transport;
 use super::frames::post_backlog;
-use super::rma::Report;
+use super::transfers::Report;
 
 /// How often links are looked over for acknowledgements that found no frame to ride on, and stalls.
 const TICK: Duration = Duration::from_millis(1);
@@ -20,17 +20,6 @@ const DRAIN_TURNS: u32 = 8;
 const DRAIN_LIMIT: u32 = 1024;
 /// The bounds of a sleep that the provider may not end. It lasts a quarter of the quiet before it.
 const NAP: (Duration, Duration) = (Duration::from_micros(100), Duration::from_millis(50));
-
-/// What times the slow parts of a turn.
-#[derive(Default)]
-pub struct Pace {
-    turns: u32,
-    last_tick: Option<Instant>,
-    quiet_since: Option<Instant>,
-    /// Whether a link waits for its side channel or an event, so that each turn looks.
-    expectant: bool,
-    armed: bool,
-}
 
 impl Drop for Transport {
     fn drop(&mut self) {

@@ -4,129 +4,15 @@
 //! never complete one whose peer is gone. There each piece passes through a lane's buffer, so that a
 //! loan can end with its link. Elsewhere the provider gets the lent memory itself.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
-use rankwire_ptl::{Access, Error, MemoryDomain, PeerId, Region, RemoteKey, Token, Transfer, Values};
-use serde::{Deserialize, Serialize};
-use slab::Slab;
+use rankwire_ptl::{Access, Error, MemoryDomain, PeerId, Region, RemoteKey, Token, Transfer};
 
 use super::Transport;
 use super::lanes::Duty;
 use super::link::enlist;
-use super::window::Tag;
-use crate::constants::MAX_PAYLOAD;
-use crate::ofi::{Buffer, Info, Registration, Remote, sys};
-
-/// The end of a transfer, which the next turn tells the sink.
-pub struct Report(pub Token, pub Result<(), Error>);
-
-/// The longest piece. Its completion shows that the link is alive.
-const MAX_PIECE: usize = 8 << 20;
-
-/// A key as it travels.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Key {
-    address: u64,
-    len: u64,
-    key: u64,
-    writable: bool,
-}
-
-/// A read or a write that has not ended.
-struct Job {
-    peer: PeerId,
-    token: Token,
-    is_write: bool,
-    local: *mut u8,
-    len: usize,
-    remote: Remote,
-    registration: Option<Registration>,
-    posted: usize,
-    /// The pieces that the provider has.
-    pieces: usize,
-    /// Whether it is in its link's queue.
-    queued: bool,
-    /// Whether its link has ended.
-    orphaned: bool,
-    result: Result<(), Error>,
-}
-
-// SAFETY: the loan of the memory goes with the value.
-unsafe impl Send for Job {}
-
-pub struct Rma {
-    regions: Slab<(Registration, Key)>,
-    /// Each with the tag of the link that it came on.
-    keys: Slab<(Tag, Key)>,
-    jobs: Slab<Job>,
-    threshold: Option<usize>,
-    direct: bool,
-    piece: usize,
-}
-
-impl Rma {
-    /// With `direct`, every operation is sure to end in bounded time.
-    pub fn new(info: &Info, values: &Values, direct: bool) -> Self {
-        Self {
-            regions: Slab::new(),
-            keys: Slab::new(),
-            jobs: Slab::new(),
-            threshold: (info.has_rma() && values.flag("rma")).then(|| values.number("rma_threshold")),
-            direct,
-            piece: if direct { info.endpoint().max_msg_size.min(MAX_PIECE) } else { MAX_PAYLOAD },
-        }
-    }
-
-    pub fn is_enabled(&self) -> bool {
-        self.threshold.is_some()
-    }
-
-    pub fn is_direct(&self) -> bool {
-        self.direct
-    }
-
-    #[inline]
-    pub fn has_transfers(&self) -> bool {
-        !self.jobs.is_empty()
-    }
-
-    pub fn has_regions(&self) -> bool {
-        !self.regions.is_empty()
-    }
-
-    pub fn describe(&self) -> &'static str {
-        match (self.is_enabled(), self.direct) {
-            (false, _) => "no RMA",
-            (true, false) => "RMA through buffers",
-            (true, true) => "direct RMA",
-        }
-    }
-
-    /// Stops waiting for a piece that can no longer touch the lent memory.
-    pub fn abandon_piece(&mut self, job: usize) {
-        self.jobs[job].pieces -= 1;
-    }
-
-    /// Fails the transfers of a link that is gone.
-    pub(super) fn end_link(&mut self, peer: PeerId, cause: &Error, reports: &mut VecDeque<Report>) {
-        let ended: Vec<_> =
-            self.jobs.iter().filter(|(_, job)| job.peer == peer).map(|(index, _)| index).collect();
-        for index in ended {
-            let job = &mut self.jobs[index];
-            (job.result, job.queued, job.orphaned) = (Err(cause.clone()), false, true);
-            self.settle(index, reports);
-        }
-    }
-
-    /// Ends the loan if nothing of the transfer is left.
-    fn settle(&mut self, index: usize, reports: &mut VecDeque<Report>) {
-        if self.jobs[index].pieces == 0 && !self.jobs[index].queued {
-            let job = self.jobs.remove(index);
-            reports.push_back(Report(job.token, job.result));
-        }
-    }
-}
+use super::transfers::{Job, Key};
+use crate::ofi::{Buffer, Registration, Remote, sys};
 
 impl Transport {
     /// # Safety

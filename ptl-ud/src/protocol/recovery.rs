@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::wire::distance;
 
 /// What a time-out allows beyond the round trip: a peer that computes acknowledges from its
-/// watcher thread, about a millisecond late.
+/// progress thread, about a millisecond late.
 const ACK_ALLOWANCE: Duration = Duration::from_millis(2);
 const FIRST_TIMEOUT: Duration = Duration::from_millis(10);
 pub(super) const MAX_TIMEOUT: Duration = Duration::from_millis(500);
