@@ -125,6 +125,15 @@ impl Shape {
                     self.len,
                     whole,
                 );
+            } else if let Kind::Repeat { stride, each } = &self.kind
+                && each.is_run()
+            {
+                // The rows of a box are short, and a walk into each would cost more than its copy.
+                let (offset, count) = (self.offset.wrapping_add(each.offset), self.len / each.len);
+                for n in 0..whole {
+                    let first = item(index + n).wrapping_add_signed(offset);
+                    copy_runs::<PACK>(first, *stride, packed.add(n * self.len), each.len, count);
+                }
             } else {
                 for n in 0..whole {
                     self.copy::<PACK>(item(index + n), 0, packed.add(n * self.len), self.len);

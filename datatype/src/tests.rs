@@ -89,6 +89,30 @@ fn any_packed_range_of_any_type_follows_its_type_map() {
 }
 
 #[test]
+fn runs_of_every_length_are_copied_in_both_directions() {
+    let byte = of(Scalar::integer(1, false));
+    // A long column goes forwards and backwards in turn.
+    let columns = [4, 8, 24].map(|len| (1025, len, 4096));
+    for (count, len, stride) in (1..140).map(|len| (7, len, len + 3)).chain(columns) {
+        let vector = byte.vector(count, len, stride as isize).unwrap();
+        let memory: Vec<u8> =
+            (0..count * stride).map(|n| (n % 251) as u8 * u8::from(n % stride < len)).collect();
+        let expected: Vec<u8> = memory.chunks(stride).flat_map(|row| &row[..len]).copied().collect();
+        let (mut packed, mut copy) =
+            ([(); 2].map(|()| vec![0; expected.len()]), [(); 2].map(|()| vec![0; memory.len()]));
+        // SAFETY: `memory` and each copy span the type.
+        unsafe {
+            packed.iter_mut().for_each(|packed| vector.pack(memory.as_ptr(), 0, packed));
+            copy.iter_mut().for_each(|copy| vector.unpack(copy.as_mut_ptr(), 0, &expected));
+        }
+        assert!(
+            packed.iter().all(|it| *it == expected) && copy.iter().all(|it| *it == memory),
+            "{len} bytes"
+        );
+    }
+}
+
+#[test]
 fn a_contiguous_type_is_recognised_however_it_was_described() {
     let int = of(INT);
     let fields = Datatype::structure([(8, 2, &int), (16, 1, &of(DOUBLE))]).unwrap();
