@@ -103,8 +103,8 @@ fn rust_type(parameter: &Parameter) -> String {
 fn argument(parameter: &Parameter) -> String {
     let name = &parameter.name;
     match parameter.base.as_str() {
-        "MPI_User_function" => format!("crate::op::UserFunction::plain({name})"),
-        "MPI_User_function_c" => format!("crate::op::UserFunction::large({name})"),
+        "MPI_User_function" => format!("crate::object::op::UserFunction::plain({name})"),
+        "MPI_User_function_c" => format!("crate::object::op::UserFunction::large({name})"),
         base if base == "void" || is_callback(parameter) => name.clone(),
         _ if parameter.is_pointer() => format!("Pointer::new({name}, {name:?})"),
         base if parameter.widens || base == "MPI_Count" => format!("Number::new({name}, {name:?})"),

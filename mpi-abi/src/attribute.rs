@@ -1,150 +1,37 @@
-//! Attributes that programs cache on communicators and datatypes.
+//! The calls on attributes and their keys.
 
-use std::mem::transmute;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::AtomicI32;
 
 use crate::abi::*;
-use crate::argument::pointer_result;
-use crate::comm::COMMS;
-use crate::{datatype, environment, lock};
+use crate::error::code::LAST_USED;
+use crate::library;
+use crate::object::attribute::{create_key, free_key};
+use crate::object::comm::COMMS;
+use crate::object::datatype;
+use crate::types::argument::pointer_result;
 
-/// Addresses stand for the program's `void *` values, which the library never follows.
-type Copy = unsafe extern "C" fn(usize, c_int, usize, usize, *mut usize, *mut c_int) -> c_int;
-type Delete = unsafe extern "C" fn(usize, c_int, usize, usize) -> c_int;
-
-enum OnDuplicate {
-    Drop,
-    Keep,
-    Call(Copy),
-}
-
-struct Key {
-    /// The kind of handle that the key is for.
-    kind: usize,
-    on_duplicate: OnDuplicate,
-    delete: Option<Delete>,
-    state: usize,
-}
-
-static KEYS: Table<Key, { MPI_KEYVAL_INVALID as usize }> = Table::new();
-
-#[derive(Clone)]
-struct Attribute {
-    number: c_int,
-    key: Arc<Key>,
-    value: usize,
-}
-
-/// One object's attributes, oldest first. Callbacks may call the library, so they run without the lock.
-#[derive(Default)]
-pub struct Attributes(Mutex<Vec<Attribute>>);
-
-fn callback_result(code: c_int, which: &str, number: c_int) -> Result {
-    if code != MPI_SUCCESS {
-        bail!(code, "the {which} callback of keyval {number} failed");
-    }
-    Ok(())
-}
-
-unsafe fn key<const KIND: usize>(number: c_int) -> Result<Arc<Key>> {
-    if (MPI_TAG_UB..=MPI_UNIVERSE_SIZE).contains(&number) {
-        bail!(MPI_ERR_KEYVAL, "keyval {number} is predefined, and can only be read from a communicator");
-    }
-    let key = KEYS.share(Handle(number as usize))?;
-    if key.kind != KIND {
-        bail!(MPI_ERR_KEYVAL, "keyval {number} was created for another kind of object");
-    }
-    Ok(key)
-}
-
-impl Attributes {
-    /// An attribute outlives the handle of its key, so the key is looked up only if there is none.
-    unsafe fn find<const KIND: usize>(&self, number: c_int) -> Result<Option<Attribute>> {
-        let found = lock(&self.0).iter().find(|attribute| attribute.number == number).cloned();
-        if found.is_none() {
-            key::<KIND>(number)?;
-        }
-        Ok(found)
-    }
-
-    unsafe fn get<const KIND: usize>(&self, number: c_int, value: *mut u8, flag: Pointer<c_int>) -> Result {
-        answer(self.find::<KIND>(number)?.map(|found| found.value as *mut u8), value, flag)
-    }
-
-    unsafe fn set<const KIND: usize>(&self, owner: Handle<KIND>, number: c_int, value: *mut u8) -> Result {
-        let key = key::<KIND>(number)?;
-        self.delete(owner, number)?;
-        lock(&self.0).push(Attribute { number, key, value: value as usize });
-        Ok(())
-    }
-
-    unsafe fn delete<const KIND: usize>(&self, owner: Handle<KIND>, number: c_int) -> Result {
-        let Some(Attribute { key, value, .. }) = self.find::<KIND>(number)? else { return Ok(()) };
-        if let Some(delete) = key.delete {
-            callback_result(delete(owner.0, number, value, key.state), "delete", number)?;
-        }
-        lock(&self.0).retain(|attribute| attribute.number != number);
-        Ok(())
-    }
-
-    /// Deletes all, newest first.
-    pub unsafe fn clear<const KIND: usize>(&self, owner: Handle<KIND>) -> Result {
-        let newest = || lock(&self.0).last().map(|attribute| attribute.number);
-        while let Some(number) = newest() {
-            self.delete(owner, number)?;
-        }
-        Ok(())
-    }
-
-    /// Gives `duplicate` the attributes whose keys ask for it.
-    pub unsafe fn copy_to<const KIND: usize>(&self, owner: Handle<KIND>, duplicate: &Self) -> Result {
-        let attributes = lock(&self.0).clone();
-        for Attribute { number, key, value } in attributes {
-            let (mut copy, mut keep) = (value, 0);
-            match key.on_duplicate {
-                OnDuplicate::Drop => {}
-                OnDuplicate::Keep => keep = 1,
-                OnDuplicate::Call(callback) => {
-                    callback_result(
-                        callback(owner.0, number, key.state, value, &mut copy, &mut keep),
-                        "copy",
-                        number,
-                    )?;
-                }
-            }
-            if keep != 0 {
-                lock(&duplicate.0).push(Attribute { number, key, value: copy });
-            }
-        }
-        Ok(())
-    }
+/// Where the value of a predefined attribute is.
+fn predefined(key: c_int) -> Option<*mut c_int> {
+    static TAG_UB: AtomicI32 = AtomicI32::new(c_int::MAX);
+    static HOST: AtomicI32 = AtomicI32::new(MPI_PROC_NULL);
+    static IO: AtomicI32 = AtomicI32::new(MPI_ANY_SOURCE);
+    static WTIME_IS_GLOBAL: AtomicI32 = AtomicI32::new(0);
+    let value = match key {
+        MPI_TAG_UB => &TAG_UB,
+        MPI_HOST => &HOST,
+        MPI_IO => &IO,
+        MPI_WTIME_IS_GLOBAL => &WTIME_IS_GLOBAL,
+        MPI_LASTUSEDCODE => &LAST_USED,
+        MPI_APPNUM => &library::LIBRARY.get()?.appnum,
+        MPI_UNIVERSE_SIZE => &library::LIBRARY.get()?.universe_size,
+        _ => return None,
+    };
+    Some(value.as_ptr())
 }
 
 unsafe fn answer(found: Option<*mut u8>, value: *mut u8, flag: Pointer<c_int>) -> Result {
     flag.set(found.is_some().into())?;
     found.map_or(Ok(()), |found| pointer_result(value, "value")?.set(found))
-}
-
-unsafe fn create_key(
-    kind: usize,
-    copy: *const (),
-    delete: *const (),
-    number: Pointer<c_int>,
-    state: *mut u8,
-) -> Result {
-    let on_duplicate = match copy.addr() {
-        0 => OnDuplicate::Drop,
-        1 => OnDuplicate::Keep,
-        _ => OnDuplicate::Call(transmute::<*const (), Copy>(copy)),
-    };
-    let delete = transmute::<*const (), Option<Delete>>(delete);
-    number.check()?.set(KEYS.insert(Key { kind, on_duplicate, delete, state: state as usize })?.0 as c_int)
-}
-
-unsafe fn free_key<const KIND: usize>(number: Pointer<c_int>) -> Result {
-    key::<KIND>(number.get()?)?;
-    KEYS.remove(Handle(number.get()? as usize))?;
-    number.set(MPI_KEYVAL_INVALID)
 }
 
 const COMM: usize = MPI_COMM_NULL.0;
@@ -186,12 +73,11 @@ pub unsafe fn type_set_attr(datatype: MPI_Datatype, number: c_int, value: *mut u
 
 pub unsafe fn comm_get_attr(comm: MPI_Comm, number: c_int, value: *mut u8, flag: Pointer<c_int>) -> Result {
     let comm = COMMS.get(comm)?;
-    match number {
-        MPI_TAG_UB..=MPI_UNIVERSE_SIZE => {
-            answer(environment::attribute(number).map(<*mut c_int>::cast), value, flag)
-        }
-        _ => comm.attributes.get::<COMM>(number, value, flag),
-    }
+    let found = match number {
+        MPI_TAG_UB..=MPI_UNIVERSE_SIZE => predefined(number).map(<*mut c_int>::cast),
+        _ => comm.attributes.get::<COMM>(number)?,
+    };
+    answer(found, value, flag)
 }
 
 pub unsafe fn type_get_attr(
@@ -200,7 +86,7 @@ pub unsafe fn type_get_attr(
     value: *mut u8,
     flag: Pointer<c_int>,
 ) -> Result {
-    datatype::get(datatype)?.attributes.get::<TYPE>(number, value, flag)
+    answer(datatype::get(datatype)?.attributes.get::<TYPE>(number)?, value, flag)
 }
 
 pub unsafe fn comm_delete_attr(comm: MPI_Comm, number: c_int) -> Result {

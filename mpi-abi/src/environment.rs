@@ -1,15 +1,15 @@
 //! The library's start and end.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI32};
 
 use rankwire_runtime::{Options, World};
 
 use crate::abi::*;
-use crate::comm::{COMMS, Communicator};
 use crate::library::{self, Library, Phase};
 pub use crate::library::{engine, fail};
-use crate::{error, p2p};
+use crate::object::comm::{COMMS, Communicator};
+use crate::object::pool;
 
 pub fn init(_argc: Pointer<c_int>, _argv: Pointer<*mut *mut c_char>) -> Result {
     start(MPI_THREAD_SINGLE)
@@ -114,7 +114,7 @@ pub unsafe fn finalize() -> Result {
         COMMS.get(comm)?.attributes.clear(comm)?;
     }
     // Buffered sends pass to the engine, which delivers what it holds before it closes.
-    p2p::buffered::PROCESS.abandon();
+    pool::PROCESS.abandon();
     for comm in PREDEFINED {
         COMMS.get(comm)?.buffer.abandon();
     }
@@ -143,23 +143,4 @@ pub fn is_thread_main(flag: Pointer<c_int>) -> Result {
 
 pub fn abort(_comm: MPI_Comm, code: c_int) -> Result {
     library::end_job(code)
-}
-
-/// Where the value of a predefined attribute is.
-pub fn attribute(key: c_int) -> Option<*mut c_int> {
-    static TAG_UB: AtomicI32 = AtomicI32::new(c_int::MAX);
-    static HOST: AtomicI32 = AtomicI32::new(MPI_PROC_NULL);
-    static IO: AtomicI32 = AtomicI32::new(MPI_ANY_SOURCE);
-    static WTIME_IS_GLOBAL: AtomicI32 = AtomicI32::new(0);
-    let value = match key {
-        MPI_TAG_UB => &TAG_UB,
-        MPI_HOST => &HOST,
-        MPI_IO => &IO,
-        MPI_WTIME_IS_GLOBAL => &WTIME_IS_GLOBAL,
-        MPI_LASTUSEDCODE => &error::code::LAST_USED,
-        MPI_APPNUM => &library::LIBRARY.get()?.appnum,
-        MPI_UNIVERSE_SIZE => &library::LIBRARY.get()?.universe_size,
-        _ => return None,
-    };
-    Some(value.as_ptr())
 }

@@ -1,33 +1,11 @@
-//! Groups.
-
-use std::sync::LazyLock;
+//! The calls on groups.
 
 use rankwire_runtime::ptl::PeerId;
-use rankwire_runtime::{Group, Similarity};
 
 use crate::abi::*;
-use crate::comm::COMMS;
 use crate::library;
-
-static GROUPS: Table<Group, { MPI_GROUP_NULL.0 }> = Table::new();
-
-pub unsafe fn get(handle: MPI_Group) -> Result<&'static Group> {
-    static EMPTY: LazyLock<Group> = LazyLock::new(Group::default);
-    if handle == MPI_GROUP_EMPTY { Ok(&EMPTY) } else { GROUPS.get(handle) }
-}
-
-fn create(group: Group, new: Pointer<MPI_Group>) -> Result {
-    new.check()?.set(if group.size() == 0 { MPI_GROUP_EMPTY } else { GROUPS.insert(group)? })
-}
-
-pub fn similarity(similarity: Similarity) -> c_int {
-    match similarity {
-        Similarity::Identical => MPI_IDENT,
-        Similarity::Congruent => MPI_CONGRUENT,
-        Similarity::Similar => MPI_SIMILAR,
-        Similarity::Unequal => MPI_UNEQUAL,
-    }
-}
+use crate::object::comm::COMMS;
+use crate::object::group::{GROUPS, create, get, similarity};
 
 unsafe fn list<'a, T: Copy>(n: c_int, items: Pointer<T>) -> Result<&'a [T]> {
     items.slice(Number::new(n, "n").size()?)

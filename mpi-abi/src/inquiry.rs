@@ -1,9 +1,8 @@
 //! Versions, the host and the clock: what a program can ask at any time.
 
-use std::ffi::CStr;
-
 use crate::abi::*;
-use crate::info;
+use crate::library::host_name;
+use crate::object::info;
 
 pub fn get_version(version: Pointer<c_int>, subversion: Pointer<c_int>) -> Result {
     version.set(MPI_VERSION).and(subversion.set(MPI_SUBVERSION))
@@ -16,13 +15,6 @@ pub fn abi_get_version(version: Pointer<c_int>, subversion: Pointer<c_int>) -> R
 pub unsafe fn get_library_version(text: Pointer<c_char>, len: Pointer<c_int>) -> Result {
     let version = concat!("rankwire ", env!("CARGO_PKG_VERSION"));
     len.set(text.set_text(version.as_bytes(), MPI_MAX_LIBRARY_VERSION_STRING)?)
-}
-
-pub fn host_name() -> Vec<u8> {
-    let mut name = [0u8; MPI_MAX_PROCESSOR_NAME as usize];
-    // SAFETY: the buffer is longer than the length passed.
-    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
-    CStr::from_bytes_until_nul(&name).unwrap_or_default().to_bytes().to_vec()
 }
 
 pub unsafe fn get_processor_name(name: Pointer<c_char>, len: Pointer<c_int>) -> Result {
@@ -41,7 +33,7 @@ pub fn abi_get_fortran_info(info: Pointer<MPI_Info>) -> Result {
 
 /// The library knows of no hardware resources to split communicators by.
 pub fn get_hw_resource_info(info: Pointer<MPI_Info>) -> Result {
-    info::info_create(info)
+    info::create(Vec::new(), info)
 }
 
 fn seconds(read: unsafe extern "C" fn(libc::clockid_t, *mut libc::timespec) -> c_int) -> f64 {

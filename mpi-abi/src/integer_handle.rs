@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use crate::abi::*;
-use crate::{lock, request};
+use crate::lock;
+use crate::object::request;
 
 fn to_int<const KIND: usize>(handle: Handle<KIND>) -> c_int {
     handle.0 as c_int

@@ -4,6 +4,9 @@
 //! checks each function here against its C prototype. A function checks its arguments, translates handles,
 //! calls the runtime and returns a `Result`; its entry point passes an error to the error handler.
 //!
+//! Imports point down these layers: the functions, in a module for each section of `supported.txt`; `object`,
+//! what handles stand for; `table`; `library`; `types`.
+//!
 //! # Safety
 //! Every `unsafe fn` here has the same contract, that of its C caller: a pointer that is not null is valid
 //! for what the standard says the call does with it, for as long as the standard says, and no thread frees
@@ -12,7 +15,6 @@
 #![allow(unsafe_op_in_unsafe_fn, reason = "all unsafe functions share the one contract above")]
 #![allow(clippy::too_many_arguments, reason = "the standard fixes the signatures")]
 
-mod argument;
 mod attribute;
 mod collective;
 mod comm;
@@ -20,28 +22,24 @@ mod datatype;
 mod environment;
 mod error;
 mod group;
-mod handle;
 mod info;
 mod inquiry;
 mod integer_handle;
 mod library;
 mod memory;
+mod object;
 mod op;
 mod p2p;
 mod port;
 mod request;
 mod status;
+mod table;
+mod types;
 
 /// The names of `mpi.h`, and the few types that every module uses.
 mod abi {
-    pub use std::ffi::{c_char, c_int};
-
-    pub use self::constants::*;
-    pub use crate::argument::{Integer, Number, Pointer};
-    pub(crate) use crate::error::{Error, Result, bail};
-    pub use crate::handle::kinds::*;
-    pub use crate::handle::{Handle, Table};
-    pub use crate::status::Status;
+    pub use crate::table::Table;
+    pub(crate) use crate::types::*;
 
     /// How the runtime names a call that blocks, in its reports.
     macro_rules! call {
@@ -50,12 +48,6 @@ mod abi {
         };
     }
     pub(crate) use call;
-
-    #[allow(dead_code, reason = "most constants belong to functions that are not supported")]
-    mod constants {
-        use super::*;
-        include!(concat!(env!("OUT_DIR"), "/constants.rs"));
-    }
 }
 
 #[allow(non_snake_case, unused_variables, reason = "generated from the C prototypes")]

@@ -1,5 +1,6 @@
 //! The running library: its world, and whether this process may act for the rank.
 
+use std::ffi::CStr;
 use std::io::Write;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -7,7 +8,7 @@ use std::sync::atomic::{AtomicI32, AtomicU8};
 
 use rankwire_runtime::{Engine, World};
 
-use crate::abi::*;
+use crate::types::*;
 
 pub struct Library {
     pub world: World,
@@ -87,4 +88,11 @@ pub fn end_job(code: c_int) -> ! {
         Err(_) if Phase::Forked.is_now() => unsafe { libc::_exit(status) },
         Err(_) => std::process::exit(status),
     }
+}
+
+pub fn host_name() -> Vec<u8> {
+    let mut name = [0u8; MPI_MAX_PROCESSOR_NAME as usize];
+    // SAFETY: the buffer is longer than the length passed.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    CStr::from_bytes_until_nul(&name).unwrap_or_default().to_bytes().to_vec()
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use crate::abi::*;
-use crate::argument::pointer_result;
-use crate::{info, library, lock};
+use crate::object::info;
+use crate::types::argument::pointer_result;
+use crate::{library, lock};
 
 /// A cache line, so that no two blocks share one.
 const LEAST_ALIGNMENT: usize = 64;

@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 use rankwire_runtime::{self as runtime, Connection, Endpoint, ErrorKind, Port, SECRET_VARIABLE, Tie};
 
 use crate::abi::*;
-use crate::comm::{self, Communicator, communicating};
-use crate::info::hint;
-use crate::{library, lock};
+use crate::object::comm::{Communicator, communicating};
+use crate::object::info::hint;
+use crate::{comm, library, lock};
 
 static PORTS: Mutex<Vec<Arc<Port>>> = Mutex::new(Vec::new());
 /// A connection lasts while any communicator names its processes, a merged or duplicated one too.
@@ -34,7 +34,7 @@ fn port_error(error: runtime::Error) -> Error {
 
 /// An error in the root's arguments, for the runtime to tell the other ranks.
 fn for_all(error: Error) -> runtime::Error {
-    runtime::Error::new(ErrorKind::InvalidArgument, error.into_message())
+    runtime::Error::new(ErrorKind::InvalidArgument, error.into_failure().message)
 }
 
 pub unsafe fn open_port(info: MPI_Info, port_name: Pointer<c_char>) -> Result {

@@ -1,4 +1,4 @@
-//! Handles, and the tables that turn them into objects without a lock.
+//! The tables that turn handles into objects without a lock.
 //!
 //! A handle is a slot's index with a generation above it, and fits in an `int`. Predefined handles are the
 //! slots below [`PREDEFINED`] in generation zero. A freed or made-up handle is an error, not a wild pointer.
@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
-use crate::abi::*;
 use crate::lock;
+use crate::types::*;
 
 /// The ABI keeps the values below this for its constants.
 pub const PREDEFINED: usize = 0x1000;
@@ -17,35 +17,7 @@ pub const PREDEFINED: usize = 0x1000;
 /// In a slot's handle, hides the object from [`Table::find`].
 const SEAL: usize = 1 << 63;
 
-/// A C handle. `KIND` is the value of its null handle.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(transparent)]
-pub struct Handle<const KIND: usize>(pub usize);
-
-#[allow(non_camel_case_types, reason = "the names of mpi.h")]
-pub mod kinds {
-    use super::Handle;
-
-    pub type MPI_Op = Handle<0x20>;
-    pub type MPI_Comm = Handle<0x100>;
-    pub type MPI_Group = Handle<0x108>;
-    pub type MPI_Win = Handle<0x110>;
-    pub type MPI_File = Handle<0x118>;
-    pub type MPI_Session = Handle<0x120>;
-    pub type MPI_Message = Handle<0x128>;
-    pub type MPI_Info = Handle<0x130>;
-    pub type MPI_Errhandler = Handle<0x140>;
-    pub type MPI_Request = Handle<0x180>;
-    pub type MPI_Datatype = Handle<0x200>;
-}
-
 impl<const KIND: usize> Handle<KIND> {
-    pub const NULL: Self = Self(KIND);
-
-    pub const fn new(value: usize) -> Self {
-        Self(value)
-    }
-
     /// The error class for this kind of handle, its name, and the name of its null.
     fn kind() -> (c_int, &'static str, &'static str) {
         match KIND {

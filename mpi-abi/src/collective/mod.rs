@@ -4,8 +4,8 @@ pub mod movement;
 pub mod reduction;
 
 use crate::abi::*;
-use crate::comm::Communicator;
-use crate::datatype::{self, Region};
+use crate::object::comm::Communicator;
+use crate::object::region::{Region, zeroed};
 
 /// A region as packed bytes: the program's own memory if that is contiguous, and otherwise a copy.
 struct Packed {
@@ -20,7 +20,7 @@ impl Packed {
         let copy = match region.contiguous() {
             Some(_) => Vec::new(),
             None if load => region.to_vec()?,
-            None => datatype::zeroed(region.len)?,
+            None => zeroed(region.len)?,
         };
         Ok(Self { region, copy })
     }

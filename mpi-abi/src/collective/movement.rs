@@ -4,9 +4,9 @@ use rankwire_runtime::{Call, Input, Output};
 
 use super::{Packed, Role, between, check_apart, times, unless_in_place};
 use crate::abi::*;
-use crate::comm::{Communicator, communicating};
-use crate::datatype::{self, Region};
-use crate::request;
+use crate::object::comm::{Communicator, communicating};
+use crate::object::region::Region;
+use crate::object::{datatype, request};
 
 pub unsafe fn barrier(comm: MPI_Comm) -> Result {
     Ok(communicating(comm)?.barrier(call!("MPI_Barrier"))?)

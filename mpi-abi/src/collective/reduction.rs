@@ -4,10 +4,10 @@ use rankwire_runtime::{Call, Reduction, Threads};
 
 use super::{Packed, Role, between, check_apart, unless_in_place};
 use crate::abi::*;
-use crate::comm::{Communicator, communicating};
-use crate::datatype::{self, Region};
-use crate::op::{self, Reducer};
-use crate::request;
+use crate::object::comm::{Communicator, communicating};
+use crate::object::op::{self, Reducer};
+use crate::object::region::Region;
+use crate::object::{datatype, request};
 
 #[inline(always)]
 #[allow(clippy::type_complexity, reason = "a closure's type cannot have an alias")]

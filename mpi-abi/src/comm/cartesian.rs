@@ -2,8 +2,8 @@
 
 use rankwire_runtime::Cart;
 
-use super::{COMMS, Communicator, communicating};
 use crate::abi::*;
+use crate::object::comm::{COMMS, Communicator, communicating};
 
 fn bad_dimensions(error: rankwire_runtime::Error) -> Error {
     Error::from(error).refined(MPI_ERR_DIMS)

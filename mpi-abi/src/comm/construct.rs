@@ -1,8 +1,9 @@
 //! Communicators made from others.
 
-use super::{comm_free, communicating};
+use super::comm_free;
 use crate::abi::*;
-use crate::{group, info, request};
+use crate::object::comm::communicating;
+use crate::object::{group, info, request};
 
 pub unsafe fn comm_dup(handle: MPI_Comm, new: Pointer<MPI_Comm>) -> Result {
     let (comm, new) = (communicating(handle)?, new.check()?);

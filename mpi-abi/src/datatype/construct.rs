@@ -1,72 +1,11 @@
 //! The datatype constructors. Each records its arguments for `MPI_Type_get_contents`.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rankwire_datatype::{Bounds, Datatype, Distribution, Order, Split, TypeError, Window};
 
-use super::{DERIVED, Type, get};
 use crate::abi::*;
-
-/// How a derived type was made.
-#[derive(Default)]
-pub struct Recipe {
-    pub combiner: c_int,
-    /// Whether a large-count form made it. Then counts and addresses alike go in `large_counts`.
-    large: bool,
-    pub integers: Vec<c_int>,
-    pub addresses: Vec<isize>,
-    pub large_counts: Vec<i64>,
-    /// The handles of the types that it was made from, as they were then.
-    pub ingredients: Vec<u32>,
-    /// The derived ones among them, which the program may have freed since.
-    derived: BTreeMap<u32, (Arc<Datatype>, Arc<Recipe>)>,
-}
-
-impl Recipe {
-    fn new(combiner: c_int, large: bool) -> Self {
-        Self { combiner, large, ..Self::default() }
-    }
-
-    fn counts(&mut self, counts: &[impl Integer]) {
-        if self.large {
-            self.large_counts.extend(counts.iter().map(|count| count.widen()));
-        } else {
-            self.integers.extend(counts.iter().map(|count| count.widen() as c_int));
-        }
-    }
-
-    fn addresses(&mut self, addresses: &[impl Integer]) {
-        if self.large {
-            self.counts(addresses);
-        } else {
-            self.addresses.extend(addresses.iter().map(|address| address.widen() as isize));
-        }
-    }
-
-    #[inline]
-    unsafe fn ingredient(&mut self, handle: MPI_Datatype) -> Result<&'static Datatype> {
-        let old = get(handle)?;
-        if let Some(recipe) = &old.recipe {
-            self.derived.entry(handle.0 as u32).or_insert_with(|| (old.layout.clone(), recipe.clone()));
-        }
-        self.ingredients.push(handle.0 as u32);
-        Ok(&old.layout)
-    }
-
-    /// A handle for one of `ingredients`. The program frees it, unless it is predefined.
-    pub fn handle_of(&self, ingredient: u32) -> Result<MPI_Datatype> {
-        match self.derived.get(&ingredient) {
-            None => Ok(Handle(ingredient as usize)),
-            Some((layout, recipe)) => DERIVED.insert(Type::new(layout.clone(), Some(recipe.clone()), true)),
-        }
-    }
-
-    fn finish(self, layout: Datatype, new: Pointer<MPI_Datatype>) -> Result {
-        new.check()?.set(DERIVED.insert(Type::new(Arc::new(layout), Some(Arc::new(self)), false))?)
-    }
-}
+use crate::object::datatype::{Recipe, get};
 
 pub unsafe fn type_dup(old: MPI_Datatype, new: Pointer<MPI_Datatype>) -> Result {
     let mut recipe = Recipe::new(MPI_COMBINER_DUP, false);

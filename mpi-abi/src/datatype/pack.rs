@@ -1,8 +1,9 @@
 //! Explicit packing. The native packed form is the same bytes that a send transmits.
 
-use super::{Region, for_count, get, unless_unused, zeroed};
 use crate::abi::*;
-use crate::comm::COMMS;
+use crate::object::comm::COMMS;
+use crate::object::datatype::{for_count, get, unless_unused};
+use crate::object::region::{Region, zeroed};
 
 /// Takes the `len` bytes at `position` in a packed buffer of `size`, and moves the position past them.
 unsafe fn advance<'a>(

@@ -2,9 +2,9 @@
 
 use rankwire_datatype::{Bounds, Element, Scalar};
 
-use super::construct::Recipe;
-use super::{get, predefined};
 use crate::abi::*;
+use crate::object::datatype::{Recipe, get};
+use crate::object::predefined;
 
 pub unsafe fn type_size(datatype: MPI_Datatype, size: Pointer<impl Integer>) -> Result {
     size.set_or_undefined(Some(get(datatype)?.layout.size()))

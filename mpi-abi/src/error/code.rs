@@ -11,6 +11,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::abi::*;
 use crate::lock;
+use crate::types::error::class_name;
+pub(super) use crate::types::error::code_name as name;
 
 /// The value of the `MPI_LASTUSEDCODE` attribute.
 pub static LAST_USED: AtomicI32 = AtomicI32::new(MPI_ERR_LASTCODE);
@@ -30,14 +32,6 @@ thread_local! {
 pub(super) fn remember(code: c_int, message: &str) {
     // A call from an exit handler finds the thread's storage gone, and goes without the details.
     let _ = LATEST.try_with(|latest| latest.borrow_mut().insert(code, message.to_owned()));
-}
-
-fn predefined(code: c_int) -> Option<&'static str> {
-    ERROR_CLASSES.iter().find(|(class, _)| *class == code).map(|(_, name)| *name)
-}
-
-pub(super) fn name(code: c_int) -> String {
-    predefined(code).map_or_else(|| format!("error code {code}"), str::to_owned)
 }
 
 fn meaning(class: c_int) -> Option<&'static str> {
@@ -69,7 +63,7 @@ fn meaning(class: c_int) -> Option<&'static str> {
 
 /// The text of a code, without the details of any call.
 pub(super) fn text(code: c_int) -> Result<Vec<u8>> {
-    match (predefined(code), meaning(code)) {
+    match (class_name(code), meaning(code)) {
         (Some(name), Some(meaning)) => Ok(format!("{name}: {meaning}").into()),
         (Some(name), None) => Ok(name.into()),
         (None, _) => with_added(code, |added| added.text.clone().unwrap_or_default()),
@@ -79,13 +73,13 @@ pub(super) fn text(code: c_int) -> Result<Vec<u8>> {
 fn with_added<T>(code: c_int, act: impl FnOnce(&mut Added) -> T) -> Result<T> {
     match lock(&ADDED).get_mut(&code) {
         Some(added) => Ok(act(added)),
-        None if predefined(code).is_some() => bail!(MPI_ERR_ARG, "{} is predefined", name(code)),
+        None if class_name(code).is_some() => bail!(MPI_ERR_ARG, "{} is predefined", name(code)),
         None => bail!(MPI_ERR_ARG, "{code} is not an error code"),
     }
 }
 
 fn class_of(code: c_int) -> Result<c_int> {
-    if predefined(code).is_some() { Ok(code) } else { with_added(code, |added| added.class) }
+    if class_name(code).is_some() { Ok(code) } else { with_added(code, |added| added.class) }
 }
 
 pub fn error_class(code: c_int, class: Pointer<c_int>) -> Result {
@@ -95,7 +89,7 @@ pub fn error_class(code: c_int, class: Pointer<c_int>) -> Result {
 pub unsafe fn error_string(code: c_int, string: Pointer<c_char>, len: Pointer<c_int>) -> Result {
     let mut text = text(code)?;
     let latest = LATEST.try_with(|latest| latest.borrow().get(&code).cloned());
-    if let (Some(_), Ok(Some(details))) = (predefined(code), latest) {
+    if let (Some(_), Ok(Some(details))) = (class_name(code), latest) {
         text.extend(format!("; last seen in {details}").bytes());
     }
     len.set(string.set_text(&text, MPI_MAX_ERROR_STRING)?)

@@ -1,12 +1,9 @@
 //! The predefined datatypes. Fortran's have the sizes that gfortran gives them by default.
 
-use std::sync::LazyLock;
-
 use rankwire_datatype::Float::{Double, Half, Quad, Single};
 use rankwire_datatype::Scalar::{Complex, Logical, Real};
-use rankwire_datatype::{Datatype, Element, Float, Scalar};
+use rankwire_datatype::{Element, Float, Scalar};
 
-use super::Type;
 use crate::abi::*;
 
 const fn signed(size: u8) -> Scalar {
@@ -73,10 +70,10 @@ pub const ALL: &[(MPI_Datatype, &str, Element)] = predefined! {
 };
 
 /// The ABI's datatype constants lie this close above `MPI_DATATYPE_NULL`.
-const RANGE: usize = 256;
+pub const RANGE: usize = 256;
 
 #[inline(always)]
-const fn index(handle: MPI_Datatype) -> usize {
+pub const fn index(handle: MPI_Datatype) -> usize {
     handle.0.wrapping_sub(MPI_DATATYPE_NULL.0)
 }
 
@@ -94,15 +91,4 @@ pub fn scalar_size(handle: MPI_Datatype) -> usize {
         sizes
     };
     SIZES.get(index(handle)).map_or(0, |size| usize::from(*size))
-}
-
-pub fn get(handle: MPI_Datatype) -> Option<&'static Type> {
-    static TYPES: LazyLock<[Option<Type>; RANGE]> = LazyLock::new(|| {
-        let mut types = [const { None }; RANGE];
-        for (handle, name, element) in ALL {
-            types[index(*handle)] = Some(Type::predefined(name, Datatype::of(*element)));
-        }
-        types
-    });
-    TYPES.get(index(handle))?.as_ref()
 }

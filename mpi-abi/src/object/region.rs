@@ -6,7 +6,8 @@ use std::sync::Arc;
 use rankwire_datatype::Datatype;
 use rankwire_runtime::Buffer;
 
-use super::{for_count, predefined};
+use super::datatype::for_count;
+use super::predefined;
 use crate::abi::*;
 
 /// Checked arguments that describe a program's memory.

@@ -3,9 +3,10 @@
 use rankwire_runtime::Buffer;
 
 use crate::abi::*;
-use crate::comm::{Communicator, communicating};
-use crate::datatype::Region;
-use crate::request::{self, Outgoing, Progress};
+use crate::object::comm::{Communicator, communicating};
+use crate::object::outgoing::{Outgoing, Progress};
+use crate::object::region::Region;
+use crate::object::request;
 
 unsafe fn check(
     comm: MPI_Comm,

@@ -1,28 +1,9 @@
 //! Persistent sends and receives.
 
-use std::sync::Arc;
-
-use rankwire_runtime::{Buffer, Request};
-
-use super::Mode;
 use crate::abi::*;
-use crate::comm::{COMMS, Communicator};
-use crate::request;
-
-/// The checked arguments of a call that can be started again and again.
-pub struct Plan {
-    mode: Mode,
-    comm: Arc<Communicator>,
-    peer: c_int,
-    tag: c_int,
-    buffer: Buffer,
-}
-
-impl Plan {
-    pub unsafe fn start(&self) -> Result<Request> {
-        self.mode.start(&self.comm, self.peer, self.tag, self.buffer.clone())
-    }
-}
+use crate::object::comm::COMMS;
+use crate::object::plan::{Mode, Plan};
+use crate::object::request;
 
 macro_rules! persistent {
     ($($name:ident $mode:ident,)*) => {$(

@@ -3,9 +3,10 @@
 use rankwire_runtime::{Completion, Message, Request};
 
 use crate::abi::*;
-use crate::comm::{Communicator, communicating};
-use crate::datatype::Region;
-use crate::{library, request};
+use crate::library;
+use crate::object::comm::{Communicator, communicating};
+use crate::object::region::Region;
+use crate::object::request;
 
 static MESSAGES: Table<(Message, MPI_Comm), { MPI_MESSAGE_NULL.0 }, 0x10_0000> = Table::new();
 

@@ -2,11 +2,11 @@
 
 use rankwire_runtime::{Buffer, Request};
 
-use super::{Mode, buffered};
 use crate::abi::*;
-use crate::comm::{COMMS, Communicator};
-use crate::datatype::{Region, predefined};
-use crate::request;
+use crate::object::comm::{COMMS, Communicator};
+use crate::object::plan::Mode;
+use crate::object::region::Region;
+use crate::object::{pool, predefined, request};
 
 /// The communicator and a contiguous buffer, if the arguments are plainly right. The runtime's express
 /// path checks the rest, and what it declines gets the full checks.
@@ -123,7 +123,7 @@ pub unsafe fn bsend(
     comm: MPI_Comm,
 ) -> Result {
     let (comm, buffer) = Mode::Buffered.check(buf, count, datatype, dest, tag, comm)?;
-    buffered::send(comm, dest, tag, &buffer)
+    pool::send(comm, &comm.buffer, dest, tag, &buffer)
 }
 
 #[inline(always)]

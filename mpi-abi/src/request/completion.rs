@@ -3,9 +3,9 @@
 use rankwire_runtime::{Call, Engine};
 
 use super::scan::{LONG, scan, search};
-use super::{as_plain, awaited, conclude_plain, finish, inspect, unchecked};
 use crate::abi::*;
 use crate::library::engine;
+use crate::object::request::{as_plain, awaited, conclude_plain, finish, inspect, unchecked};
 
 /// What a call does about requests that have not ended, and with those that have.
 #[derive(Clone, Copy)]

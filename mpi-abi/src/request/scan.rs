@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use rankwire_runtime::Engine;
 
-use super::{as_plain, awaited};
 use crate::abi::*;
+use crate::object::request::{as_plain, awaited};
 
 /// A search of a shorter array starts at its beginning, so it finds the lowest index.
 pub const LONG: usize = 64;

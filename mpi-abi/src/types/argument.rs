@@ -1,8 +1,9 @@
 //! Pointers and counts from C, which know their parameter's name and check themselves.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_char, c_int};
 
-use crate::abi::*;
+use super::constants::*;
+use super::error::{Error, Result, bail};
 
 /// One of the integer types in which a function and its large-count form differ.
 pub trait Integer: Copy + TryFrom<i64> {
