@@ -7,7 +7,6 @@ use rankwire_runtime::{Options, World};
 
 use crate::abi::*;
 use crate::library::{self, Library, Phase};
-pub use crate::library::{engine, fail};
 use crate::object::comm::{COMMS, Communicator};
 use crate::object::pool;
 
@@ -94,7 +93,7 @@ fn buffer_stdout_by_line() {
 
 /// Keeps the last calls of a rank that exits without `MPI_Finalize`.
 extern "C" fn flush_trace() {
-    if let Ok(engine) = engine() {
+    if let Ok(engine) = library::engine() {
         engine.flush_trace();
     }
 }

@@ -4,7 +4,7 @@ pub mod cartesian;
 pub mod construct;
 
 use crate::abi::*;
-pub use crate::object::comm::COMMS;
+use crate::object::comm::COMMS;
 use crate::object::{group, info};
 use crate::{library, lock};
 

@@ -11,8 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::abi::*;
 use crate::lock;
-use crate::types::error::class_name;
-pub(super) use crate::types::error::code_name as name;
+use crate::types::error::{class_name, code_name};
 
 /// The value of the `MPI_LASTUSEDCODE` attribute.
 pub static LAST_USED: AtomicI32 = AtomicI32::new(MPI_ERR_LASTCODE);
@@ -73,7 +72,7 @@ pub(super) fn text(code: c_int) -> Result<Vec<u8>> {
 fn with_added<T>(code: c_int, act: impl FnOnce(&mut Added) -> T) -> Result<T> {
     match lock(&ADDED).get_mut(&code) {
         Some(added) => Ok(act(added)),
-        None if class_name(code).is_some() => bail!(MPI_ERR_ARG, "{} is predefined", name(code)),
+        None if class_name(code).is_some() => bail!(MPI_ERR_ARG, "{} is predefined", code_name(code)),
         None => bail!(MPI_ERR_ARG, "{code} is not an error code"),
     }
 }

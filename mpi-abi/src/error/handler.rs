@@ -1,63 +1,13 @@
-//! Error handlers.
+//! Choosing and calling error handlers.
 
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 use super::code;
 use crate::abi::*;
-use crate::comm::COMMS;
-use crate::{environment, lock};
-
-type Callback = unsafe extern "C-unwind" fn(*mut MPI_Comm, *mut c_int, ...);
-
-/// One of the program's handlers. It keeps one handle, as programs compare what they get with what they set.
-struct Custom {
-    callback: Callback,
-    references: AtomicUsize,
-}
-
-static HANDLERS: Table<Custom, { MPI_ERRHANDLER_NULL.0 }> = Table::new();
-
-/// A counted reference to an error handler.
-pub struct Handler(MPI_Errhandler);
-
-fn is_predefined(handle: MPI_Errhandler) -> bool {
-    matches!(handle, MPI_ERRORS_ARE_FATAL | MPI_ERRORS_ABORT | MPI_ERRORS_RETURN)
-}
-
-impl Handler {
-    unsafe fn new(handle: MPI_Errhandler) -> Result<Self> {
-        if !is_predefined(handle) {
-            HANDLERS.get(handle)?.references.fetch_add(1, Relaxed);
-        }
-        Ok(Self(handle))
-    }
-
-    fn into_handle(self) -> MPI_Errhandler {
-        std::mem::ManuallyDrop::new(self).0
-    }
-}
-
-impl Clone for Handler {
-    fn clone(&self) -> Self {
-        // SAFETY: this reference keeps the handler alive, unless the program freed its handle twice.
-        unsafe { Self::new(self.0) }.unwrap_or(Self(MPI_ERRORS_ARE_FATAL))
-    }
-}
-
-impl Drop for Handler {
-    fn drop(&mut self) {
-        // SAFETY: the object goes only with its last reference.
-        let _ = unsafe { release(self.0) };
-    }
-}
-
-unsafe fn release(handle: MPI_Errhandler) -> Result {
-    if !is_predefined(handle) && HANDLERS.get(handle)?.references.fetch_sub(1, AcqRel) == 1 {
-        HANDLERS.remove(handle)?;
-    }
-    Ok(())
-}
+use crate::object::comm::COMMS;
+use crate::object::handler::{Callback, Custom, HANDLERS, Handler, release};
+use crate::types::error::code_name;
+use crate::{library, lock};
 
 unsafe fn handler_of(comm: MPI_Comm) -> Result<Option<Handler>> {
     Ok(lock(&COMMS.get(comm)?.handler).clone())
@@ -80,10 +30,10 @@ pub(super) unsafe fn invoke(comm: MPI_Comm, mut code: c_int, message: &str) {
     match HANDLERS.get(handle) {
         Ok(custom) => (custom.callback)(&mut comm, &mut code),
         // A rank that outlives the signal which ends the job has nothing to add to the cause.
-        Err(_) if environment::engine().is_ok_and(|engine| engine.is_failure_explained()) => {
-            let _ = environment::abort(comm, code);
+        Err(_) if library::engine().is_ok_and(|engine| engine.is_failure_explained()) => {
+            library::end_job(code)
         }
-        Err(_) => environment::fail(code, &format!("{message} ({})", code::name(code))),
+        Err(_) => library::fail(code, &format!("{message} ({})", code_name(code))),
     }
 }
 

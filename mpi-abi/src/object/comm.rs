@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use rankwire_runtime::Comm;
 
 use super::attribute::Attributes;
+use super::handler::Handler;
 use super::pool::Pool;
 use crate::abi::*;
-use crate::error::handler::Handler;
 use crate::{library, lock};
 
 pub static COMMS: Table<Communicator, { MPI_COMM_NULL.0 }> = Table::new();

@@ -4,6 +4,7 @@ pub mod attribute;
 pub mod comm;
 pub mod datatype;
 pub mod group;
+pub mod handler;
 pub mod info;
 pub mod op;
 pub mod outgoing;

@@ -24,7 +24,7 @@ pub struct Failure {
 /// Returns an error of a class, with a formatted message.
 macro_rules! bail {
     ($class:expr, $($message:tt)*) => {
-        return Err($crate::types::Error::new($class, format_args!($($message)*)))
+        return Err($crate::types::error::Error::new($class, format_args!($($message)*)))
     };
 }
 pub(crate) use bail;
