@@ -17,7 +17,8 @@ use rankwire_diagnose::trace::Batch;
 use serde::{Deserialize, Serialize};
 
 use crate::environment::Socket;
-use crate::{Error, frame};
+use crate::error::Error;
+use crate::frame;
 
 /// The variable that holds the channel's descriptor.
 pub const FD_VARIABLE: &str = "RANKWIRE_CONTROL_FD";

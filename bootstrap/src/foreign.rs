@@ -2,8 +2,8 @@
 
 use std::env;
 
-use crate::Error;
 use crate::environment::number;
+use crate::error::Error;
 
 struct Launcher {
     name: &'static str,

@@ -2,7 +2,7 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::Error;
+use crate::error::Error;
 
 /// The longest message that a [`Decoder`] accepts, in bytes.
 pub const MAX_LEN: usize = 16 << 20;

@@ -8,10 +8,13 @@ use std::{env, fmt, io};
 use rankwire_diagnose::joins::lineage;
 use serde::{Deserialize, Serialize};
 
+use crate::control::{self, Control, FromRank};
 use crate::environment::{Socket, number};
+use crate::error::Error;
 use crate::foreign::check_alone;
+use crate::host::host_name;
 use crate::pmi::{Client, HOST_NAME_KEY, IDENTITY_KEY};
-use crate::{Control, Error, FromRank, commons, control, host_name, survey};
+use crate::{commons, survey};
 
 /// What tells one job from every other.
 #[derive(Clone, Copy, Serialize, Deserialize)]

@@ -8,9 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::Error;
 use crate::host::{KERNEL_KEY_LEN, allowed_cpus, host_key};
+use crate::pmi::Client;
 use crate::quota::{self, Quota};
-use crate::{Error, pmi::Client};
 
 /// Where one rank runs.
 #[derive(Serialize, Deserialize)]

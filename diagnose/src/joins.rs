@@ -46,6 +46,7 @@ pub struct Joins {
     ranks: BTreeMap<u32, Rank>,
     /// A rank, a process that joined for it, and an ancestor of that which joined next.
     overtaken: Option<(u32, Process, Process)>,
+    told: bool,
 }
 
 impl Joins {
@@ -77,9 +78,11 @@ impl Joins {
         self.ranks.iter().find(|(_, other)| other.count > count).map(|(&other, _)| other)
     }
 
-    /// A rank whose place was taken by a program that it started, and words that follow its name.
-    pub fn impostor(&self) -> Option<(u32, String)> {
-        let (rank, child, parent) = self.overtaken.clone().or_else(|| self.suspect())?;
+    /// A rank whose place was taken by a program that it started, and words that follow its name. It is given once.
+    pub fn take_impostor(&mut self) -> Option<(u32, String)> {
+        let (rank, child, parent) =
+            self.overtaken.clone().or_else(|| self.suspect()).filter(|_| !self.told)?;
+        self.told = true;
         let account = format!(
             "({}, pid {}) started the MPI program {} (pid {}) before its own init, and that took its place in \
              the job; give such a program a job of its own, with `rankwire run -n 1 PROGRAM`",
@@ -111,7 +114,7 @@ mod tests {
         for (rank, lineage) in calls {
             joins.add(*rank, lineage.iter().map(|&(pid, name)| Process { pid, name: name.into() }).collect());
         }
-        joins.impostor().map(|(rank, _)| rank)
+        joins.take_impostor().map(|(rank, _)| rank)
     }
 
     #[test]

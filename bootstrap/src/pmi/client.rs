@@ -6,8 +6,8 @@ use std::sync::{Mutex, PoisonError};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::wire::{Line, MAX_LINE, STORE_NAME, chunk_key, pairs};
-use crate::Error;
 use crate::environment::Socket;
+use crate::error::Error;
 
 /// Bounds a value to about 1 MiB.
 const MAX_CHUNKS: usize = 4096;

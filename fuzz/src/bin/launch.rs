@@ -9,6 +9,9 @@ mod batch;
 mod card;
 #[path = "../../../bootstrap/src/environment.rs"]
 mod environment;
+mod error {
+    pub use rankwire_bootstrap::Error;
+}
 #[path = "../../../launcher/src/failure.rs"]
 mod failure;
 #[path = "../../../launcher/src/placement/hostfile.rs"]

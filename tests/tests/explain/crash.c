@@ -1,12 +1,13 @@
 /* The last rank crashes as its argument says, while the others wait for it. */
 #define _GNU_SOURCE
-#include <link.h>
+#include <fcntl.h>
 #include <mpi.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static int *volatile nowhere;
@@ -33,16 +34,15 @@ static void spoil_stack(void) {
     abort();
 }
 
-static int keep_loader(struct dl_phdr_info *info, size_t size, void *crasher) {
-    pthread_kill(*(pthread_t *)crasher, SIGABRT);
-    for (;;)
-        pause();
-    return 0;
-}
-
-static void *block_loader(void *crasher) {
-    dl_iterate_phdr(keep_loader, crasher);
-    return NULL;
+/* Makes a write to the standard error wait for ever. */
+static void clog_errors(void) {
+    int ends[2];
+    if (pipe2(ends, O_NONBLOCK))
+        exit(2);
+    while (write(ends[1], "x", 1) == 1)
+        continue;
+    fcntl(ends[1], F_SETFL, 0);
+    dup2(ends[1], STDERR_FILENO);
 }
 
 static void own_handler(int number, siginfo_t *info, void *context) { _exit(42); }
@@ -50,8 +50,9 @@ static void own_handler(int number, siginfo_t *info, void *context) { _exit(42);
 int main(int argc, char **argv) {
     const char *way = argv[1];
     int rank, size;
-    pthread_t threads[4], self = pthread_self();
+    pthread_t threads[4];
     struct sigaction action = {.sa_sigaction = own_handler, .sa_flags = SA_SIGINFO};
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     alarm(600); /* in case the test itself is killed */
     if (!strcmp(way, "handler"))
         sigaction(SIGSEGV, &action, NULL);
@@ -77,9 +78,9 @@ int main(int argc, char **argv) {
         for (int index = 0; index < 4; index++)
             pthread_create(&threads[index], NULL, fault, NULL);
         pause();
-    } else if (!strcmp(way, "loader")) {
-        pthread_create(&threads[0], NULL, block_loader, &self);
-        pause();
+    } else if (!strcmp(way, "clogged")) {
+        clog_errors();
+        abort();
     } else if (!strcmp(way, "handler")) {
         sigaction(SIGSEGV, NULL, &action);
         if (action.sa_sigaction == own_handler)

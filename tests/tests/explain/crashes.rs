@@ -39,14 +39,14 @@ fn a_crash_shows_its_backtrace() {
     crash("", "threads").exits_with(139).says("#0 fault at /src/crash.c:100");
     assert_eq!(crash("--set trace.crashes=false", "fault").exits_with(139).stderr, KILLED);
     scenario("--host localhost:4", "fault").exits_with(139).says(KILLED).says("scenario::");
+    scenario("--host localhost:4", "fault-thread").exits_with(139).says("#0 scenario::crashes::fault");
 }
 
 #[test]
 fn a_broken_process_still_dies_of_its_signal() {
     crash("", "heap").exits_with(134).says("spoil_heap at");
     crash("", "stack").exits_with(134).says("spoil_stack at");
-    crash("", "loader").exits_with(134);
-    Job::new(program()).arg("loader").exits_with(-libc::SIGABRT);
+    Job::new(program()).arg("clogged").exits_with(-libc::SIGABRT);
     Job::new(program()).arg("fault").exits_with(-libc::SIGSEGV).says("a fatal signal arose here:\n");
 }
 
@@ -69,6 +69,15 @@ fn the_cause_comes_alone_and_no_output_is_lost() {
         assert_alone(&slow().args([SCENARIO, "fault"]).exits_with(139), CAUSE);
     }
     assert_alone(&crash("", "stubborn").exits_with(139), KILLED);
+}
+
+#[test]
+fn a_crash_is_named_although_its_wrapper_lives_on() {
+    let job = run("--host localhost:4").sh("exec 2>&-; $0 fault; sleep 600").arg(program());
+    assert_alone(
+        &job.exits_with(1),
+        "rankwire: the program of rank 3 on localhost crashed\n  #0 fault at /src/crash.c:100\n",
+    );
 }
 
 #[test]

@@ -55,6 +55,18 @@ impl Supervisor<'_> {
                     }
                 }
                 Finding::Cut { witness, peer, cause } => {
+                    let backtrace = self.stacks.backtrace(peer);
+                    if !backtrace.is_empty() {
+                        // A wrapper has outlived the program.
+                        self.verdict.settle(peer);
+                        if self.survive(Failure::new(format!(
+                            "the program of {} crashed{backtrace}",
+                            self.name(peer)
+                        ))) {
+                            self.tell_all(&ToRank::PeerLost { rank: peer, cause: "it crashed".into() });
+                        }
+                        continue;
+                    }
                     let message =
                         format!("{} lost its link to {}: {cause}", self.name(witness), self.name(peer));
                     if self.survive(Failure::new(message)) {
@@ -124,9 +136,7 @@ impl Supervisor<'_> {
 
     /// Comes before the first failure, which a program that took a rank's place will have caused.
     pub(super) fn blame_impostor(&mut self) {
-        if let Some((rank, account)) =
-            self.code.is_none().then(|| std::mem::take(&mut self.joins).impostor()).flatten()
-        {
+        if let Some((rank, account)) = self.code.is_none().then(|| self.joins.take_impostor()).flatten() {
             self.sinks.say(&format!("{} {account}", self.name(rank)));
         }
     }

@@ -7,10 +7,13 @@ use rankwire::{Result, World};
 pub fn play(world: &World, name: &str) -> Option<Result<()>> {
     let crash: fn() = match name {
         "fault" => fault,
+        "fault-thread" => || _ = std::thread::spawn(fault).join(),
         "overflow" => || _ = descend(0),
         "overflow-thread" => || _ = std::thread::spawn(|| descend(0)).join(),
         _ => return None,
     };
+    // SAFETY: the pointer is to a live structure.
+    unsafe { libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 }) };
     Some(meet(world, crash))
 }
 
