@@ -78,6 +78,6 @@ mod tests {
         let cores = |text| under(root.path(), text).iter().map(|quota| quota.cores).collect::<Vec<_>>();
         assert_eq!(cores("0::/a/b/c\n"), [2, 1]);
         assert_eq!(cores("3:cpu,cpuacct:/c\n2:cpuset:/\n"), [1]);
-        assert_eq!(cores("3:cpu:/\n0::/\n"), []);
+        assert!(cores("3:cpu:/\n0::/\n").is_empty());
     }
 }
