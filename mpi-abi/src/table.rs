@@ -14,7 +14,7 @@ use crate::types::*;
 /// The ABI keeps the values below this for its constants.
 pub const PREDEFINED: usize = 0x1000;
 
-/// In a slot's handle, hides the object from [`Table::find`].
+/// In a slot's handle, marks it as sealed; see [`Table::seal`].
 const SEAL: usize = 1 << 63;
 
 impl<const KIND: usize> Handle<KIND> {
@@ -97,7 +97,7 @@ impl<T: Send + Sync, const KIND: usize, const SLOTS: usize> Table<T, KIND, SLOTS
         Some(&*self.look_up(handle, usize::MAX)?)
     }
 
-    /// Makes [`Table::find`] fail for every object. It takes no lock, so it is safe after a `fork`.
+    /// Makes [`Table::find`] and [`Table::get_unsealed`] fail for every object. It takes no lock, so it is safe after a `fork`.
     pub fn seal(&self) {
         for slot in &self.slots[..PREDEFINED + self.used.load(Relaxed)] {
             if !slot.object.load(Relaxed).is_null() {
@@ -110,6 +110,12 @@ impl<T: Send + Sync, const KIND: usize, const SLOTS: usize> Table<T, KIND, SLOTS
     #[inline(always)]
     pub unsafe fn get(&self, handle: Handle<KIND>) -> Result<&T> {
         Ok(&*self.pointer(handle)?)
+    }
+
+    /// As [`Table::get`], and an error once the table is sealed.
+    #[inline(always)]
+    pub unsafe fn get_unsealed(&self, handle: Handle<KIND>) -> Result<&T> {
+        Ok(&*self.look_up(handle, usize::MAX).ok_or_else(|| handle.invalid())?)
     }
 
     /// The object, kept alive even if the handle is freed.

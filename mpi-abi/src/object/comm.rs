@@ -18,7 +18,7 @@ pub static COMMS: Table<Communicator, { MPI_COMM_NULL.0 }> = Table::new();
 /// The communicator for a call that communicates, which a forked child may not make.
 #[inline(always)]
 pub unsafe fn communicating(handle: MPI_Comm) -> Result<&'static Communicator> {
-    COMMS.find(handle).ok_or_else(|| handle.invalid())
+    COMMS.get_unsealed(handle)
 }
 
 /// A communicator of the runtime, with what only C programs attach to it.
