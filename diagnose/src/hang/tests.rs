@@ -41,7 +41,7 @@ fn any_flaw_in_either_round_spoils_the_proof() {
         flaw(&mut flawed[rank]);
         let flawed = round(flawed);
         for (earlier, later) in [(&sound, &flawed), (&flawed, &sound), (&flawed, &flawed)] {
-            assert_eq!(deadlocked(earlier, later), [], "{flawed:?}");
+            assert_eq!(deadlocked(earlier, later), [0_u32; 0], "{flawed:?}");
         }
     }
 }
@@ -49,10 +49,10 @@ fn any_flaw_in_either_round_spoils_the_proof() {
 #[test]
 fn rounds_that_each_look_stuck_must_also_agree() {
     let moved = round([waiting(&[1], &[(1, 4, 5)]), waiting(&[0], &[(0, 5, 4)])]);
-    assert_eq!(deadlocked(&round(pair()), &moved), []);
+    assert_eq!(deadlocked(&round(pair()), &moved), [0_u32; 0]);
     let mut renewed = pair();
     renewed[1].waits[0].serial += 1;
-    assert_eq!(deadlocked(&round(pair()), &round(renewed)), []);
+    assert_eq!(deadlocked(&round(pair()), &round(renewed)), [0_u32; 0]);
 }
 
 #[test]
