@@ -58,6 +58,8 @@ pub struct Host {
     pub rails: Vec<Rail>,
     /// Every address of this host, in use or not.
     pub(crate) addresses: Vec<IpAddr>,
+    /// Whether one module serves all interfaces.
+    pub(crate) joined: bool,
     pub(crate) ports: PortRange,
     pub(crate) job_size: u32,
     /// What to try when a peer's addresses lead nowhere.
@@ -87,7 +89,7 @@ impl Host {
             "check the firewall ({component}.port_range fixes the ports), or choose an interface with \
              --set {component}.{parameter}=NAME"
         );
-        Ok(Self { rails, addresses, ports, job_size: site.job_size, advice })
+        Ok(Self { rails, addresses, joined: selection.joined, ports, job_size: site.job_size, advice })
     }
 
     /// Binds a UDP socket that does not block at each of a module's addresses.

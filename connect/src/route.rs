@@ -103,6 +103,15 @@ impl Host {
             }
         }
         plan.routes.append(&mut routed);
+        if self.joined && plan.routes.is_empty() {
+            // No other module can do better, so an address that we have too is worth a try after all.
+            let ours_too = theirs
+                .iter()
+                .map(|&(_, at)| at)
+                .filter(|at| !at.ip().is_loopback() && !is_link_local(at.ip()));
+            plan.routes.extend(ours_too.map(|at| route(at, None)));
+            plan.skipped.clear();
+        }
         if module == 0 && theirs.iter().all(|(_, target)| target.ip().is_loopback()) {
             plan.skipped.extend(theirs.iter().map(|(_, at)| format!("{at} is on another host's loopback")));
         }
@@ -147,6 +156,7 @@ mod tests {
             rails: nets.clone().map(|net| Rail { addresses: vec![net], ..Rail::default() }).collect(),
             addresses: nets.map(|net| net.addr()).collect(),
             ports: PortRange::of(&Values::new("tcp", &[PORT_RANGE])),
+            joined: false,
             job_size: 2,
             advice: String::new(),
         }
@@ -174,6 +184,13 @@ mod tests {
         let peer = peer(&["[fd00::2]:1 127.0.0.1:2", "172.17.0.1:3", "10.1.0.2:4"]);
         assert_eq!(targets(&host, &peer, false), ["10.1.0.2:4", "[fd00::2]:1", ""]);
         assert!(plan(&host, 0, &peer, false).skipped[0].starts_with("172.17.0.1:3 was not tried"));
+    }
+
+    #[test]
+    fn a_module_for_all_interfaces_tries_our_own_address_only_if_the_peer_has_no_other() {
+        let host = Host { joined: true, ..host(&["172.17.0.1/16"]) };
+        assert_eq!(targets(&host, &peer(&["172.17.0.1:1 10.1.0.2:2"]), false), ["10.1.0.2:2"]);
+        assert_eq!(targets(&host, &peer(&["172.17.0.1:1 127.0.0.1:2"]), false), ["172.17.0.1:1"]);
     }
 
     #[test]
