@@ -23,7 +23,7 @@ impl Communicator {
         let (to, tag) = envelope(to, tag)?;
         // SAFETY: `data` is borrowed until `finish` has ended the request.
         let request = unsafe { self.raw.issend(to, tag, B::readable(data)) }?;
-        self.raw.engine().finish(request, &self.call("ssend"))?;
+        self.raw.worker().finish(request, &self.call("ssend"))?;
         Ok(())
     }
 

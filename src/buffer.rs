@@ -1,9 +1,10 @@
 //! The memory that messages are sent from and received into.
 
+use std::any::TypeId;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use rankwire_runtime::Buffer;
+use rankwire_runtime::{Buffer, TypeCode};
 
 /// Memory that can be sent: a slice, array or `Vec` of [`Pod`] elements, a single number, or a
 /// [`View`](crate::View).
@@ -61,7 +62,7 @@ macro_rules! contiguous {
         impl<$($generics)*> Readable for $type {
             #[inline(always)]
             fn readable(this: &Self) -> Buffer {
-                Buffer::of(bytemuck::cast_slice::<$element, u8>($view(this)))
+                typed::<$element>(Buffer::of(bytemuck::cast_slice::<$element, u8>($view(this))))
             }
         }
         contiguous!(@mutable [$($generics)*] $type, $element $(, $view_mut)?);
@@ -72,7 +73,7 @@ macro_rules! contiguous {
         impl<$($generics)*> Writable for $type {
             #[inline(always)]
             fn writable(this: &mut Self) -> Buffer {
-                Buffer::of_mut(bytemuck::cast_slice_mut::<$element, u8>($view_mut(this)))
+                typed::<$element>(Buffer::of_mut(bytemuck::cast_slice_mut::<$element, u8>($view_mut(this))))
             }
         }
     };
@@ -87,10 +88,24 @@ contiguous!([T: Pod] &[T], T, AsRef::as_ref);
 contiguous!([T: Pod] &mut [T], T, AsRef::as_ref, AsMut::as_mut);
 
 macro_rules! numbers {
-    ($($type:ty)*) => { $(contiguous!([] $type, $type, std::slice::from_ref, std::slice::from_mut);)* };
+    ($($type:ident $name:literal)*) => {
+        $(contiguous!([] $type, $type, std::slice::from_ref, std::slice::from_mut);)*
+
+        /// Marks a buffer of numbers with their type, which a receive checks. Bytes and structs match anything.
+        #[inline(always)]
+        pub(crate) fn typed<T: Pod>(mut buffer: Buffer) -> Buffer {
+            $(if TypeId::of::<T>() == TypeId::of::<$type>() {
+                buffer.code = const { TypeCode::named($name) };
+            })*
+            buffer
+        }
+    };
 }
 
-numbers!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64);
+numbers! {
+    u8 "bytes" u16 "u16" u32 "u32" u64 "u64" u128 "u128" usize "u64"
+    i8 "i8" i16 "i16" i32 "i32" i64 "i64" i128 "i128" isize "i64" f32 "f32" f64 "f64"
+}
 
 impl<T: Pod + Send> OwnedBuffer for Vec<T> {}
 impl<T: Pod + Send + Sync> OwnedBuffer for Arc<[T]> {}

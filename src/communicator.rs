@@ -46,7 +46,7 @@ impl Communicator {
     /// The number of ranks.
     #[inline]
     pub fn size(&self) -> usize {
-        self.raw.routes().len()
+        self.raw.partners().size() as usize
     }
 
     /// A handle whose blocking sends, receives, probes and scopes give up at `deadline`, with

@@ -162,7 +162,7 @@ impl Connection {
 
     /// The name of the transport that carries the messages, such as `"shm"`, while a link is up.
     pub fn transport(&self) -> Option<&'static str> {
-        self.raw.engine().links(self.raw.routes()[0].peer).first().map(|link| link.component)
+        self.raw.worker().links(self.raw.partners().peer(0)?).first().map(|link| link.component)
     }
 
     /// Closes the connection, and waits until the other end has all that was sent, or is gone.

@@ -73,8 +73,9 @@ impl Error {
     /// An error about the message that `status` describes. `problem` ends a sentence about it.
     #[cold]
     pub(crate) fn refusing(kind: ErrorKind, status: Status, problem: &str) -> Self {
-        let (bytes, source, tag) = (status.bytes(), status.source(), status.tag());
-        let message = format!("the message of {bytes} bytes from rank {source} with tag {tag} {problem}");
+        let (bytes, source, tag) =
+            (rankwire_runtime::counted(status.bytes(), "byte"), status.source(), status.tag());
+        let message = format!("the message of {bytes} from rank {source} with tag {tag} {problem}");
         Self(Box::new(Details { kind, message, peer: None, status: Some(status) }))
     }
 
@@ -112,13 +113,17 @@ impl From<runtime::Error> for Error {
             Raw::InvalidRank => ErrorKind::InvalidRank,
             Raw::InvalidTag => ErrorKind::InvalidTag,
             Raw::Truncated => ErrorKind::Truncated,
+            Raw::Mistyped => ErrorKind::InvalidData,
             Raw::PeerLost => ErrorKind::PeerLost,
             Raw::Closed => ErrorKind::Closed,
             Raw::TimedOut => ErrorKind::TimedOut,
             Raw::Deadlock => ErrorKind::Deadlock,
             _ => ErrorKind::InvalidArgument,
         };
-        let status = error.completion().filter(|_| kind == ErrorKind::Truncated).map(Status::new);
+        let status = error
+            .completion()
+            .filter(|_| matches!(kind, ErrorKind::Truncated | ErrorKind::InvalidData))
+            .map(Status::new);
         Self(Box::new(Details { kind, message: error.to_string(), peer: error.peer(), status }))
     }
 }

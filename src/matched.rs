@@ -3,9 +3,9 @@
 use std::future::poll_fn;
 
 use bytemuck::Pod;
-use rankwire_runtime::{self as runtime, Buffer, Call, Completion, Engine};
+use rankwire_runtime::{self as runtime, Buffer, Call, Completion, Worker};
 
-use crate::buffer::element_size;
+use crate::buffer::{element_size, typed};
 use crate::envelope::envelope;
 use crate::status::partial_element;
 use crate::{Communicator, Error, ErrorKind, Request, Result, Source, Status, TagPattern};
@@ -24,9 +24,9 @@ impl Communicator {
         (from, tag): (i32, i32),
         call: &Call,
     ) -> Result<(Vec<T>, Status)> {
-        let (engine, matched) = (self.raw.engine(), self.raw.mprobe(from, tag, call)?);
+        let (worker, matched) = (self.raw.worker(), self.raw.mprobe(from, tag, call)?);
         let (values, request) = self.start_matched(matched)?;
-        let completion = engine.wait(request, &call.until(None))?;
+        let completion = worker.wait(request, &call.until(None))?;
         Ok((values, Status::new(completion)))
     }
 
@@ -37,9 +37,9 @@ impl Communicator {
         from: impl Source,
         tag: impl TagPattern,
     ) -> Result<(Vec<T>, Status)> {
-        let ((from, tag), engine) = (envelope(from, tag)?, self.raw.engine());
-        let mut claim = Claim { engine, request: self.raw.start_mprobe(from, tag)? };
-        let matched = poll_fn(|context| engine.poll(claim.request, context)).await;
+        let ((from, tag), worker) = (envelope(from, tag)?, self.raw.worker());
+        let mut claim = Claim { worker, request: self.raw.start_mprobe(from, tag)? };
+        let matched = poll_fn(|context| worker.poll(claim.request, context)).await;
         claim.request = runtime::Request::DONE;
         let (values, request) = self.start_matched(matched?)?;
         Request::receiving(self, request, values).await
@@ -49,17 +49,21 @@ impl Communicator {
     /// the vector untouched until the request is done.
     fn start_matched<T: Pod>(&self, matched: Completion) -> Result<(Vec<T>, runtime::Request)> {
         let Some(message) = matched.message else { return Ok((Vec::new(), runtime::Request::DONE)) };
-        let engine = self.raw.engine();
+        let worker = self.raw.worker();
         match self.allocate(matched.len) {
             Ok(mut values) => {
-                let buffer = Buffer::of_mut(bytemuck::cast_slice_mut(&mut values));
+                let buffer = typed::<T>(Buffer::of_mut(bytemuck::cast_slice_mut(&mut values)));
                 // SAFETY: the elements stay in place as the vector moves, and both callers keep it.
-                Ok((values, unsafe { engine.irecv_message(message, buffer) }?))
+                Ok((values, unsafe { worker.irecv_message(message, buffer) }?))
             }
             Err((kind, problem)) => {
                 // SAFETY: the buffer is empty.
-                engine.detach(unsafe { engine.irecv_message(message, Buffer::EMPTY) }?, None);
-                Err(Error::refusing(kind, Status::new(matched), &problem))
+                let dropping = unsafe { worker.irecv_message(message, typed::<T>(Buffer::EMPTY)) }?;
+                let mistyped =
+                    worker.peek(dropping).err().filter(|it| it.kind() == runtime::ErrorKind::Mistyped);
+                worker.detach(dropping, None);
+                Err(mistyped
+                    .map_or_else(|| Error::refusing(kind, Status::new(matched), &problem), Error::from))
             }
         }
     }
@@ -83,14 +87,14 @@ impl Communicator {
 
 /// A matched probe that puts its message back if it is dropped before it is done.
 struct Claim<'a> {
-    engine: &'a Engine,
+    worker: &'a Worker,
     request: runtime::Request,
 }
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
         if self.request != runtime::Request::DONE {
-            self.engine.forsake(self.request, None);
+            self.worker.forsake(self.request, None);
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
-use rankwire_runtime::{self as runtime, Call, Comm, Completion, Engine};
+use rankwire_runtime::{self as runtime, Call, Comm, Completion, Worker};
 
 use crate::buffer::element_size;
 use crate::envelope::envelope;
@@ -81,7 +81,7 @@ impl<B: OwnedBuffer> Request<B> {
     #[inline]
     #[track_caller]
     pub fn wait(mut self) -> Result<(B, Status)> {
-        let ending = self.comm.engine().wait(self.raw, &Call::here("wait"));
+        let ending = self.comm.worker().wait(self.raw, &Call::here("wait"));
         self.end(ending)
     }
 
@@ -103,9 +103,9 @@ impl<B: OwnedBuffer> Request<B> {
     /// otherwise the match came first and the request has run to its end.
     #[track_caller]
     pub fn cancel(mut self) -> Result<(B, Option<Status>)> {
-        let engine = self.comm.engine();
-        engine.cancel(self.raw);
-        let ending = engine.wait(self.raw, &Call::here("cancel"));
+        let worker = self.comm.worker();
+        worker.cancel(self.raw);
+        let ending = worker.wait(self.raw, &Call::here("cancel"));
         let cancelled = ending.as_ref().is_ok_and(|completion| completion.cancelled);
         let (buffer, status) = self.end(if cancelled { Ok(Completion::NULL) } else { ending })?;
         Ok((buffer, (!cancelled).then_some(status)))
@@ -128,7 +128,7 @@ impl<B: OwnedBuffer> Future for Request<B> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let ending = ready!(self.comm.engine().poll(self.raw, context));
+        let ending = ready!(self.comm.worker().poll(self.raw, context));
         Poll::Ready(self.end(ending))
     }
 }
@@ -139,13 +139,13 @@ impl<B: OwnedBuffer> Waitable for Request<B> {
 
 impl<B: OwnedBuffer> wait::Sealed<B> for Request<B> {
     #[inline]
-    fn raw(&self, _: Seal) -> (&Engine, runtime::Request) {
-        (self.comm.engine(), self.raw)
+    fn raw(&self, _: Seal) -> (&Worker, runtime::Request) {
+        (self.comm.worker(), self.raw)
     }
 
     #[inline]
     fn wait_among(mut self, call: &Call, _: Seal) -> Result<(B, Status)> {
-        let ending = self.comm.engine().wait_among(self.raw, call);
+        let ending = self.comm.worker().wait_among(self.raw, call);
         self.end(ending)
     }
 }
@@ -158,8 +158,8 @@ impl<B: OwnedBuffer> Drop for Request<B> {
         }
         let keep = Some(Box::new(self.buffer.take()) as Box<dyn Send>);
         match self.effect {
-            Effect::SEND => self.comm.engine().detach(self.raw, keep),
-            _ => self.comm.engine().forsake(self.raw, keep),
+            Effect::SEND => self.comm.worker().detach(self.raw, keep),
+            _ => self.comm.worker().forsake(self.raw, keep),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::time::Instant;
 
-use rankwire_runtime::{self as runtime, Call, Comm, Completion, Engine};
+use rankwire_runtime::{self as runtime, Call, Comm, Completion, Worker};
 use smallvec::SmallVec;
 
 use crate::buffer::element_size;
@@ -126,7 +126,7 @@ impl<B> ScopedRequest<'_, B> {
     #[track_caller]
     pub fn wait(self) -> Result<(B, Status)> {
         let call = Call::here("wait").until(self.loans.call.deadline);
-        let ending = self.loans.comm.engine().finish(self.raw, &call);
+        let ending = self.loans.comm.worker().finish(self.raw, &call);
         self.end(ending)
     }
 
@@ -148,9 +148,9 @@ impl<B> ScopedRequest<'_, B> {
     /// otherwise the match came first and the request has run to its end.
     #[track_caller]
     pub fn cancel(self) -> Result<(B, Option<Status>)> {
-        let engine = self.loans.comm.engine();
-        engine.cancel(self.raw);
-        let ending = engine.wait(self.raw, &Call::here("cancel"));
+        let worker = self.loans.comm.worker();
+        worker.cancel(self.raw);
+        let ending = worker.wait(self.raw, &Call::here("cancel"));
         let cancelled = ending.as_ref().is_ok_and(|completion| completion.cancelled);
         let (buffer, status) = self.end(if cancelled { Ok(Completion::NULL) } else { ending })?;
         Ok((buffer, (!cancelled).then_some(status)))
@@ -171,21 +171,21 @@ impl<B> Waitable for ScopedRequest<'_, B> {
 
 impl<B> wait::Sealed<B> for ScopedRequest<'_, B> {
     #[inline]
-    fn raw(&self, _: Seal) -> (&Engine, runtime::Request) {
-        (self.loans.comm.engine(), self.raw)
+    fn raw(&self, _: Seal) -> (&Worker, runtime::Request) {
+        (self.loans.comm.worker(), self.raw)
     }
 
     #[inline]
     fn wait_among(self, call: &Call, _: Seal) -> Result<(B, Status)> {
-        let ending = finish_among(self.loans.comm.engine(), self.raw, &call.until(self.loans.call.deadline));
+        let ending = finish_among(self.loans.comm.worker(), self.raw, &call.until(self.loans.call.deadline));
         self.end(ending)
     }
 }
 
 /// Ends one of several requests, whether or not the deadline passes.
 #[inline(always)]
-fn finish_among(engine: &Engine, raw: runtime::Request, call: &Call) -> Result<Completion, runtime::Error> {
-    if call.deadline.is_none() { engine.wait_among(raw, call) } else { engine.finish(raw, call) }
+fn finish_among(worker: &Worker, raw: runtime::Request, call: &Call) -> Result<Completion, runtime::Error> {
+    if call.deadline.is_none() { worker.wait_among(raw, call) } else { worker.finish(raw, call) }
 }
 
 /// The requests of a scope that have not ended. Dropping this ends them.
@@ -229,8 +229,8 @@ impl Loans<'_> {
     /// Waits for the open requests, up to the first that fails.
     #[inline]
     fn settle(&self) -> Result<()> {
-        let (engine, mut slots) = (self.comm.engine(), self.slots.borrow_mut());
-        engine.flush();
+        let (worker, mut slots) = (self.comm.worker(), self.slots.borrow_mut());
+        worker.flush();
         let mut rest = &mut slots[..];
         loop {
             let mut outcome = Ok(());
@@ -238,7 +238,7 @@ impl Loans<'_> {
                 Slot::Open(raw, _) => raw,
                 Slot::Vacant { .. } => runtime::Request::DONE,
             };
-            let taken = engine.take_run(rest, request_of, |_, slot, completion| {
+            let taken = worker.take_run(rest, request_of, |_, slot, completion| {
                 if let Slot::Open(_, effect) = std::mem::replace(slot, Slot::Vacant { next: None })
                     && let (Err(error), Ok(())) = (effect.status(completion), &outcome)
                 {
@@ -248,7 +248,7 @@ impl Loans<'_> {
             outcome?;
             let Some((slot, later)) = rest[taken..].split_first_mut() else { break };
             if let Slot::Open(raw, effect) = *slot {
-                let ending = finish_among(engine, raw, &self.call);
+                let ending = finish_among(worker, raw, &self.call);
                 *slot = Slot::Vacant { next: None };
                 effect.status(ending?)?;
             }
@@ -260,15 +260,15 @@ impl Loans<'_> {
 
     #[cold]
     fn recall(&mut self) {
-        let (engine, call) = (self.comm.engine(), self.call.until(None));
+        let (worker, call) = (self.comm.worker(), self.call.until(None));
         let open = self.slots.get_mut().iter().filter_map(|slot| match *slot {
             Slot::Open(raw, _) => Some(raw),
             Slot::Vacant { .. } => None,
         });
         // The newest goes first, so that no message takes the place of an older one that was cancelled.
-        open.clone().rev().for_each(|raw| engine.cancel(raw));
+        open.clone().rev().for_each(|raw| worker.cancel(raw));
         // The scope has failed already, and reports its first error.
-        open.for_each(|raw| drop(engine.wait(raw, &call)));
+        open.for_each(|raw| drop(worker.wait(raw, &call)));
     }
 }
 

@@ -1,5 +1,7 @@
 //! When messages left and arrived, as the transports saw it.
 
+use rankwire_runtime::Purpose;
+
 use crate::ptl::{Clock, Direction};
 use crate::{Tag, World};
 
@@ -25,9 +27,9 @@ impl World {
     /// There are none unless the parameter `ud.timestamps` or `udp.timestamps` is on, and the
     /// messages travel on that transport.
     pub fn take_timestamps(&self) -> Vec<Timestamp> {
-        let stamps = self.raw.engine().take_timestamps().into_iter();
+        let stamps = self.raw.worker().take_timestamps().into_iter();
         // The odd contexts carry the steps of collectives.
-        let of_messages = stamps.filter(|(envelope, _)| envelope.context.0 % 2 == 0);
+        let of_messages = stamps.filter(|(envelope, _)| Purpose::of(envelope.context) == Purpose::Messages);
         of_messages
             .map(|(envelope, stamp)| Timestamp {
                 peer: Some(stamp.peer.index()).filter(|&rank| rank < self.size()),

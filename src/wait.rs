@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use rankwire_runtime::{self as runtime, Call, Completion, Engine};
+use rankwire_runtime::{self as runtime, Call, Completion, Worker};
 use smallvec::SmallVec;
 
 use crate::{Error, ErrorKind, Result, Status};
@@ -17,7 +17,7 @@ pub trait Waitable: Sealed<Self::Buffer> {
 pub struct Seal(());
 
 pub trait Sealed<B> {
-    fn raw(&self, seal: Seal) -> (&Engine, runtime::Request);
+    fn raw(&self, seal: Seal) -> (&Worker, runtime::Request);
 
     /// Waits as one of several. `call` has no deadline.
     fn wait_among(self, call: &Call, seal: Seal) -> Result<(B, Status)>;
@@ -94,31 +94,31 @@ pub fn test_all<R: Waitable>(requests: &[R]) -> bool {
 
 #[track_caller]
 pub(crate) fn until(request: &impl Waitable, deadline: Instant) -> bool {
-    let (engine, raw) = request.raw(Seal(()));
-    engine.wait_any(&[raw], &Call::here("wait_until").until(Some(deadline))).is_ok()
+    let (worker, raw) = request.raw(Seal(()));
+    worker.wait_any(&[raw], &Call::here("wait_until").until(Some(deadline))).is_ok()
 }
 
-/// Whether each request is done, after a turn of its engine.
+/// Whether each request is done, after a turn of its worker.
 fn progress<R: Waitable>(requests: &[R]) -> impl Iterator<Item = bool> {
-    let mut advanced: *const Engine = std::ptr::null();
+    let mut advanced: *const Worker = std::ptr::null();
     requests.iter().map(move |request| {
-        let (engine, raw) = request.raw(Seal(()));
-        if !std::ptr::eq(std::mem::replace(&mut advanced, engine), engine) {
-            engine.advance();
+        let (worker, raw) = request.raw(Seal(()));
+        if !std::ptr::eq(std::mem::replace(&mut advanced, worker), worker) {
+            worker.advance();
         }
-        engine.is_done(raw)
+        worker.is_done(raw)
     })
 }
 
 fn first_done<R: Waitable>(requests: &[R], call: &Call) -> Result<usize> {
     let refusal = |problem| Error::invalid_argument(format!("{} was given {problem}", call.name));
-    let (engine, _) = requests.first().ok_or_else(|| refusal("no request to wait for"))?.raw(Seal(()));
+    let (worker, _) = requests.first().ok_or_else(|| refusal("no request to wait for"))?.raw(Seal(()));
     let mut raws = SmallVec::<[_; 64]>::new();
     for (owner, raw) in requests.iter().map(|request| request.raw(Seal(()))) {
-        if !std::ptr::eq(owner, engine) {
+        if !std::ptr::eq(owner, worker) {
             return Err(refusal("requests of different worlds"));
         }
         raws.push(raw);
     }
-    Ok(engine.wait_any(&raws, call)?)
+    Ok(worker.wait_any(&raws, call)?)
 }

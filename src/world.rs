@@ -79,7 +79,7 @@ impl Builder {
 
     /// As [`init`], with these choices.
     pub fn init(&self) -> Result<World> {
-        Ok(World::new(runtime::World::init(&self.options)?))
+        Ok(World::new(runtime::Instance::start(&self.options)?))
     }
 
     /// As [`run_local`], with these choices.
@@ -112,13 +112,13 @@ impl fmt::Debug for Builder {
 #[must_use = "a world that is dropped without `finalize` fails the job"]
 pub struct World {
     communicator: Communicator,
-    pub(crate) raw: ManuallyDrop<runtime::World>,
+    pub(crate) raw: ManuallyDrop<runtime::Instance>,
     /// The id of the rank's process.
     process: u32,
 }
 
 impl World {
-    fn new(raw: runtime::World) -> Self {
+    fn new(raw: runtime::Instance) -> Self {
         let communicator = Communicator::new(raw.share_comm());
         Self { communicator, raw: ManuallyDrop::new(raw), process: std::process::id() }
     }
@@ -145,7 +145,7 @@ impl World {
         if self.is_forked() {
             return Ok(());
         }
-        Ok(self.raw.finalize(&Call::here("finalize"))?)
+        Ok(self.raw.release(&Call::here("finalize"))?)
     }
 
     /// Ends every rank of the job, with `code` as the exit code if it says failure.

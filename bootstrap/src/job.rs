@@ -1,6 +1,5 @@
 //! A rank's membership of its job.
 
-use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::{env, fmt, io};
@@ -14,7 +13,7 @@ use crate::error::Error;
 use crate::foreign::check_alone;
 use crate::host::host_name;
 use crate::pmi::{Client, HOST_NAME_KEY, IDENTITY_KEY};
-use crate::{commons, survey};
+use crate::survey;
 
 /// What tells one job from every other.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -55,13 +54,11 @@ pub struct Facts {
     /// Whether all ranks are on this host.
     pub one_host: bool,
     /// Whether the ranks on this kernel outnumber the cores that they may use.
-    pub crowded: bool,
+    pub oversubscribed: bool,
     /// The number of those cores.
     pub cores: u32,
     /// The agent of `rankwire run`, an ancestor of every rank on this host.
     pub agent_pid: Option<u32>,
-    /// The file that the agent gave to all of its ranks.
-    pub commons: Option<BorrowedFd<'static>>,
 }
 
 impl fmt::Debug for Facts {
@@ -81,7 +78,7 @@ pub struct Job {
     facts: Facts,
     pmi: Option<Client>,
     control: Mutex<Option<Control>>,
-    own_card: OnceLock<Vec<u8>>,
+    own_address: OnceLock<Vec<u8>>,
     finalized: AtomicBool,
 }
 
@@ -119,10 +116,9 @@ impl Job {
             host: host_name(),
             local_size: 1,
             one_host: true,
-            crowded: false,
+            oversubscribed: false,
             cores: 1,
             agent_pid: None,
-            commons: None,
         };
         Ok(Self::new(facts, None, None))
     }
@@ -140,11 +136,10 @@ impl Job {
             pmi.put(IDENTITY_KEY, &Identity::random()?)?;
         }
         let appnum = pmi.appnum()?;
-        let survey::Summary { local_size, crowded, cores } = survey::run(&pmi, rank, size)?;
+        let survey::Summary { local_size, oversubscribed, cores } = survey::run(&pmi, rank, size)?;
         let Identity { id, secret } = pmi.get(IDENTITY_KEY)?;
         let host = if ours { pmi.get(HOST_NAME_KEY)? } else { host_name() };
         let one_host = local_size == size;
-        let commons = ours.then(commons::claim).flatten();
         let facts = Facts {
             rank,
             size,
@@ -154,10 +149,9 @@ impl Job {
             host,
             local_size,
             one_host,
-            crowded,
+            oversubscribed,
             cores,
             agent_pid,
-            commons,
         };
         Ok(Self::new(facts, Some(pmi), control))
     }
@@ -167,7 +161,7 @@ impl Job {
             facts,
             pmi,
             control: Mutex::new(control),
-            own_card: OnceLock::new(),
+            own_address: OnceLock::new(),
             finalized: AtomicBool::new(false),
         }
     }
@@ -177,23 +171,23 @@ impl Job {
         &self.facts
     }
 
-    /// Publishes this rank's card of addresses, and waits until all ranks have. Call it once.
-    pub fn exchange(&self, card: &[u8]) -> Result<(), Error> {
-        self.own_card.set(card.to_vec()).map_err(|_| Error::AlreadyJoined)?;
+    /// Publishes this rank's address, and waits until all ranks have. Call it once.
+    pub fn exchange(&self, address: &[u8]) -> Result<(), Error> {
+        self.own_address.set(address.to_vec()).map_err(|_| Error::AlreadyJoined)?;
         let Some(pmi) = &self.pmi else { return Ok(()) };
-        pmi.put(&card_key(self.facts.rank), &card)?;
+        pmi.put(&address_key(self.facts.rank), &address)?;
         pmi.barrier()
     }
 
-    /// Fetches a rank's card, between [`Job::exchange`] and [`Job::finalize`]. It waits for the
+    /// Fetches a rank's address, between [`Job::exchange`] and [`Job::finalize`]. It waits for the
     /// launcher's process on this host, never for that rank.
-    pub fn card(&self, rank: u32) -> Result<Vec<u8>, Error> {
-        match (self.own_card.get(), &self.pmi) {
-            (Some(card), _) if rank == self.facts.rank => Ok(card.clone()),
+    pub fn address(&self, rank: u32) -> Result<Vec<u8>, Error> {
+        match (self.own_address.get(), &self.pmi) {
+            (Some(address), _) if rank == self.facts.rank => Ok(address.clone()),
             (Some(_), Some(pmi)) if rank < self.facts.size && !self.finalized.load(Ordering::Relaxed) => {
-                pmi.get(&card_key(rank))
+                pmi.get(&address_key(rank))
             }
-            _ => Err(Error::Protocol(format!("it holds no card of rank {rank}"))),
+            _ => Err(Error::Protocol(format!("it holds no address of rank {rank}"))),
         }
     }
 
@@ -202,10 +196,12 @@ impl Job {
         self.control.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
-    /// Tells the launcher that this rank has ended well. It waits for no other rank.
-    pub fn finalize(&self) -> Result<(), Error> {
+    /// Tells the launcher that this rank has ended well. With `lingers`, it first waits until all ranks have.
+    pub fn finalize(&self, lingers: bool) -> Result<(), Error> {
         match &self.pmi {
-            Some(pmi) if !self.finalized.swap(true, Ordering::Relaxed) => pmi.finalize(),
+            Some(pmi) if !self.finalized.swap(true, Ordering::Relaxed) => {
+                if lingers { pmi.barrier() } else { Ok(()) }.and_then(|()| pmi.finalize())
+            }
             _ => Ok(()),
         }
     }
@@ -236,6 +232,7 @@ pub fn abort_status(code: i32) -> u8 {
     (code as u8).max(1)
 }
 
-fn card_key(rank: u32) -> String {
+/// The same in every release, so that ranks of two find each other, and can say that their versions differ.
+fn address_key(rank: u32) -> String {
     format!("rw-card-{rank}")
 }

@@ -6,7 +6,6 @@
 //!
 //! The modules [`pmi`], [`control`] and [`frame`] hold the wire formats, which the launcher shares.
 
-pub mod commons;
 pub mod control;
 mod environment;
 mod error;

@@ -25,7 +25,7 @@ struct Seat {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Summary {
     pub(crate) local_size: u32,
-    pub(crate) crowded: bool,
+    pub(crate) oversubscribed: bool,
     pub(crate) cores: u32,
 }
 
@@ -58,9 +58,10 @@ fn summarize(seats: &[Seat]) -> BTreeMap<[u8; 24], Summary> {
         let mut members = BTreeMap::<_, u32>::new();
         seats.iter().flat_map(|seat| &seat.quotas).for_each(|quota| *members.entry(quota).or_default() += 1);
         for seat in seats {
-            let host = hosts.entry(seat.host).or_insert(Summary { local_size: 0, crowded: false, cores });
+            let host =
+                hosts.entry(seat.host).or_insert(Summary { local_size: 0, oversubscribed: false, cores });
             host.local_size += 1;
-            host.crowded |=
+            host.oversubscribed |=
                 seats.len() > cpus || seat.quotas.iter().any(|quota| members[quota] > quota.cores);
         }
     }
@@ -82,7 +83,7 @@ mod tests {
     }
 
     fn outcome(seats: &[Seat]) -> Vec<(u32, bool)> {
-        summarize(seats).values().map(|summary| (summary.local_size, summary.crowded)).collect()
+        summarize(seats).values().map(|summary| (summary.local_size, summary.oversubscribed)).collect()
     }
 
     #[test]
@@ -98,8 +99,9 @@ mod tests {
             quotas: groups.iter().map(|&(group, cores)| Quota { group, cores }).collect(),
             ..seat(1, namespace, &[0, 1, 2, 3], None)
         };
-        let summary =
-            |seats: &[Seat]| summarize(seats).values().map(|it| (it.crowded, it.cores)).collect::<Vec<_>>();
+        let summary = |seats: &[Seat]| {
+            summarize(seats).values().map(|it| (it.oversubscribed, it.cores)).collect::<Vec<_>>()
+        };
         assert_eq!(summary(&[within(0, &[(1, 1)]), within(0, &[])]), [(false, 4)]);
         assert_eq!(summary(&[within(0, &[(1, 1)]), within(0, &[(2, 1)])]), [(false, 2)]);
         assert_eq!(summary(&[within(0, &[(9, 1), (1, 1)]), within(0, &[(9, 1), (2, 1)])]), [(true, 1)]);

@@ -4,6 +4,7 @@
 //! that covers contiguous memory is known to, however it was described.
 
 mod array;
+mod code;
 mod construct;
 mod copy;
 mod datatype;
@@ -17,6 +18,7 @@ mod shape;
 mod tests;
 
 pub use array::{Distribution, Order, Split, Window};
+pub use code::TypeCode;
 pub use datatype::{Bounds, Datatype, TypeError};
 pub use element::{Element, Float, Scalar};
 pub use layout::Layout;

@@ -13,7 +13,7 @@ const SONAME: &str = "libmpi_abi.so.1";
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=interface");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{SONAME}");
-    // The watcher thread and the threads' destructors must not outlive their code.
+    // The progress thread and the threads' destructors must not outlive their code.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     let table = |name| fs::read_to_string(Path::new("interface").join(name));
 

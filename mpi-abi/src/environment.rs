@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rankwire_runtime::{Options, World};
+use rankwire_runtime::{Instance, Options};
 
 use crate::abi::*;
 use crate::library::{self, Library, Phase};
@@ -38,16 +38,16 @@ fn start(thread_level: c_int) -> Result {
     if STARTED.swap(true, Relaxed) {
         bail!(MPI_ERR_OTHER, "MPI can be initialized only once");
     }
-    let world = World::init(&Options::default())?;
+    let world = Instance::acquire(&Options::default())?;
     if world.facts().agent_pid.is_some() {
         buffer_stdout_by_line();
     }
     let (appnum, universe_size) = ((world.facts().appnum as c_int).into(), world.comm().size().into());
     let main_thread = current_thread();
     if matches!(thread_level, MPI_THREAD_SINGLE | MPI_THREAD_FUNNELED) {
-        world.engine().assume_funneled();
+        world.worker().set_callers(rankwire_runtime::Callers::Funneled);
     }
-    world.engine().use_c_names();
+    world.worker().use_c_names();
     if world.setup().settings.of("trace").flag("record") {
         // SAFETY: the handler is a function of this library, which the C library runs before it unloads it.
         unsafe { libc::atexit(flush_trace) };
@@ -93,8 +93,8 @@ fn buffer_stdout_by_line() {
 
 /// Keeps the last calls of a rank that exits without `MPI_Finalize`.
 extern "C" fn flush_trace() {
-    if let Ok(engine) = library::engine() {
-        engine.flush_trace();
+    if let Ok(worker) = library::worker() {
+        worker.flush_trace();
     }
 }
 
@@ -118,7 +118,7 @@ pub unsafe fn finalize() -> Result {
         COMMS.get(comm)?.buffer.abandon();
     }
     crate::port::close_all();
-    world.finalize(call!("MPI_Finalize"))?;
+    world.release(call!("MPI_Finalize"))?;
     Phase::Finalized.begin();
     PREDEFINED.into_iter().try_for_each(|comm| COMMS.remove(comm).map(drop))
 }

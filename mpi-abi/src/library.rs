@@ -6,12 +6,12 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU8};
 
-use rankwire_runtime::{Engine, World};
+use rankwire_runtime::{Instance, Worker};
 
 use crate::types::*;
 
 pub struct Library {
-    pub world: World,
+    pub world: Instance,
     pub thread_level: c_int,
     pub main_thread: libc::pthread_t,
     pub appnum: AtomicI32,
@@ -60,14 +60,14 @@ pub fn inherited() -> Result<&'static Library> {
 
 /// The world, between `MPI_Init` and `MPI_Finalize` and in the rank's own process.
 #[inline(always)]
-pub fn world() -> Result<&'static World> {
+pub fn world() -> Result<&'static Instance> {
     let library = LIBRARY.get().filter(|_| PHASE.load(Relaxed) == Phase::Running as u8);
     Ok(&library.ok_or_else(not_running)?.world)
 }
 
 #[inline(always)]
-pub fn engine() -> Result<&'static Engine> {
-    Ok(world()?.engine())
+pub fn worker() -> Result<&'static Worker> {
+    Ok(world()?.worker())
 }
 
 /// Reports a fatal error, and ends the job.

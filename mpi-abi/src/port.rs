@@ -43,7 +43,7 @@ pub unsafe fn open_port(info: MPI_Info, port_name: Pointer<c_char>) -> Result {
         hint(info, "secret")?.is_some() || std::env::var_os(SECRET_VARIABLE).is_some_and(|it| !it.is_empty());
     let address = match hint(info, "address")? {
         Some(address) => address,
-        None if has_secret => "tcp:0.0.0.0:0".into(),
+        None if has_secret => "tcp:[::]:0".into(),
         None => format!("unix:@rankwire-{:016x}", RandomState::new().hash_one(std::process::id())),
     };
     let port = world.open_port(&endpoint(address, info)?).map_err(port_error)?;

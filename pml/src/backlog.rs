@@ -2,10 +2,13 @@
 
 use rankwire_ptl::{Header, PeerId, Sent};
 
+use crate::credit;
+use crate::envelope::Envelope;
 use crate::frame::{self, Kind, WORD};
+use crate::handle::RequestId;
+use crate::layer::Pml;
 use crate::remote::Outgoing;
-use crate::request::State;
-use crate::{Envelope, Pml, RequestId, Role, credit};
+use crate::request::{Role, State};
 
 impl Pml {
     /// Sends what it can of the peer's backlog. Returns whether anything left.
@@ -16,7 +19,18 @@ impl Pml {
             let hold = remote.backlog.len() > 1;
             let left = match remote.backlog.front().copied() {
                 None => break,
-                Some(Outgoing::Send(id)) => self.depart(peer, module, id, hold),
+                Some(Outgoing::Send(id)) => remote.heard_grant && self.depart(peer, module, id, hold),
+                Some(Outgoing::Grant) => {
+                    let header = frame::addressed(
+                        Kind::Grant,
+                        0,
+                        remote.account.first.unwrap_or(0),
+                        &Envelope::default(),
+                    );
+                    let sent = self.modules[module].send(peer, &header, &[], false);
+                    self.pending |= sent != Sent::Gone;
+                    sent != Sent::Busy
+                }
                 Some(Outgoing::Control(header, handle)) => {
                     let handle = handle.map(|handle| handle.to_bits().to_le_bytes());
                     self.emit(peer, module, &header, handle.as_ref().map_or(&[], |bytes| bytes), hold)
@@ -31,7 +45,7 @@ impl Pml {
         let remote = self.ledger.remote(peer);
         remote.credit_due &= remote.account.owed != 0 && !remote.parting.begun();
         if remote.credit_due && remote.backlog.is_empty() {
-            let header = frame::addressed(Kind::Credit, remote.account.owed, &Envelope::default());
+            let header = frame::addressed(Kind::Credit, 0, remote.account.owed, &Envelope::default());
             if self.emit(peer, module, &header, &[], false) {
                 let remote = self.ledger.remote(peer);
                 remote.account.sent(0);
@@ -69,31 +83,36 @@ impl Pml {
         sent != Sent::Busy
     }
 
-    /// Sends a queued message, whole if its length and our credit allow, or else its envelope.
+    /// Sends a queued message, whole if its length and our credit allow, or else its RTS.
     fn depart(&mut self, peer: PeerId, module: usize, id: RequestId, hold: bool) -> bool {
         let send = &self.ledger.requests[id.slot()];
         let (slot, envelope, buffer) = (id.slot(), send.envelope, send.buffer.clone());
-        let synchronous = send.role == Role::SynchronousSend;
-        let prefix = if synchronous { WORD } else { 0 };
+        let (role, active) = (send.role, if send.role == Role::Active { send.header.len() } else { 0 });
+        let prefix = if role == Role::SynchronousSend { WORD } else { active };
         let short = buffer.len + prefix <= self.modules[module].profile().eager_limit;
         let account = &self.ledger.remote(peer).account;
-        let owed = account.owed;
-        let cost = credit::cost(buffer.len);
-        let kind = match (short, cost <= account.available, synchronous) {
-            (true, true, false) => Kind::Eager,
-            (true, true, true) => Kind::Sync,
-            (true, false, false) => Kind::Starved,
-            _ => Kind::Ready,
+        let (owed, cost) = (account.owed, credit::cost(buffer.len + active));
+        let whole = short && cost <= account.available;
+        let kind = match (role, whole, short) {
+            (Role::Active, true, _) => Kind::ActiveEager,
+            (Role::Active, false, true) => Kind::ActiveStarved,
+            (Role::Active, false, false) => Kind::ActiveRts,
+            (Role::SynchronousSend, true, _) => Kind::Sync,
+            (Role::Send, true, _) => Kind::Eager,
+            (Role::Send, false, true) => Kind::Starved,
+            _ => Kind::Rts,
         };
-        let whole = matches!(kind, Kind::Eager | Kind::Sync);
-        let header = frame::addressed(kind, owed, &envelope);
+        let detail = if role == Role::Active { active as u8 } else { buffer.code.0 };
+        let header = frame::addressed(kind, detail, owed, &envelope);
+        let needs_answer = !matches!(kind, Kind::Eager | Kind::ActiveEager);
 
         let left = if kind == Kind::Eager && buffer.layout.is_none() {
             // SAFETY: the send is not done, so its buffer is readable.
             self.emit(peer, module, &header, unsafe { buffer.slice(0, buffer.len) }, hold)
         } else {
             let mut payload = self.ledger.spares.take(if whole { prefix + buffer.len } else { 256 });
-            if kind != Kind::Eager {
+            payload.extend(&self.ledger.requests[slot].header[..active]);
+            if needs_answer {
                 payload.extend(id.to_bits().to_le_bytes());
             }
             if whole {
@@ -112,7 +131,8 @@ impl Pml {
         if left {
             self.ledger.remote(peer).account.sent(if whole { cost } else { 0 });
             self.ledger.requests[slot].state = State::Announced;
-            if kind == Kind::Eager {
+            self.ledger.spares.give(std::mem::take(&mut self.ledger.requests[slot].header));
+            if !needs_answer {
                 self.ledger.complete_transfer(slot);
             }
         }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use rankwire_datatype::Layout;
+use rankwire_datatype::{Layout, TypeCode};
+use rankwire_ptl::copy_payload;
 
 /// Memory that a send reads or a receive writes. Making one is safe; using it is not.
 #[derive(Clone)]
@@ -13,6 +14,8 @@ pub struct Buffer {
     pub len: usize,
     /// `None` for contiguous memory.
     pub layout: Option<Arc<dyn Layout>>,
+    /// The type of its elements, where a receive is to check that.
+    pub code: TypeCode,
 }
 
 // SAFETY: whoever starts an operation lends the memory to it, whichever thread then drives it.
@@ -20,43 +23,14 @@ unsafe impl Send for Buffer {}
 // SAFETY: a shared buffer gives out only its address.
 unsafe impl Sync for Buffer {}
 
-/// Copies with no call for the commonest short lengths. It allows the overlap that a C program's send
-/// to itself can have.
-///
-/// # Safety
-/// `to` is valid for writes of as many bytes, if there are any.
-#[inline(always)]
-pub(crate) unsafe fn copy(bytes: &[u8], to: *mut u8) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match bytes.len() {
-            8 => std::ptr::copy(bytes.as_ptr(), to, 8),
-            0 => {}
-            _ => copy_any(bytes, to),
-        }
-    }
-}
-
-#[inline(never)]
-unsafe fn copy_any(bytes: &[u8], to: *mut u8) {
-    // SAFETY: as for `copy`.
-    unsafe {
-        if bytes.as_ptr().addr().abs_diff(to.addr()) < bytes.len() {
-            std::ptr::copy(bytes.as_ptr(), to, bytes.len());
-        } else {
-            rankwire_ptl::copy_between_cores(bytes, to);
-        }
-    }
-}
-
 impl Buffer {
     /// No bytes.
-    pub const EMPTY: Self = Self { ptr: std::ptr::null_mut(), len: 0, layout: None };
+    pub const EMPTY: Self = Self::contiguous(std::ptr::null_mut(), 0);
 
     /// `len` bytes at `ptr`.
     #[inline]
-    pub fn contiguous(ptr: *mut u8, len: usize) -> Self {
-        Self { ptr, len, layout: None }
+    pub const fn contiguous(ptr: *mut u8, len: usize) -> Self {
+        Self { ptr, len, layout: None, code: TypeCode::ANY }
     }
 
     /// A slice, to be sent and never written.
@@ -77,8 +51,12 @@ impl Buffer {
     /// The buffer is contiguous, holds the range, and is readable and unchanged for `'a`.
     #[inline]
     pub unsafe fn slice<'a>(&self, offset: usize, len: usize) -> &'a [u8] {
-        // SAFETY: the caller's promise; the pointer can be null only with no bytes.
-        if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.ptr.add(offset), len) } }
+        if self.ptr.is_null() {
+            &[]
+        } else {
+            // SAFETY: the caller's promise; the pointer can be null only with no bytes.
+            unsafe { std::slice::from_raw_parts(self.ptr.wrapping_add(offset), len) }
+        }
     }
 
     /// Appends `len` packed bytes, from `offset` on, to `out`.
@@ -89,11 +67,25 @@ impl Buffer {
         match &self.layout {
             // SAFETY: the caller's promise.
             None => out.extend_from_slice(unsafe { self.slice(offset, len) }),
-            Some(layout) => {
+            Some(_) => {
                 let start = out.len();
                 out.resize(start + len, 0);
                 // SAFETY: the caller's promise.
-                unsafe { layout.pack(self.ptr, offset, &mut out[start..]) }
+                unsafe { self.read(offset, &mut out[start..]) }
+            }
+        }
+    }
+
+    /// Fills `out` with the packed bytes from `offset` on.
+    ///
+    /// # Safety
+    /// The buffer is readable, and holds the range.
+    pub unsafe fn read(&self, offset: usize, out: &mut [u8]) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &self.layout {
+                None => out.copy_from_slice(self.slice(offset, out.len())),
+                Some(layout) => layout.pack(self.ptr, offset, out),
             }
         }
     }
@@ -102,18 +94,14 @@ impl Buffer {
     ///
     /// # Safety
     /// The buffer is writable, and holds the range.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn write(&self, offset: usize, bytes: &[u8]) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller's promise. A C program's send to itself may overlap, which the copy allows.
         unsafe {
             match &self.layout {
-                None => copy(bytes, self.ptr.wrapping_add(offset)),
+                None => copy_payload(bytes, self.ptr.wrapping_add(offset)),
                 Some(_) if bytes.is_empty() => {}
-                Some(layout) => {
-                    // Scattering them is too slow for the processor to ask ahead, and another core may have them.
-                    bytes.chunks(64).take(32).for_each(|line| rankwire_ptl::prefetch(line.as_ptr()));
-                    layout.unpack(self.ptr, offset, bytes);
-                }
+                Some(layout) => layout.unpack(self.ptr, offset, bytes),
             }
         }
     }

@@ -2,13 +2,14 @@
 
 use rankwire_ptl::PeerId;
 
-use crate::credit::Charge;
+use crate::failure::Failure;
 use crate::frame::{self, Kind};
+use crate::handle::{MessageId, RequestId};
+use crate::layer::Pml;
 use crate::ledger::Ledger;
 use crate::message::{Body, Message};
 use crate::remote::Outgoing;
-use crate::request::{Express, Fate, Keep, State};
-use crate::{Failure, MessageId, Pml, RequestId, Role};
+use crate::request::{Fate, Keep, Request, Role, State};
 
 impl Pml {
     /// Asks that a request end without a match. It still has to be waited for, and its outcome
@@ -53,11 +54,10 @@ impl Pml {
     /// Lets a request run on with nobody waiting for it. `keep` is dropped when it is done, inside
     /// the engine. A claim or a probe is cancelled instead.
     pub fn detach(&mut self, id: RequestId, keep: Option<Box<dyn Send>>) {
-        match self.ledger.requests.wanted(id).map(|request| (request.role, request.state)) {
+        match self.ledger.requests.wanted(id).map(|request| request.role) {
             None => {}
-            Some((Role::Claim | Role::Probe, _)) => self.forsake(id, keep),
-            Some((_, State::Done)) => drop(self.ledger.requests.discard(id.slot())),
-            Some(_) => self.ledger.let_go(id.slot(), Fate::Detached, keep),
+            Some(Role::Claim | Role::Probe) => self.forsake(id, keep),
+            Some(_) => self.ledger.detach(id.slot(), keep),
         }
     }
 
@@ -70,15 +70,17 @@ impl Pml {
         let Some(request) = ledger.requests.wanted(id) else { return };
         let len = match request.failure.as_deref() {
             None if !request.cancelled => Some(request.len),
-            Some(&Failure::Truncated { len, .. }) => Some(len),
+            Some(&(Failure::Truncated { len, .. } | Failure::Mistyped { len, .. })) => Some(len),
             _ => None,
         };
         match len.filter(|_| request.role == Role::Receive) {
             Some(len) => {
-                let (peer, envelope, arrival) = (request.peer, request.envelope, request.arrival);
+                let Request { peer, envelope, code, arrival, len: capacity, .. } = *request;
+                // The next receive has its own type, but cannot get more than this one took.
+                ledger.requests[id.slot()].failure =
+                    (capacity < len).then(|| Box::new(Failure::Truncated { len, capacity }));
                 ledger.let_go(id.slot(), Fate::Holds, keep);
-                let (body, charge) = (Body::Held(id.slot()), Charge::Nothing);
-                ledger.admit(Message { peer, envelope, len, arrival, body, charge, claimed: false });
+                ledger.admit(Message::new(peer, envelope, code, len, arrival, Body::Held(id.slot())));
             }
             None if request.state != State::Done => ledger.let_go(id.slot(), Fate::Detached, keep),
             None => {
@@ -117,11 +119,19 @@ impl Ledger {
         self.drop_message(message);
     }
 
+    /// Frees a request now, or when it is done.
+    pub fn detach(&mut self, slot: u32, keep: Option<Box<dyn Send>>) {
+        if self.requests[slot].state == State::Done {
+            self.requests.discard(slot);
+        } else {
+            self.let_go(slot, Fate::Detached, keep);
+        }
+    }
+
     fn let_go(&mut self, slot: u32, fate: Fate, keep: Option<Box<dyn Send>>) {
         // A waker is user code, which is dropped outside the engine, as the woken ones are.
         self.wake(slot);
         self.requests[slot].fate = fate;
-        self.requests[slot].express = Express::Neither;
         self.requests[slot].keep = keep.map(|_owner| Keep::Given { _owner });
     }
 }

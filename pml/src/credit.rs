@@ -4,20 +4,21 @@
 //! from its share, and gets the credit back as they are received. The other half is the *reserve*,
 //! from which the receiver fetches the messages of senders that ran out.
 
-use crate::frame::Breach;
+use crate::frame::{Breach, MAX_CREDIT};
 
 /// Credit is counted in units of this many bytes.
-pub(crate) const UNIT: usize = 64;
+const UNIT: usize = 64;
 /// What a message costs beyond its bytes, in units.
 const OVERHEAD: u32 = 2;
-/// Every peer's share at first. Both ends assume it, so it is part of the wire protocol.
+/// A peer's share when its link opens, while the budget lasts.
 const FIRST_SHARE: u32 = units(16 << 10);
 /// A share grows to hold this many messages, within these bounds, although its peer never runs out.
 const BUSY_MESSAGES: u32 = 64;
 const BUSY_SHARES: (u32, u32) = (units(128 << 10), units(512 << 10));
 /// In a large job a busy peer's share still grows to this, while the budget lasts.
 const FAIR_SHARE: u32 = units(256 << 10);
-const LARGEST_SHARE: u32 = units(4 << 20);
+/// About 4 MiB, all of which one frame can give back.
+const LARGEST_SHARE: u32 = MAX_CREDIT;
 /// What a message in the reserve costs beyond its bytes.
 const RESERVE_OVERHEAD: usize = 512;
 
@@ -32,10 +33,10 @@ pub(crate) fn cost(len: usize) -> u32 {
     units(len + (UNIT - 1)) + OVERHEAD
 }
 
-/// [`cost`], for a caller that compares it with some credit before it narrows it.
+/// [`cost`], for a caller that goes on only if the length is within an eager limit.
 #[inline(always)]
-pub(crate) fn wide_cost(len: usize) -> usize {
-    (len + (UNIT - 1) + OVERHEAD as usize * UNIT) / UNIT
+pub(crate) fn eager_cost(len: usize) -> u32 {
+    (len.wrapping_add(UNIT - 1 + OVERHEAD as usize * UNIT) / UNIT) as u32
 }
 
 /// What a waiting message takes up.
@@ -48,6 +49,7 @@ pub(crate) enum Charge {
 }
 
 /// The credit between this rank and one peer, in both directions.
+#[derive(Default)]
 pub(crate) struct Account {
     /// What we may spend.
     pub available: u32,
@@ -56,12 +58,8 @@ pub(crate) struct Account {
     /// What the peer may spend, as far as we have seen.
     granted: u32,
     share: u32,
-}
-
-impl Default for Account {
-    fn default() -> Self {
-        Self { available: FIRST_SHARE, owed: 0, granted: FIRST_SHARE, share: FIRST_SHARE }
-    }
+    /// What the peer was granted as its link opened, once it has.
+    pub first: Option<u32>,
 }
 
 impl Account {
@@ -78,27 +76,6 @@ impl Account {
         self.available = self.available.saturating_add(credit);
         self.granted = self.granted.checked_sub(cost).ok_or("it sent more than its credit allows")?;
         Ok(())
-    }
-
-    /// What arriving frames may cost before `received` fails, or `release` calls for a frame that is not
-    /// `due` already.
-    #[inline(always)]
-    pub fn leeway(&self, due: bool) -> usize {
-        self.granted.min(self.quiet_refund(due)) as usize
-    }
-
-    /// What `release` takes before it calls for a frame that is not `due` already.
-    #[inline(always)]
-    pub fn quiet_refund(&self, due: bool) -> u32 {
-        if due { u32::MAX } else { (self.share / 2).saturating_sub(self.owed + 1) }
-    }
-
-    /// As `received` and then `release`, for frames within the leeway.
-    #[inline(always)]
-    pub fn pass_through(&mut self, cost: u32, credit: u32) {
-        self.available = self.available.saturating_add(credit);
-        self.granted -= cost;
-        self.owed += cost;
     }
 
     /// A message was received. Returns whether what we owe now deserves a frame of its own.
@@ -124,9 +101,20 @@ impl Budget {
         Self { unshared, kept: unshared / 2, largest_share, reserve: bytes / 2 }
     }
 
+    /// Gives a peer its first share, unless it has had one. That may be nothing.
+    pub fn open(&mut self, account: &mut Account) {
+        if account.first.is_none() {
+            let first = FIRST_SHARE.min(self.unshared).min(self.largest_share.saturating_sub(account.share));
+            self.unshared -= first;
+            account.share += first;
+            account.granted += first;
+            account.first = Some(first);
+        }
+    }
+
     /// Raises the share of a peer that had no credit for `len` bytes.
     pub fn raise(&mut self, account: &mut Account, len: usize) {
-        self.grow(account, (2 * account.share).max(4 * cost(len)).min(self.largest_share));
+        self.grow(account, (2 * account.share).max(cost(len).saturating_mul(4)).min(self.largest_share));
     }
 
     /// Raises the share of a peer whose credit needs a frame of its own, so that a reply can carry it next
@@ -148,7 +136,7 @@ impl Budget {
 
     /// Takes back the share of a peer that is forgotten.
     pub fn close(&mut self, account: &Account) {
-        self.unshared += account.share - FIRST_SHARE;
+        self.unshared += account.share;
     }
 
     /// Takes room for a message of `len` bytes from the reserve.
@@ -170,6 +158,7 @@ mod tests {
     #[test]
     fn replies_come_to_carry_the_credit_of_messages_that_grow() {
         let (mut budget, mut account) = (Budget::new(32 << 20, 2), Account::default());
+        budget.open(&mut account);
         for cost in (6..=18).map(|power| cost(1 << power)) {
             let mut needs_a_frame = || {
                 let is_due = account.release(cost);

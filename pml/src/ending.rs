@@ -6,37 +6,19 @@
 
 use rankwire_ptl::{Error, PeerId};
 
+use crate::alarm::{Alarm, Reach};
+use crate::buffer::Buffer;
 use crate::credit::Charge;
+use crate::envelope::{Context, Envelope};
+use crate::failure::Failure;
 use crate::frame::{self, Breach, Kind};
+use crate::handle::RequestId;
+use crate::layer::Pml;
 use crate::ledger::Ledger;
 use crate::message::Body;
 use crate::remote::Outgoing;
-use crate::request::{NOBODY, Request, State};
+use crate::request::{NOBODY, Request, Role, State};
 use crate::send::SELF_EAGER_LIMIT;
-use crate::{Buffer, Context, Envelope, Failure, Pml, RequestId, Role};
-
-/// Which receives on a context a lost peer makes hopeless, beside those that name it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
-    /// Those from any source that wait now, or else the next that would have to wait.
-    NextWildcard,
-    /// All from any source that would have to wait.
-    Wildcards,
-    /// All. Messages are dropped, so that their senders do not wait either.
-    Everything,
-}
-
-pub(crate) struct Alarm {
-    context: Context,
-    reach: Reach,
-    failure: Failure,
-}
-
-impl Alarm {
-    fn covers(&self, peer: PeerId, pattern: &Envelope) -> bool {
-        self.context == pattern.context && (self.reach == Reach::Everything || peer == NOBODY)
-    }
-}
 
 impl Pml {
     /// Says goodbye to one peer, or to all. The request is done when they have all that we sent,
@@ -44,7 +26,6 @@ impl Pml {
     pub fn close(&mut self, peer: Option<PeerId>) -> RequestId {
         let ledger = &mut self.ledger;
         ledger.closing |= peer.is_none();
-        ledger.troubled = true;
         let peers =
             peer.map_or_else(|| ledger.remotes.iter().map(|(peer, _)| peer).collect(), |peer| vec![peer]);
         for &peer in &peers {
@@ -56,10 +37,9 @@ impl Pml {
         let failure = Failure::Closed(peer.unwrap_or(ledger.config.me));
         ledger.fail_posted(&failure, |request| peer.is_none_or(|peer| request.peer == peer));
         let subject = peer.unwrap_or(NOBODY);
-        let slot =
+        let id =
             ledger.requests.open(Role::Close, State::Dependent, subject, Envelope::default(), Buffer::EMPTY);
-        let id = ledger.requests.id(slot);
-        ledger.closers.push(slot);
+        ledger.closers.push(id.slot());
         self.serve();
         self.ledger.settle_closers();
         id
@@ -69,6 +49,15 @@ impl Pml {
     pub fn lose(&mut self, peer: PeerId, cause: Error) {
         if peer != self.ledger.config.me {
             self.ledger.lose(peer, cause);
+            self.serve();
+        }
+    }
+
+    /// Takes a peer of [`News::silent`](crate::News::silent) to have finalized, as if it had said goodbye.
+    pub fn excuse(&mut self, peer: PeerId) {
+        if self.ledger.remote(peer).ended.is_none() {
+            self.ledger.on_goodbye(peer);
+            self.ledger.end(peer, Failure::Closed(peer));
             self.serve();
         }
     }
@@ -117,7 +106,6 @@ impl Pml {
         }
         if reach != Reach::NextWildcard || failed == 0 {
             ledger.alarms.push(alarm);
-            ledger.troubled = true;
         }
         self.serve_if_needed();
     }
@@ -167,7 +155,7 @@ impl Ledger {
         remote.parting.heard_goodbye = true;
         remote.direct = 0;
         let failure = Failure::Closed(peer);
-        remote.backlog.retain(|entry| matches!(entry, Outgoing::Control(..)));
+        remote.backlog.retain(|entry| !matches!(entry, Outgoing::Send(_)));
         if remote.sending != 0 {
             let unmatched =
                 |send: &Request| send.peer == peer && matches!(send.state, State::Queued | State::Announced);
@@ -177,7 +165,6 @@ impl Ledger {
         }
         // A receive from a rank that has finalized stays, for the deadlock report to explain.
         if !self.is_in_job(peer) {
-            self.troubled = true;
             self.fail_posted(&failure, |request| request.peer == peer);
         }
         self.attend(peer);
@@ -189,6 +176,22 @@ impl Ledger {
         }
         self.end(peer, Failure::Closed(peer));
         Ok(())
+    }
+
+    /// A peer's links have failed, or none could be made. A rank that has finalized looks just like that.
+    pub fn suspect(&mut self, peer: PeerId, cause: Error) {
+        let may_ask = self.config.has_referee && self.is_in_job(peer);
+        let remote = self.remote(peer);
+        if !may_ask
+            || remote.frames_handled != 0
+            || remote.ended.is_some()
+            || remote.sending == 0 && remote.parting.begun()
+        {
+            self.lose(peer, cause);
+        } else if !std::mem::replace(&mut remote.is_suspect, true) {
+            self.news.silent.push((peer, cause));
+            self.has_news = true;
+        }
     }
 
     /// A peer's links have failed. After a goodbye from either end, that is no loss.
@@ -231,7 +234,6 @@ impl Ledger {
             }
         }
         if !self.is_in_job(peer) || matches!(failure, Failure::Lost { .. }) {
-            self.troubled = true;
             self.fail_posted(&failure, |request| request.peer == peer);
         }
         self.attend(peer);
@@ -268,11 +270,16 @@ impl Ledger {
         slots.len()
     }
 
+    /// Whether it is plain that [`Ledger::doom`] has nothing against a receive from `peer`.
+    #[inline(always)]
+    pub fn is_sound(&self, peer: PeerId) -> bool {
+        !self.closing
+            && self.alarms.is_empty()
+            && self.remotes.get(peer).is_none_or(|remote| remote.direct != 0)
+    }
+
     /// Why a receive that finds no message would wait in vain.
     pub fn doom(&mut self, peer: PeerId, pattern: &Envelope) -> Option<Failure> {
-        if !self.troubled {
-            return None;
-        }
         if self.closing {
             return Some(Failure::Closed(self.config.me));
         }
@@ -313,7 +320,7 @@ impl Ledger {
     /// Ends everything, once the modules and so their loans are gone.
     pub fn abandon(&mut self) {
         let closed = Failure::Closed(self.config.me);
-        (self.closing, self.troubled) = (true, true);
+        self.closing = true;
         for slot in self.requests.select(|request| request.loans != 0) {
             self.requests[slot].loans = 0;
             if self.requests[slot].state == State::Failing {

@@ -1,6 +1,6 @@
 //! What messages and receives are matched by.
 
-/// Keeps one communicator's messages from another's. Each receiver picks its own.
+/// Keeps one communicator's messages from another's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Context(pub u32);
 
@@ -32,6 +32,17 @@ pub struct Envelope {
     pub source: Rank,
     /// The tag.
     pub tag: Tag,
+}
+
+/// What a probe sees of a message, or a receive got of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Found {
+    /// Its sender.
+    pub source: Rank,
+    /// Its tag.
+    pub tag: Tag,
+    /// Its length in bytes.
+    pub len: usize,
 }
 
 /// Patterns have four shapes, by which of source and tag are wildcards.

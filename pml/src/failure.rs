@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use rankwire_datatype::TypeCode;
 use rankwire_ptl::{Error, PeerId};
 
 /// Why a request failed.
@@ -11,6 +12,9 @@ pub enum Failure {
     /// The message had `len` bytes. Those that fit in `capacity` were received.
     #[allow(missing_docs)]
     Truncated { len: usize, capacity: usize },
+    /// The message's `len` bytes hold another type than the receive's. Those that fit were received.
+    #[allow(missing_docs)]
+    Mistyped { len: usize, sent: TypeCode, expected: TypeCode },
     /// The peer cannot be reached, died, or broke the protocol.
     #[allow(missing_docs)]
     Lost { peer: PeerId, cause: Error },

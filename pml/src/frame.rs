@@ -4,18 +4,22 @@
 //!
 //! | kind | rest of word 0 | word 1 | payload |
 //! | --- | --- | --- | --- |
-//! | eager | credit, context | source, tag | the message |
-//! | sync | credit, context | source, tag | send handle, the message |
-//! | ready, starved | credit, context | source, tag | send handle, length, remote key if any |
-//! | clear | send handle | accepted length | receive handle |
+//! | eager | type code, credit, context | source, tag | the message |
+//! | sync | the same | the same | send handle, the message |
+//! | RTS, starved | the same | the same | send handle, length, remote key if any |
+//! | active: eager, RTS, starved | header's length, credit, handler | | the header, and then as above |
+//! | CTS | send handle | accepted length | receive handle |
 //! | data | receive handle | offset | a fragment |
 //! | finish, cancel, cancelled, fence, passed | send handle | | |
-//! | credit | credit | | |
+//! | grant, credit | a zero byte, credit | | |
 //! | goodbye, farewell | | | |
 
+use rankwire_datatype::TypeCode;
 use rankwire_ptl::Header;
 
-use crate::{Context, Envelope, Rank, RequestId, Tag};
+use crate::envelope::{Context, Envelope, Rank, Tag};
+use crate::handle::RequestId;
+use crate::handler::ActiveMessage;
 
 /// The first byte of a header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,12 +29,12 @@ pub(crate) enum Kind {
     Eager = 1,
     /// A whole message whose sender waits for a finish, as its match ack.
     Sync,
-    /// The envelope of a message that stays with its sender until it is matched.
-    Ready,
-    /// The envelope of a message that would have been eager, had its sender had credit.
+    /// Request to send: the envelope of a message that stays with its sender until it is matched.
+    Rts,
+    /// The RTS of a message that would have been eager, had its sender had credit.
     Starved,
-    /// Asks for the data of an announced message.
-    Clear,
+    /// Clear to send: asks for the data of an announced message.
+    Cts,
     Data,
     /// The receiver needs no more from the send.
     Finish,
@@ -46,16 +50,41 @@ pub(crate) enum Kind {
     Fence,
     /// Answers a fence.
     Passed,
+    /// The first credit, which may be none. It opens a link, and comes again if that link fails unused.
+    Grant,
+    ActiveEager,
+    ActiveRts,
+    ActiveStarved,
+}
+
+/// What the header of a message says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Heading {
+    pub envelope: Envelope,
+    pub code: TypeCode,
+    pub credit: u32,
+}
+
+/// The payload of an RTS.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Rts<'a> {
+    pub send: RequestId,
+    pub len: usize,
+    pub starved: bool,
+    pub key: &'a [u8],
 }
 
 /// A frame that was read, and whose lengths were checked.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Frame<'a> {
-    Whole { envelope: Envelope, credit: u32, ack: Option<RequestId>, bytes: &'a [u8] },
-    Ready { envelope: Envelope, credit: u32, send: RequestId, len: usize, starved: bool, key: &'a [u8] },
-    Clear { send: RequestId, receive: RequestId, len: usize },
+    Whole { heading: Heading, ack: Option<RequestId>, bytes: &'a [u8] },
+    Rts(Heading, Rts<'a>),
+    ActiveWhole { handler: u32, credit: u32, header: &'a [u8], bytes: &'a [u8] },
+    ActiveRts { handler: u32, credit: u32, header: &'a [u8], rts: Rts<'a> },
+    Cts { send: RequestId, receive: RequestId, len: usize },
     Data { receive: RequestId, offset: usize, bytes: &'a [u8] },
     Finish(RequestId),
+    Grant(u32),
     Credit(u32),
     Cancel(RequestId),
     Cancelled(RequestId),
@@ -70,6 +99,8 @@ pub(crate) type Breach = &'static str;
 
 /// The length of a handle or a length in a payload.
 pub(crate) const WORD: usize = 8;
+/// The most credit that a frame carries.
+pub(crate) const MAX_CREDIT: u32 = u16::MAX as u32;
 const MAX_KEY: usize = 128;
 
 #[inline]
@@ -83,11 +114,11 @@ fn words(header: &Header) -> (u64, u64) {
     (both as u64, (both >> 64) as u64)
 }
 
-/// The header of a frame that carries an envelope or credit. `credit` is below 2^24.
+/// The header of a frame that carries an envelope or credit. `detail` is a type code, or a header's length.
 #[inline]
-pub(crate) fn addressed(kind: Kind, credit: u32, envelope: &Envelope) -> Header {
+pub(crate) fn addressed(kind: Kind, detail: u8, credit: u32, envelope: &Envelope) -> Header {
     join(
-        kind as u64 | u64::from(credit) << 8 | u64::from(envelope.context.0) << 32,
+        u64::from(kind as u32 | u32::from(detail) << 8 | credit << 16) | u64::from(envelope.context.0) << 32,
         u64::from(envelope.source.0 as u32) | u64::from(envelope.tag.0 as u32) << 32,
     )
 }
@@ -103,30 +134,23 @@ pub(crate) fn bare(kind: Kind) -> Header {
 }
 
 #[inline]
-fn address(header: &Header) -> Option<(Envelope, u32)> {
+fn heading(header: &Header) -> Option<Heading> {
     let (first, second) = words(header);
     let (source, tag) = (second as i32, (second >> 32) as i32);
     let envelope = Envelope { context: Context((first >> 32) as u32), source: Rank(source), tag: Tag(tag) };
-    (source | tag >= 0).then_some((envelope, first as u32 >> 8))
+    let (code, credit) = (TypeCode(header[1]), first as u32 >> 16);
+    (source | tag >= 0).then_some(Heading { envelope, code, credit })
 }
 
-/// The envelope and the credit of a well-formed eager frame.
+/// The heading of a well-formed eager frame.
 #[inline]
-pub(crate) fn eager(header: &Header) -> Option<(Envelope, u32)> {
-    if header[0] == Kind::Eager as u8 { address(header) } else { None }
-}
-
-/// Whether this is the header of a well-formed eager frame with just this envelope, and no credit.
-#[inline(always)]
-pub(crate) fn is_bare_eager(header: &Header, envelope: &Envelope) -> bool {
-    const SIGNS: u64 = 1 << 31 | 1 << 63;
-    let (theirs, ours) = (words(header), words(&addressed(Kind::Eager, 0, envelope)));
-    theirs == ours && ours.1 & SIGNS == 0
+pub(crate) fn eager(header: &Header) -> Option<Heading> {
+    if header[0] == Kind::Eager as u8 { heading(header) } else { None }
 }
 
 /// The envelope of the message that a frame carries or announces, if it does.
 pub fn envelope_of(header: &Header) -> Option<Envelope> {
-    (Kind::Eager as u8..=Kind::Starved as u8).contains(&header[0]).then(|| Some(address(header)?.0))?
+    (Kind::Eager as u8..=Kind::Starved as u8).contains(&header[0]).then(|| Some(heading(header)?.envelope))?
 }
 
 fn take_word(payload: &[u8]) -> Result<(u64, &[u8]), Breach> {
@@ -138,42 +162,66 @@ fn length(word: u64) -> Result<usize, Breach> {
     isize::try_from(word).map(|len| len as usize).map_err(|_| "a length is past the address space")
 }
 
+fn rts(payload: &[u8], starved: bool) -> Result<Rts<'_>, Breach> {
+    let (send, rest) = take_word(payload)?;
+    let (len, key) = take_word(rest)?;
+    if key.len() > MAX_KEY {
+        return Err("a remote key is too long");
+    }
+    Ok(Rts { send: RequestId::from_bits(send), len: length(len)?, starved, key })
+}
+
 impl<'a> Frame<'a> {
     pub fn parse(header: &Header, payload: &'a [u8]) -> Result<Self, Breach> {
         use Kind::*;
-        const KINDS: [Kind; 14] = [
-            Eager, Sync, Ready, Starved, Clear, Data, Finish, Credit, Cancel, Cancelled, Goodbye, Farewell,
-            Fence, Passed,
+        const KINDS: [Kind; 18] = [
+            Eager,
+            Sync,
+            Rts,
+            Starved,
+            Cts,
+            Data,
+            Finish,
+            Credit,
+            Cancel,
+            Cancelled,
+            Goodbye,
+            Farewell,
+            Fence,
+            Passed,
+            Grant,
+            ActiveEager,
+            ActiveRts,
+            ActiveStarved,
         ];
         let kind = *KINDS.get(usize::from(header[0]).wrapping_sub(1)).ok_or("a frame is of no known kind")?;
         let (first, second) = words(header);
-        let request = RequestId::from_bits(first >> 8);
-        let address = || address(header).ok_or("a message has a negative source or tag");
+        let (request, credit) = (RequestId::from_bits(first >> 8), first as u32 >> 16);
+        let heading = || heading(header).ok_or("a message has a negative source or tag");
         Ok(match kind {
-            Eager => {
-                let (envelope, credit) = address()?;
-                Self::Whole { envelope, credit, ack: None, bytes: payload }
-            }
+            Eager => Self::Whole { heading: heading()?, ack: None, bytes: payload },
             Sync => {
-                let ((envelope, credit), (send, bytes)) = (address()?, take_word(payload)?);
-                Self::Whole { envelope, credit, ack: Some(RequestId::from_bits(send)), bytes }
+                let (send, bytes) = take_word(payload)?;
+                Self::Whole { heading: heading()?, ack: Some(RequestId::from_bits(send)), bytes }
             }
-            Ready | Starved => {
-                let ((envelope, credit), (send, rest)) = (address()?, take_word(payload)?);
-                let (len, key) = take_word(rest)?;
-                if key.len() > MAX_KEY {
-                    return Err("a remote key is too long");
+            Rts | Starved => Self::Rts(heading()?, rts(payload, kind == Starved)?),
+            ActiveEager | ActiveRts | ActiveStarved => {
+                let (handler, len) = ((first >> 32) as u32, usize::from(header[1]));
+                let parts = payload.split_at_checked(len).filter(|_| len <= ActiveMessage::MAX_HEADER);
+                let (header, bytes) = parts.ok_or("the header of an active message is too long")?;
+                match kind {
+                    ActiveEager => Self::ActiveWhole { handler, credit, header, bytes },
+                    _ => Self::ActiveRts { handler, credit, header, rts: rts(bytes, kind == ActiveStarved)? },
                 }
-                let send = RequestId::from_bits(send);
-                Self::Ready { envelope, credit, send, len: length(len)?, starved: kind == Starved, key }
             }
-            Clear => {
+            Cts => {
                 let receive = RequestId::from_bits(take_word(payload)?.0);
-                Self::Clear { send: request, receive, len: length(second)? }
+                Self::Cts { send: request, receive, len: length(second)? }
             }
             Data => Self::Data { receive: request, offset: length(second)?, bytes: payload },
             Finish => Self::Finish(request),
-            Credit => Self::Credit(first as u32 >> 8),
+            Grant => Self::Grant(credit),
+            Credit => Self::Credit(credit),
             Cancel => Self::Cancel(request),
             Cancelled => Self::Cancelled(request),
             Goodbye => Self::Goodbye,

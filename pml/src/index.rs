@@ -4,7 +4,7 @@
 //! neighbouring buckets, so a deep queue is walked through memory in order. A general table misses the
 //! cache on every step, which takes several times as long.
 
-use crate::Envelope;
+use crate::envelope::Envelope;
 use crate::list::{END, slot_in};
 
 /// How many tags in a row have their buckets in a row.

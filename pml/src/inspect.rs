@@ -2,9 +2,12 @@
 
 use rankwire_ptl::PeerId;
 
+use crate::envelope::Envelope;
+use crate::failure::Failure;
+use crate::handle::RequestId;
+use crate::layer::Pml;
 use crate::remote::members;
-use crate::request::{Fate, NOBODY, State};
-use crate::{Envelope, Failure, Pml, RequestId, Role};
+use crate::request::{Fate, NOBODY, Role, State};
 
 /// A request as it stands.
 #[derive(Clone, Debug)]
@@ -79,7 +82,8 @@ impl Pml {
             peer: Some(request.peer).filter(|&peer| peer != NOBODY),
             envelope: request.envelope,
             len: request.buffer.len,
-            unmatched: matches!(request.state, State::Posted | State::Announced | State::Local),
+            unmatched: matches!(request.state, State::Posted | State::Announced | State::Local)
+                && request.role != Role::Active,
             done: request.state == State::Done,
             detached: request.fate == Fate::Detached,
             watched: request.waker.is_some(),
@@ -121,7 +125,7 @@ impl Pml {
         let (posted, unexpected) = (&self.ledger.posted, &self.ledger.unexpected);
         Depths {
             posted: posted.len(),
-            posted_peak: posted.peak(),
+            posted_peak: posted.peak,
             unexpected: unexpected.len,
             unexpected_peak: unexpected.peak,
         }

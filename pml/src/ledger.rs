@@ -1,19 +1,58 @@
 //! All of the layer's state but its modules, and how a request ends.
 
 use std::collections::VecDeque;
+use std::task::Waker;
 
-use rankwire_ptl::{Header, PeerId, PeerMap};
+use rankwire_ptl::{Error, Header, PeerId, PeerMap, Region, RemoteKey};
+use rustc_hash::FxHashMap;
 
+use crate::alarm::Alarm;
 use crate::credit::Budget;
-use crate::ending::Alarm;
-use crate::message::Messages;
+use crate::failure::Failure;
+use crate::handle::{MessageId, RequestId};
+use crate::handler::Handler;
+use crate::message::{Messages, Offer};
 use crate::posted::Posted;
 use crate::remote::{Outgoing, Remote};
-use crate::rendezvous::Errand;
-use crate::request::{Express, Fate, Requests, State};
+use crate::request::{Fate, Requests, State};
 use crate::spares::Spares;
 use crate::unexpected::Unexpected;
-use crate::{Config, Failure, MessageId, News, RequestId};
+
+/// What a [`Pml`](crate::Pml) is told at its start.
+#[derive(Clone, Copy, Debug)]
+pub struct Config {
+    /// This rank's own slot.
+    pub me: PeerId,
+    /// The job's ranks have the slots below this. Higher ones are programs that connected later.
+    pub job_size: u32,
+    /// The bytes of messages that may wait here for their receives.
+    pub budget: usize,
+    /// Whether the owner can find out if a rank that never answered has finalized. See [`News::silent`].
+    pub has_referee: bool,
+}
+
+/// What the layer's owner has to act on.
+#[derive(Debug, Default)]
+pub struct News {
+    /// The wakers of requests that are done, to be woken outside the engine.
+    pub wakers: Vec<Waker>,
+    /// Peers that were lost, and why.
+    pub losses: Vec<(PeerId, Error)>,
+    /// Peers that are to be dialled once the directory knows them. That may block, so the owner asks it, outside
+    /// the engine, and then calls [`Pml::looked_up`](crate::Pml::looked_up).
+    pub look_ups: Vec<PeerId>,
+    /// Ranks of the job whose links failed before any word came from them, and why. The owner finds out whether
+    /// they have finalized, and then calls [`Pml::excuse`](crate::Pml::excuse) or [`Pml::lose`](crate::Pml::lose).
+    pub silent: Vec<(PeerId, Error)>,
+}
+
+/// Work that a sink or a handler could not do on the spot.
+pub(crate) enum Errand {
+    Read(RequestId, Offer),
+    Deregister(usize, Region),
+    Release(usize, RemoteKey),
+    ActiveToSelf(u32),
+}
 
 pub(crate) struct Ledger {
     pub config: Config,
@@ -24,6 +63,7 @@ pub(crate) struct Ledger {
     /// Probes with no message yet.
     pub probes: Vec<u32>,
     pub remotes: PeerMap<Remote>,
+    pub handlers: FxHashMap<u32, Box<dyn Handler>>,
     pub budget: Budget,
     pub spares: Spares,
     /// Counts the messages that arrived.
@@ -33,7 +73,6 @@ pub(crate) struct Ledger {
 
     /// Peers with something to send or settle.
     pub agenda: Vec<PeerId>,
-    /// Calls to memory domains that a sink could not make.
     pub errands: VecDeque<Errand>,
     /// The slot of the request that the current turn is for.
     pub awaited: u32,
@@ -42,8 +81,6 @@ pub(crate) struct Ledger {
     /// How many requests have a waker.
     pub watched: usize,
 
-    /// Some receives are bound to fail: see `alarms`, and the peers that have ended.
-    pub troubled: bool,
     pub alarms: Vec<Alarm>,
     /// We mean to close with every peer, those yet to dial us included.
     pub closing: bool,
@@ -51,8 +88,6 @@ pub(crate) struct Ledger {
     pub closers: Vec<u32>,
     /// The peers in `remotes` that are not disconnected.
     pub connected: usize,
-    /// A bit for each module that has had a link.
-    pub used_modules: u64,
 }
 
 impl Ledger {
@@ -65,6 +100,7 @@ impl Ledger {
             unexpected: Unexpected::default(),
             probes: Vec::new(),
             remotes: PeerMap::default(),
+            handlers: FxHashMap::default(),
             budget: Budget::new(config.budget, config.job_size),
             spares: Spares::default(),
             arrivals: 0,
@@ -75,12 +111,10 @@ impl Ledger {
             news: News::default(),
             has_news: false,
             watched: 0,
-            troubled: false,
             alarms: Vec::new(),
             closing: false,
             closers: Vec::new(),
             connected: 0,
-            used_modules: 0,
         }
     }
 
@@ -92,12 +126,6 @@ impl Ledger {
             remote.parting.closing = self.closing;
             remote
         })
-    }
-
-    /// The one module that has had any link, if there is just one.
-    #[inline]
-    pub fn only_module(&self) -> Option<usize> {
-        self.used_modules.is_power_of_two().then(|| self.used_modules.trailing_zeros() as usize)
     }
 
     /// Has the peer looked at before the current call returns.
@@ -116,16 +144,13 @@ impl Ledger {
     }
 
     /// Ends a request that no peer counts.
-    #[inline]
+    #[inline(always)]
     pub fn complete(&mut self, slot: u32) {
         self.requests.incomplete -= 1;
         let request = &mut self.requests[slot];
         request.state = State::Done;
-        if request.waker.is_some() || request.fate != Fate::Wanted {
+        if request.waker.is_some() || !matches!(request.fate, Fate::Wanted) {
             self.follow_up(slot);
-        } else if request.has_plain_outcome() {
-            request.express =
-                if request.buffer.layout.is_none() { Express::Taking } else { Express::Dropping };
         }
     }
 
@@ -138,7 +163,7 @@ impl Ledger {
     pub fn complete_transfer(&mut self, slot: u32) {
         self.release_registration(slot);
         let request = &mut self.requests[slot];
-        request.moved = 0;
+        request.moved = Default::default();
         let (peer, is_send) = (request.peer, request.is_send());
         let remote = self.remote(peer);
         *(if is_send { &mut remote.sending } else { &mut remote.receiving }) -= 1;
@@ -163,6 +188,7 @@ impl Ledger {
             Fate::Wanted | Fate::Holds => {}
             Fate::Detached => drop(self.requests.discard(slot)),
             Fate::Feeds(heir) => self.hand_over(slot, heir),
+            Fate::Handled(handler, token) => self.end_active(slot, handler, token),
         }
     }
 }

@@ -3,20 +3,11 @@
 //! All modules of the best priority that reach the peer dial at once. The first link up becomes the
 //! primary, and the others are rails for fragments. If none comes up, the next priority is tried.
 
-use rankwire_ptl::{Error, PeerId, Profile};
+use rankwire_ptl::{Error, PeerId};
 
-use crate::Pml;
+use crate::layer::Pml;
 use crate::ledger::Ledger;
-use crate::remote::members;
-
-/// How a module is named in a cause.
-pub(crate) fn label(profile: &Profile) -> String {
-    if profile.resource.is_empty() || profile.resource == profile.component {
-        profile.component.to_owned()
-    } else {
-        format!("{} on {}", profile.component, profile.resource)
-    }
-}
+use crate::remote::{Outgoing, members};
 
 impl Pml {
     /// Starts a link to `peer` now, rather than at the first send.
@@ -26,29 +17,48 @@ impl Pml {
         self.serve();
     }
 
+    /// Goes on with a peer of [`News::look_ups`](crate::News::look_ups), which the directory now knows, or never will.
+    pub fn looked_up(&mut self, peer: PeerId, outcome: Result<(), Error>) {
+        if self.ledger.remotes.get(peer).is_some_and(|remote| remote.ended.is_none()) {
+            outcome.unwrap_or_else(|cause| self.ledger.lose(peer, cause));
+            self.ledger.attend(peer);
+            self.serve();
+        }
+    }
+
     /// The peer's primary module. If it has none, this dials where that is due.
     pub(crate) fn route(&mut self, peer: PeerId) -> Option<usize> {
         let remote = self.ledger.remote(peer);
         if remote.primary.is_none() {
             remote.primary = members(remote.up).max_by_key(|&module| self.modules[module].profile().priority);
             match remote.primary {
-                Some(module) if !remote.parting.begun() => {
-                    remote.direct = self.modules[module].profile().eager_limit + 1;
-                    remote.outlet = self.modules[module].outlet(peer);
+                Some(module) => {
+                    if !remote.parting.begun() {
+                        remote.direct = self.modules[module].profile().eager_limit + 1;
+                    }
+                    self.ledger.grant(peer);
+                    return Some(module);
                 }
-                None if remote.wanted && remote.dialling == 0 => {
+                None if remote.wanted && remote.dialling == 0 && !remote.is_suspect => {
                     if let Err(cause) = self.dial(peer) {
-                        self.ledger.lose(peer, cause);
+                        self.ledger.suspect(peer, cause);
                     }
                     return None;
                 }
-                _ => {}
+                None => {}
             }
         }
         remote.primary
     }
 
     fn dial(&mut self, peer: PeerId) -> Result<(), Error> {
+        if !self.directory.knows(peer) {
+            if !std::mem::replace(&mut self.ledger.remote(peer).looked_up, true) {
+                self.ledger.news.look_ups.push(peer);
+                self.ledger.has_news = true;
+            }
+            return Ok(());
+        }
         let known = self.directory.peer(peer)?;
         let remote = self.ledger.remote(peer);
         while remote.dialling == 0 {
@@ -82,6 +92,24 @@ impl Pml {
 }
 
 impl Ledger {
+    /// Makes our first credit the first frame on a link.
+    fn grant(&mut self, peer: PeerId) {
+        let Some(remote) = self.remotes.get_mut(peer) else { return };
+        self.budget.open(&mut remote.account);
+        if remote.backlog.front() != Some(&Outgoing::Grant) {
+            remote.backlog.push_front(Outgoing::Grant);
+        }
+    }
+
+    pub fn on_grant(&mut self, peer: PeerId, credit: u32) {
+        if let Some(remote) = self.remotes.get_mut(peer)
+            && !std::mem::replace(&mut remote.heard_grant, true)
+        {
+            remote.account.available = remote.account.available.saturating_add(credit);
+            self.attend(peer);
+        }
+    }
+
     pub fn on_up(&mut self, peer: PeerId, module: usize) {
         let remote = self.remote(peer);
         remote.up |= 1 << module;
@@ -94,7 +122,7 @@ impl Ledger {
         let bit = 1 << module;
         let was_primary = remote.primary == Some(module);
         if remote.used & bit != 0 || (was_primary && remote.frames_sent + remote.frames_handled != 0) {
-            return self.lose(peer, cause);
+            return self.suspect(peer, cause);
         }
         // Nothing was lost with it, so that another link will do.
         if was_primary {

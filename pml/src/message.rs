@@ -1,44 +1,13 @@
 //! Messages that have arrived and are not yet received, and their table.
 
-use std::num::NonZeroU64;
-
+use rankwire_datatype::TypeCode;
 use rankwire_ptl::PeerId;
 use rustc_hash::FxHashMap;
 
-use crate::credit::{self, Charge};
-use crate::request::next_generation;
-use crate::{Envelope, Failure, Rank, RequestId, Tag};
-
-/// Names a message that was claimed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct MessageId(NonZeroU64);
-
-impl MessageId {
-    /// The id as a number: at least 2^32, and below 2^47.
-    pub fn to_bits(self) -> u64 {
-        self.0.get()
-    }
-
-    /// An id from any number. One that names no claimed message is refused where it is used.
-    pub fn from_bits(bits: u64) -> Self {
-        Self(NonZeroU64::new(bits).unwrap_or(NonZeroU64::MAX))
-    }
-
-    pub(crate) fn slot(self) -> u32 {
-        self.0.get() as u32
-    }
-}
-
-/// What a probe sees of a message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Found {
-    /// Its sender.
-    pub source: Rank,
-    /// Its tag.
-    pub tag: Tag,
-    /// Its length in bytes.
-    pub len: usize,
-}
+use crate::credit::Charge;
+use crate::envelope::{Envelope, Found};
+use crate::failure::Failure;
+use crate::handle::{MessageId, RequestId};
 
 /// A message that is still with its sender.
 pub(crate) struct Offer {
@@ -67,6 +36,7 @@ pub(crate) enum Body {
 pub(crate) struct Message {
     pub peer: PeerId,
     pub envelope: Envelope,
+    pub code: TypeCode,
     pub len: usize,
     pub arrival: u64,
     pub body: Body,
@@ -75,17 +45,16 @@ pub(crate) struct Message {
 }
 
 impl Message {
-    /// One that came whole, on its sender's credit.
-    #[inline(always)]
-    pub fn eager(
+    /// One that takes up none of the budget.
+    pub fn new(
         peer: PeerId,
         envelope: Envelope,
+        code: TypeCode,
+        len: usize,
         arrival: u64,
-        bytes: Vec<u8>,
-        ack: Option<RequestId>,
+        body: Body,
     ) -> Self {
-        let (len, charge) = (bytes.len(), Charge::Share(credit::cost(bytes.len())));
-        Self { peer, envelope, len, arrival, body: Body::Bytes { bytes, ack }, charge, claimed: false }
+        Self { peer, envelope, code, len, arrival, body, charge: Charge::Nothing, claimed: false }
     }
 
     pub fn found(&self) -> Found {
@@ -104,25 +73,21 @@ impl Message {
 
 #[derive(Default)]
 pub(crate) struct Messages {
-    slots: Vec<(u32, Option<Message>)>,
+    slots: Vec<(MessageId, Option<Message>)>,
     vacant: Vec<u32>,
     /// The messages whose senders wait, and so may cancel.
     pub by_sender: FxHashMap<(PeerId, RequestId), u32>,
 }
 
 impl Messages {
-    pub fn insert(&mut self, message: Message) -> u32 {
-        self.insert_with(|| message)
-    }
-
-    /// Has the message made in its slot. To move one that has just been made stalls the processor.
     #[inline(always)]
-    pub fn insert_with(&mut self, make: impl FnOnce() -> Message) -> u32 {
+    pub fn insert(&mut self, message: Message) -> u32 {
         let slot = self.vacant.pop().unwrap_or_else(|| {
-            self.slots.push((1, None));
-            u32::try_from(self.slots.len() - 1).expect("memory ends before 2^32 messages")
+            let slot = u32::try_from(self.slots.len()).expect("memory ends before 2^32 messages");
+            self.slots.push((MessageId::first(slot), None));
+            slot
         });
-        let message = self.slots[slot as usize].1.get_or_insert_with(make);
+        let message = self.slots[slot as usize].1.get_or_insert(message);
         if let Some(send) = message.sender() {
             self.by_sender.insert((message.peer, send), slot);
         }
@@ -131,8 +96,8 @@ impl Messages {
 
     #[inline(always)]
     pub fn remove(&mut self, slot: u32) -> Message {
-        let (generation, message) = &mut self.slots[slot as usize];
-        *generation = next_generation(*generation);
+        let (id, message) = &mut self.slots[slot as usize];
+        *id = id.next();
         let message = message.take().expect("the slot holds a message");
         self.vacant.push(slot);
         if let Some(send) = message.sender() {
@@ -150,12 +115,12 @@ impl Messages {
     }
 
     pub fn id(&self, slot: u32) -> MessageId {
-        MessageId::from_bits(u64::from(self.slots[slot as usize].0) << 32 | u64::from(slot))
+        self.slots[slot as usize].0
     }
 
     pub fn get(&self, id: MessageId) -> Option<&Message> {
-        let (generation, message) = self.slots.get(id.slot() as usize)?;
-        message.as_ref().filter(|_| u64::from(*generation) == id.to_bits() >> 32)
+        let (current, message) = self.slots.get(id.slot() as usize)?;
+        message.as_ref().filter(|_| *current == id)
     }
 
     /// The slots of the messages that `filter` picks.

@@ -4,8 +4,7 @@
 //! a message misses the first few does the queue move into an index. So every indexed receive is
 //! older than every queued one.
 
-use crate::Envelope;
-use crate::envelope::SHAPES;
+use crate::envelope::{Envelope, SHAPES};
 use crate::index::Index;
 use crate::list::{SCAN, slot_in};
 
@@ -21,8 +20,8 @@ pub(crate) struct Posted {
     shapes: [usize; SHAPES],
     indexed: usize,
     last_order: u64,
-    /// The greatest length before a removal.
-    peak: usize,
+    /// The greatest length so far.
+    pub peak: usize,
 }
 
 impl Posted {
@@ -31,27 +30,20 @@ impl Posted {
         self.queue.len() - self.first + self.indexed
     }
 
-    /// The greatest length so far.
     #[inline(always)]
-    pub fn peak(&self) -> usize {
-        self.peak.max(self.len())
-    }
-
-    /// [`Posted::push`], unless it would have to make room.
-    #[inline(always)]
-    pub fn try_push(&mut self, slot: u32, pattern: Envelope) -> bool {
-        let has_room = self.queue.len() != self.queue.capacity();
-        if has_room {
-            self.queue.push((pattern, slot));
-        }
-        has_room
-    }
-
     pub fn push(&mut self, slot: u32, pattern: Envelope) {
-        if self.queue.len() == self.queue.capacity() && self.first > self.queue.len() / 2 {
-            self.queue.drain(..std::mem::take(&mut self.first));
+        if self.queue.len() == self.queue.capacity() {
+            self.make_room();
         }
         self.queue.push((pattern, slot));
+        self.peak = self.peak.max(self.len());
+    }
+
+    #[cold]
+    fn make_room(&mut self) {
+        if self.first > self.queue.len() / 2 {
+            self.queue.drain(..std::mem::take(&mut self.first));
+        }
     }
 
     #[inline(always)]
@@ -59,17 +51,10 @@ impl Posted {
         self.queue.get(self.first..).unwrap_or_default()
     }
 
-    /// The receives in order, unless some are indexed.
+    /// Removes the first of those that are not indexed.
     #[inline(always)]
-    pub fn oldest(&self) -> &[(Envelope, u32)] {
-        if self.indexed == 0 { self.recent() } else { &[] }
-    }
-
-    /// Removes the first `count` of those that are not indexed.
-    #[inline(always)]
-    pub fn remove_oldest(&mut self, count: usize) {
-        self.peak = self.peak();
-        self.first += count;
+    fn remove_first(&mut self) {
+        self.first += 1;
         if self.first == self.queue.len() {
             self.queue.clear();
             self.first = 0;
@@ -88,12 +73,20 @@ impl Posted {
     }
 
     /// Finds and removes the oldest receive that matches `message`.
+    #[inline(always)]
     pub fn take(&mut self, message: &Envelope) -> Option<u32> {
-        if let Some(&(_, slot)) = self.oldest().first().filter(|(pattern, _)| pattern.matches(message)) {
-            self.remove_oldest(1);
-            return Some(slot);
+        match self.queue.get(self.first) {
+            Some(&(pattern, slot)) if self.indexed == 0 && pattern.matches(message) => {
+                self.remove_first();
+                Some(slot)
+            }
+            _ => self.search(*message),
         }
-        self.peak = self.peak();
+    }
+
+    #[inline(never)]
+    fn search(&mut self, message: Envelope) -> Option<u32> {
+        let message = &message;
         // With one shape in the index, one look at it does both.
         if self.indexed != 0
             && let Some(shape) = self.shapes.iter().position(|&count| count == self.indexed)
@@ -103,7 +96,7 @@ impl Posted {
                 return Some(slot);
             }
             if let Some(&(_, slot)) = self.recent().first().filter(|(pattern, _)| pattern.matches(message)) {
-                self.remove_oldest(1);
+                self.remove_first();
                 return Some(slot);
             }
         }
@@ -111,11 +104,10 @@ impl Posted {
     }
 
     pub fn remove(&mut self, slot: u32) {
-        self.peak = self.peak();
         if self.orders.get(slot as usize).is_none_or(|&order| order == 0) {
             if let Some(at) = self.recent().iter().take(SCAN).position(|&(_, other)| other == slot) {
                 self.queue[self.first..][..=at].rotate_right(1);
-                return self.remove_oldest(1);
+                return self.remove_first();
             }
             self.index_recent();
         }

@@ -2,20 +2,16 @@
 
 use std::task::Waker;
 
-use rankwire_ptl::{Arm, Demand, Error, Module, PeerId, Stance};
+use rankwire_ptl::{Arm, PeerId};
 
+use crate::buffer::Buffer;
+use crate::envelope::{Envelope, Found};
+use crate::failure::Failure;
+use crate::handle::RequestId;
 use crate::intake::Intake;
-use crate::request::{Express, NOBODY, State};
-use crate::{Buffer, Envelope, Failure, Outcome, Pml, RequestId, Role};
-
-/// What the layer's owner has to act on.
-#[derive(Debug, Default)]
-pub struct News {
-    /// The wakers of requests that are done, to be woken outside the engine.
-    pub wakers: Vec<Waker>,
-    /// Peers that were lost, and why.
-    pub losses: Vec<(PeerId, Error)>,
-}
+use crate::layer::Pml;
+use crate::ledger::News;
+use crate::request::{NOBODY, Outcome, Role, State};
 
 impl Pml {
     /// Takes one turn: polls each module, and sends what has become possible. Returns whether
@@ -23,7 +19,7 @@ impl Pml {
     ///
     /// `ready` has a bit for each module whose descriptor was readable or whose deadline passed.
     /// Modules may end their turn early once `awaited` is done.
-    #[inline]
+    #[inline(always)]
     pub fn progress(&mut self, ready: u64, awaited: Option<RequestId>) -> bool {
         self.ledger.awaited = awaited.map_or(u32::MAX, RequestId::slot);
         let (mut moved, mut pending) = (false, false);
@@ -53,26 +49,15 @@ impl Pml {
         self.modules.iter_mut().for_each(|module| module.flush());
     }
 
-    /// Whether something is under way that further turns would advance.
-    #[inline]
+    /// Whether something is under way that further turns would advance, or an active message may come.
     pub fn has_work(&self) -> bool {
-        self.pending || self.ledger.requests.incomplete != 0
+        self.pending || self.ledger.requests.incomplete != 0 || !self.ledger.handlers.is_empty()
     }
 
     /// Whether a module has more to do, as between the pieces of a long copy.
     #[inline]
     pub fn is_pending(&self) -> bool {
         self.pending
-    }
-
-    /// [`Module::share_core`], for all modules. A rank is idle only if one
-    /// module would hear of all that could end its wait.
-    pub fn share_core(&mut self, stance: Stance) -> Demand {
-        let only = self.ledger.only_module().filter(|_| !self.pending);
-        let ask = |(index, module): (usize, &mut Box<dyn Module>)| {
-            module.share_core(if only == Some(index) { stance } else { Stance::Busy })
-        };
-        self.modules.iter_mut().enumerate().map(ask).max().unwrap_or(Demand::Unknown)
     }
 
     /// Prepares the modules for a sleep on their descriptors, right after a turn that moved nothing.
@@ -101,6 +86,18 @@ impl Pml {
         self.is_done(id)?.then(|| self.ledger.requests.take(id.slot()))
     }
 
+    /// [`Pml::take`], unless the request is still under way. The inner `None` says that `id` names none.
+    #[inline]
+    pub fn try_take(&mut self, id: RequestId) -> Option<Option<Outcome>> {
+        (self.is_done(id) != Some(false)).then(|| self.take(id))
+    }
+
+    /// [`Pml::take`], for a request that has ended well and has nothing to report but its message.
+    #[inline(always)]
+    pub fn take_found(&mut self, id: RequestId) -> Option<Found> {
+        self.ledger.requests.take_found(id)
+    }
+
     /// How a request that is done ended, leaving it to be taken.
     pub fn outcome(&self, id: RequestId) -> Option<Outcome> {
         let request = self.ledger.requests.wanted(id).filter(|request| request.state == State::Done)?;
@@ -122,9 +119,7 @@ impl Pml {
             return waker;
         }
         self.ledger.watched += usize::from(waker.is_some());
-        let request = &mut self.ledger.requests[id.slot()];
-        request.express = Express::Neither;
-        let old = std::mem::replace(&mut request.waker, waker);
+        let old = std::mem::replace(&mut self.ledger.requests[id.slot()].waker, waker);
         self.ledger.watched -= usize::from(old.is_some());
         old
     }
@@ -136,9 +131,7 @@ impl Pml {
 
     /// A request that is done when [`Pml::fulfil`] says so.
     pub fn promise(&mut self) -> RequestId {
-        let requests = &mut self.ledger.requests;
-        let slot = requests.open(Role::Promise, State::Dependent, NOBODY, Envelope::default(), Buffer::EMPTY);
-        requests.id(slot)
+        self.ledger.requests.open(Role::Promise, State::Dependent, NOBODY, Envelope::default(), Buffer::EMPTY)
     }
 
     /// Ends a promise.

@@ -1,19 +1,26 @@
 //! Receives and probes, and how they meet messages.
 
+use rankwire_datatype::TypeCode;
 use rankwire_ptl::PeerId;
 
-use crate::credit::Charge;
-use crate::frame::{self, Kind};
+use crate::buffer::Buffer;
+use crate::credit::{self, Charge};
+use crate::envelope::{Envelope, Found};
+use crate::failure::Failure;
+use crate::frame::{self, Heading, Kind};
+use crate::handle::{MessageId, RequestId};
+use crate::layer::Pml;
 use crate::ledger::Ledger;
 use crate::message::{Body, Message};
-use crate::request::{Fate, Keep, NOBODY, State};
-use crate::{Buffer, Envelope, Failure, Found, MessageId, Pml, RequestId, Role};
+use crate::remote::Remote;
+use crate::request::{Fate, Keep, NOBODY, Request, Role, State};
 
 impl Pml {
     /// Starts a receive. `peer` is the only one that can match `pattern`, if there is such a one.
     ///
     /// # Safety
     /// The buffer stays writable, and nothing else touches it, until the request is done.
+    #[inline(always)]
     pub unsafe fn receive(&mut self, peer: Option<PeerId>, pattern: Envelope, buffer: Buffer) -> RequestId {
         self.post(Role::Receive, peer, pattern, buffer)
     }
@@ -44,17 +51,29 @@ impl Pml {
     pub unsafe fn receive_claimed(&mut self, message: MessageId, buffer: Buffer) -> Option<RequestId> {
         let ledger = &mut self.ledger;
         let envelope = ledger.messages.get(message).filter(|message| message.claimed)?.envelope;
-        let slot = ledger.requests.open(Role::Receive, State::Dependent, NOBODY, envelope, buffer);
-        let id = ledger.requests.id(slot);
-        ledger.meet(slot, message.slot());
+        let id = ledger.requests.open(Role::Receive, State::Dependent, NOBODY, envelope, buffer);
+        ledger.meet(id.slot(), message.slot());
         self.serve_if_needed();
         Some(id)
     }
 
+    #[inline(always)]
     fn post(&mut self, role: Role, peer: Option<PeerId>, pattern: Envelope, buffer: Buffer) -> RequestId {
         let (ledger, peer) = (&mut self.ledger, peer.unwrap_or(NOBODY));
-        let slot = ledger.requests.open(role, State::Posted, peer, pattern, buffer);
-        let id = ledger.requests.id(slot);
+        let only_waits = role != Role::Probe && ledger.unexpected.len == 0 && ledger.is_sound(peer);
+        let id = ledger.requests.open(role, State::Posted, peer, pattern, buffer);
+        if only_waits {
+            ledger.posted.push(id.slot(), pattern)
+        } else {
+            self.match_or_post(id.slot())
+        }
+        id
+    }
+
+    #[inline(never)]
+    fn match_or_post(&mut self, slot: u32) {
+        let ledger = &mut self.ledger;
+        let Request { role, peer, envelope: pattern, .. } = ledger.requests[slot];
         if let Some(message) = ledger.unexpected.find(&pattern) {
             if role != Role::Probe {
                 ledger.unexpected.remove(message);
@@ -68,7 +87,6 @@ impl Pml {
         } else {
             ledger.posted.push(slot, pattern);
         }
-        id
     }
 }
 
@@ -81,18 +99,34 @@ impl Ledger {
         id
     }
 
+    /// Copies a whole message that matched no receive, or only a claim.
+    #[inline(never)]
+    pub fn keep(
+        &mut self,
+        peer: PeerId,
+        heading: Heading,
+        ack: Option<RequestId>,
+        bytes: &[u8],
+        claim: Option<u32>,
+    ) {
+        let (len, body) = (bytes.len(), Body::Bytes { bytes: self.spares.copy_of(bytes), ack });
+        let message = Message::new(peer, heading.envelope, heading.code, len, self.arrivals, body);
+        let message = self.messages.insert(Message { charge: Charge::Share(credit::cost(len)), ..message });
+        self.place_with(message, claim);
+    }
+
     pub fn place_message(&mut self, message: u32) {
         let matched = self.posted.take(&self.messages[message].envelope);
         self.place_with(message, matched);
     }
 
     /// Gives a message to the request that it has taken from the posted queue, or with none lets it wait.
-    pub fn place_with(&mut self, message: u32, matched: Option<u32>) {
+    fn place_with(&mut self, message: u32, matched: Option<u32>) {
         let Message { envelope, arrival, .. } = self.messages[message];
         if let Some(slot) = matched {
             return self.meet(slot, message);
         }
-        if self.troubled && self.is_broken(envelope.context) {
+        if self.is_broken(envelope.context) {
             return self.discard(message);
         }
         self.unexpected.insert(message, envelope, arrival);
@@ -113,22 +147,21 @@ impl Ledger {
         }
     }
 
-    /// Records the match in a receive, and returns how many of the `len` bytes it takes.
-    #[inline]
-    pub fn accept(&mut self, slot: u32, peer: PeerId, envelope: Envelope, len: usize, arrival: u64) -> usize {
-        #[cold]
-        fn truncated(len: usize, capacity: usize) -> Option<Box<Failure>> {
-            Some(Box::new(Failure::Truncated { len, capacity }))
-        }
-        let receive = &mut self.requests[slot];
-        receive.peer = peer;
-        receive.envelope = envelope;
-        receive.arrival = arrival;
-        receive.len = len.min(receive.buffer.len);
-        if len > receive.buffer.len {
-            receive.failure = truncated(len, receive.buffer.len);
-        }
-        receive.len
+    /// Ends a receive that has accepted a message, with its bytes.
+    pub fn fill(&mut self, slot: u32, bytes: &[u8]) {
+        let receive = &self.requests[slot];
+        // SAFETY: the receive is not done, so its buffer is writable; `accept` bounded its length.
+        unsafe { receive.buffer.write(0, &bytes[..receive.len]) };
+        self.complete(slot);
+    }
+
+    /// Ends a send to ourselves, and the receive that has accepted it.
+    pub fn copy_between(&mut self, send: u32, slot: u32) {
+        let receive = &self.requests[slot];
+        // SAFETY: neither request is done, and `accept` bounded the length by both buffers.
+        unsafe { self.requests[send].buffer.copy_to(&receive.buffer, receive.len) };
+        self.complete(send);
+        self.complete(slot);
     }
 
     /// Joins a request that is in no queue with a message that it matched.
@@ -145,23 +178,16 @@ impl Ledger {
             }
             return self.complete(slot);
         }
-        let Message { peer, envelope, len, arrival, body, charge, .. } = self.messages.remove(message);
-        let len = self.accept(slot, peer, envelope, len, arrival);
+        let Message { peer, envelope, code, len, arrival, body, charge, .. } = self.messages.remove(message);
+        self.requests[slot].accept(peer, envelope, code, len, arrival);
         match body {
             Body::Bytes { bytes, ack } => {
-                // SAFETY: the receive is not done, so its buffer is writable; `accept` bounded `len`.
-                unsafe { self.requests[slot].buffer.write(0, &bytes[..len]) };
+                self.fill(slot, &bytes);
                 self.spares.give(bytes);
                 self.acknowledge(peer, ack);
-                self.complete(slot);
             }
             Body::Offered(offer) => self.take_offer(slot, offer),
-            Body::Local(send) => {
-                // SAFETY: neither request is done, and `len` is within both buffers.
-                unsafe { self.requests[send].buffer.copy_to(&self.requests[slot].buffer, len) };
-                self.complete(send);
-                self.complete(slot);
-            }
+            Body::Local(send) => self.copy_between(send, slot),
             Body::Held(holder) if self.requests[holder].state == State::Done => self.hand_over(holder, slot),
             Body::Held(holder) => {
                 self.requests[holder].fate = Fate::Feeds(slot);
@@ -173,13 +199,13 @@ impl Ledger {
     }
 
     /// Opens a receive into memory of our own, for a message that is yet to be matched.
-    pub fn open_holder(&mut self, peer: PeerId, envelope: Envelope, len: usize, arrival: u64) -> u32 {
+    pub fn open_holder(&mut self, peer: PeerId, envelope: Envelope, len: usize) -> u32 {
         let mut bytes = self.spares.take(len);
         let buffer = Buffer::contiguous(bytes.as_mut_ptr(), len);
-        let slot = self.requests.open(Role::Receive, State::Dependent, peer, envelope, buffer);
+        let slot = self.requests.open(Role::Receive, State::Dependent, peer, envelope, buffer).slot();
         self.requests[slot].keep = Some(Keep::Spare(bytes));
         self.requests[slot].fate = Fate::Holds;
-        self.accept(slot, peer, envelope, len, arrival);
+        self.requests[slot].accept(peer, envelope, TypeCode::ANY, len, 0);
         slot
     }
 
@@ -197,7 +223,11 @@ impl Ledger {
         self.requests.discard(holder);
         let receive = &mut self.requests[heir];
         receive.len = len;
-        receive.failure = failure.or(receive.failure.take());
+        let own = receive.failure.take();
+        receive.failure = match failure.as_deref() {
+            Some(Failure::Truncated { .. }) => own.or(failure),
+            _ => failure.or(own),
+        };
         self.complete(heir);
     }
 
@@ -234,24 +264,30 @@ impl Ledger {
     }
 
     /// Gives back what a message took up.
-    #[inline]
+    #[inline(always)]
     pub fn refund(&mut self, peer: PeerId, charge: Charge) {
         match charge {
             Charge::Nothing => {}
             Charge::Share(cost) => {
-                if let Some(remote) = self.remotes.get_mut(peer)
-                    && remote.account.release(cost)
-                {
-                    if !std::mem::replace(&mut remote.credit_due, true) {
-                        self.budget.widen(&mut remote.account, cost);
-                    }
-                    self.attend(peer);
+                let is_due = |remote: &mut Remote| remote.account.release(cost) && !remote.credit_due;
+                if self.remotes.get_mut(peer).is_some_and(is_due) {
+                    self.owe_credit(peer, cost);
                 }
             }
             Charge::Reserve(bytes) => {
                 self.budget.unreserve(bytes);
                 self.fetch_starved();
             }
+        }
+    }
+
+    /// Has what we owe for messages of this cost go back in a frame of its own.
+    #[cold]
+    fn owe_credit(&mut self, peer: PeerId, cost: u32) {
+        if let Some(remote) = self.remotes.get_mut(peer) {
+            remote.credit_due = true;
+            self.budget.widen(&mut remote.account, cost);
+            self.attend(peer);
         }
     }
 }

@@ -1,19 +1,21 @@
 //! What is kept for each peer in use.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
-use rankwire_ptl::{Header, Outlet};
+use rankwire_ptl::Header;
 
 use crate::burst::Burst;
 use crate::credit::Account;
-use crate::{Failure, RequestId};
+use crate::failure::Failure;
+use crate::handle::RequestId;
 
 /// An entry in a peer's backlog.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Outgoing {
     /// A send. Its kind of frame is chosen as it leaves.
     Send(RequestId),
+    /// Our first credit. It counts as no frame, since nothing is lost with it.
+    Grant,
     /// A frame, and the handle that is its payload, if any.
     Control(Header, Option<RequestId>),
 }
@@ -31,11 +33,11 @@ pub(crate) fn members(mut mask: u64) -> impl Iterator<Item = usize> {
 pub(crate) struct Remote {
     /// A message shorter than this may go straight to `primary`, if the backlog is empty.
     pub direct: usize,
-    /// The outlet of `primary`'s link. It may be used only for a length that `direct` allows.
-    pub outlet: Option<Arc<Outlet>>,
     /// The module that carries all but data fragments.
     pub primary: Option<usize>,
     pub account: Account,
+    /// Whether its first credit has come. Until then, messages wait.
+    pub heard_grant: bool,
     pub backlog: VecDeque<Outgoing>,
     pub burst: Burst,
     pub frames_sent: u64,
@@ -48,10 +50,12 @@ pub(crate) struct Remote {
     /// Whether we need a link, and the priority of the modules that were tried last.
     pub wanted: bool,
     pub tried: Option<u32>,
+    /// Whether its address has been asked for.
+    pub looked_up: bool,
     /// Why each module that was tried gave no link.
     pub causes: Vec<String>,
 
-    /// Sends that were cleared, and have fragments left.
+    /// Sends that have their CTS, and have fragments left.
     pub streams: VecDeque<u32>,
     /// The first stream's next fragment, if it had to be packed.
     pub staged: Vec<u8>,
@@ -66,8 +70,8 @@ pub(crate) struct Remote {
     pub receiving: usize,
     /// Its messages that wait here without their bytes.
     pub offers: usize,
-    /// How many more of our offers count as part of an exchange, since one of the peer's crossed one.
-    pub exchanges: u8,
+    /// Its links have failed, and the verdict on that is awaited.
+    pub is_suspect: bool,
     pub parting: Parting,
     /// Why nothing more moves. The links are dropped once this is set.
     pub ended: Option<Failure>,

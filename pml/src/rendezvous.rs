@@ -1,58 +1,41 @@
 //! Messages whose bytes move after their envelope.
 //!
-//! The sender *offers* a message, with a key to its memory where the transport has keys. The
-//! receiver either reads the bytes and sends a finish, or sends a clear and gets them as fragments,
-//! striped over all links. A read that fails falls back to fragments.
+//! The sender *offers* a message in an RTS (request to send), with a key to its memory where the transport
+//! has keys. The receiver either reads the bytes and sends a finish, or sends a CTS (clear to send) and gets
+//! them as fragments, striped over all links. A read that fails falls back to fragments.
 
 use rankwire_ptl::{Access, Error, PeerId, Region, RemoteKey, Token, Transfer};
 
-use crate::credit::Charge;
-use crate::frame::{self, Breach, Kind};
-use crate::ledger::Ledger;
+use crate::frame::{self, Breach, Heading, Kind, Rts};
+use crate::handle::RequestId;
+use crate::layer::Pml;
+use crate::ledger::{Errand, Ledger};
 use crate::message::{Body, Message, Offer};
-use crate::request::{Request, State};
-use crate::stream::Pages;
-use crate::{Envelope, Pml, RequestId};
-
-/// How many offers are taken for an exchange after two have crossed.
-const EXCHANGE_MEMORY: u8 = 16;
-
-/// A call to a module's memory domain.
-pub(crate) enum Errand {
-    Read(RequestId, Offer),
-    Deregister(usize, Region),
-    Release(usize, RemoteKey),
-}
-
-impl Request {
-    /// Whether a receive is so long that its start would have left the caches before its end came. Vector
-    /// stores would then fetch each line from memory for nothing.
-    pub fn overflows_caches(&self) -> bool {
-        self.len >= 16 << 20 && self.buffer.layout.is_none() && rankwire_ptl::string_copies_are_slow()
-    }
-}
+use crate::request::{Pages, Request, State};
 
 impl Ledger {
-    pub fn on_ready(&mut self, peer: PeerId, envelope: Envelope, len: usize, offer: Offer, starved: bool) {
-        let remote = self.remote(peer);
-        remote.offers += 1;
-        if remote.sending != 0 {
-            remote.exchanges = EXCHANGE_MEMORY;
-        }
+    pub fn on_rts(&mut self, peer: PeerId, heading: Heading, rts: &Rts, offer: Offer) {
+        self.count_offer(peer, rts);
         self.arrivals += 1;
-        let (arrival, body, charge) = (self.arrivals, Body::Offered(offer), Charge::Nothing);
-        let id = self.admit(Message { peer, envelope, len, arrival, body, charge, claimed: false });
-        if starved && let Some(remote) = self.remotes.get_mut(peer) {
-            self.budget.raise(&mut remote.account, len);
+        let Heading { envelope, code, .. } = heading;
+        let id = self.admit(Message::new(peer, envelope, code, rts.len, self.arrivals, Body::Offered(offer)));
+        if rts.starved && self.messages.get(id).is_some() {
+            if self.starved.len() > 2 * self.messages.by_sender.len() {
+                self.starved.retain(|&id| self.messages.get(id).is_some());
+            }
+            self.starved.push_back(id);
+            self.fetch_starved();
+        }
+    }
+
+    /// Counts an offer, and raises the share of a sender that made it for want of credit.
+    pub fn count_offer(&mut self, peer: PeerId, rts: &Rts) {
+        let Some(remote) = self.remotes.get_mut(peer) else { return };
+        remote.offers += 1;
+        if rts.starved {
+            self.budget.raise(&mut remote.account, rts.len);
             remote.credit_due = true;
             self.attend(peer);
-            if self.messages.get(id).is_some() {
-                if self.starved.len() > 2 * self.messages.by_sender.len() {
-                    self.starved.retain(|&id| self.messages.get(id).is_some());
-                }
-                self.starved.push_back(id);
-                self.fetch_starved();
-            }
         }
     }
 
@@ -63,9 +46,9 @@ impl Ledger {
                 && matches!(message.body, Body::Offered(_))
                 && self.remotes.get(message.peer).is_some_and(|remote| !remote.parting.closing)
             {
-                let Message { peer, envelope, len, arrival, .. } = *message;
+                let Message { peer, envelope, len, .. } = *message;
                 let Some(charge) = self.budget.reserve(len) else { return };
-                let slot = self.open_holder(peer, envelope, len, arrival);
+                let slot = self.open_holder(peer, envelope, len);
                 self.messages[id.slot()].charge = charge;
                 if let Body::Offered(offer) = self.messages.replace_body(id.slot(), Body::Held(slot)) {
                     self.take_offer(slot, offer);
@@ -87,19 +70,19 @@ impl Ledger {
             self.finish(slot);
         } else if offer.key.is_empty() || receive.buffer.layout.is_some() {
             self.spares.give(offer.key);
-            self.clear(slot);
+            self.send_cts(slot);
         } else {
             receive.state = State::Reading;
             self.errands.push_back(Errand::Read(id, offer));
         }
     }
 
-    fn clear(&mut self, slot: u32) {
+    fn send_cts(&mut self, slot: u32) {
         self.release_registration(slot);
         let id = self.requests.id(slot);
         let receive = &mut self.requests[slot];
         receive.state = State::Streaming;
-        let (peer, header) = (receive.peer, frame::about(Kind::Clear, receive.partner, receive.len));
+        let (peer, header) = (receive.peer, frame::about(Kind::Cts, receive.partner, receive.len));
         self.reply(peer, header, Some(id));
     }
 
@@ -126,7 +109,7 @@ impl Ledger {
         request.map(|_| send.slot()).ok_or("it answered a send that is not waiting")
     }
 
-    pub fn on_clear(
+    pub fn on_cts(
         &mut self,
         peer: PeerId,
         send: RequestId,
@@ -168,8 +151,10 @@ impl Ledger {
             receive.peer == peer && receive.state == State::Streaming && !receive.is_send()
         };
         let receive = self.requests.get(id).filter(expects).ok_or("it sent data that was not asked for")?;
-        let fits = offset <= receive.len && len <= receive.len - offset && len <= receive.len - receive.moved;
-        fits.then_some(id.slot()).ok_or("it sent data past the end of a message")
+        if offset > receive.len || len > receive.len - offset {
+            return Err("it sent data past the end of a message");
+        }
+        (!receive.moved.overlaps(offset, len)).then_some(id.slot()).ok_or("it sent a part of a message twice")
     }
 
     pub fn on_data(
@@ -182,14 +167,8 @@ impl Ledger {
         let slot = self.check_fragment(peer, id, offset, bytes.len())?;
         let receive = &mut self.requests[slot];
         // SAFETY: the receive is not done, so its buffer is writable, and the range was checked.
-        unsafe {
-            if receive.overflows_caches() {
-                rankwire_ptl::copy_past_caches(bytes, receive.buffer.ptr.add(offset));
-            } else {
-                receive.buffer.write(offset, bytes);
-            }
-        }
-        receive.moved += bytes.len();
+        unsafe { receive.buffer.write(offset, bytes) };
+        receive.moved.add(offset, bytes.len());
         self.settle(slot);
         Ok(())
     }
@@ -199,7 +178,7 @@ impl Ledger {
         receive.loans -= 1;
         if !whole {
             // It stays short of its length until the link's failure is reported, with the cause.
-            receive.moved = 0;
+            receive.moved = Default::default();
         }
         self.settle(slot);
     }
@@ -209,7 +188,7 @@ impl Ledger {
         match (request.state, result) {
             (State::Reading, result) => {
                 self.requests[slot].loans -= 1;
-                if result.is_ok() { self.finish(slot) } else { self.clear(slot) }
+                if result.is_ok() { self.finish(slot) } else { self.send_cts(slot) }
             }
             (_, result) => {
                 if let Err(cause) = result {
@@ -224,7 +203,7 @@ impl Ledger {
     /// Ends a transfer that has no bytes to come and no memory on loan.
     pub fn settle(&mut self, slot: u32) {
         let request = &self.requests[slot];
-        if request.loans == 0 && (request.state == State::Failing || request.moved == request.len) {
+        if request.loans == 0 && (request.state == State::Failing || request.moved.prefix == request.len) {
             self.complete_transfer(slot);
         }
     }
@@ -234,15 +213,8 @@ impl Pml {
     /// Appends a key to the send's buffer, if the module's domain would serve it.
     pub(crate) fn append_key(&mut self, slot: u32, module: usize, out: &mut Vec<u8>) {
         let Some(domain) = self.modules[module].domain() else { return };
-        let remote = self.ledger.remote(self.ledger.requests[slot].peer);
-        let is_exchange = remote.exchanges != 0 || remote.offers + remote.receiving != 0;
-        remote.exchanges = remote.exchanges.saturating_sub(1);
         let send = &mut self.ledger.requests[slot];
-        if send.registration.is_none()
-            && send.buffer.layout.is_none()
-            // SAFETY: the send is not done, so its buffer is readable.
-            && domain.serves_message(send.peer, unsafe { send.buffer.slice(0, send.len) }, is_exchange)
-        {
+        if send.registration.is_none() && send.buffer.layout.is_none() && domain.serves(send.peer, send.len) {
             // SAFETY: the buffer is readable until the send is done, and the call that ends the send
             // deregisters it before it returns.
             let region = unsafe { domain.register(send.buffer.ptr, send.len, Access::Read) };
@@ -254,36 +226,37 @@ impl Pml {
     }
 
     pub(crate) fn run_errand(&mut self, errand: Errand) {
-        let (Errand::Read(_, Offer { module, .. })
-        | Errand::Deregister(module, _)
-        | Errand::Release(module, _)) = errand;
-        let domain = self.modules[module].domain();
-        let ledger = &mut self.ledger;
-        match (errand, domain) {
-            (Errand::Deregister(_, region), Some(domain)) => domain.deregister(region),
-            (Errand::Release(_, key), Some(domain)) => domain.release_key(key),
-            (Errand::Read(id, offer), domain)
-                if ledger.requests.get(id).is_some_and(|r| r.state == State::Reading) =>
-            {
-                let (slot, receive) = (id.slot(), &mut ledger.requests[id.slot()]);
-                let transfer = domain.and_then(|domain| {
-                    let key = domain.unpack_key(receive.peer, &offer.key).ok()?;
-                    receive.registration = Some((module, key.0));
-                    // SAFETY: the buffer is contiguous and holds `len` bytes. The receive is not done
-                    // while it counts the loan.
-                    unsafe { domain.read(key, 0, receive.buffer.ptr, receive.len, Token(slot.into())) }.ok()
-                });
-                match transfer {
-                    Some(Transfer::Done) => ledger.finish(slot),
-                    Some(Transfer::Started) => {
-                        receive.loans += 1;
-                        self.pending = true;
-                    }
-                    None => ledger.clear(slot),
-                }
-                ledger.spares.give(offer.key);
+        match errand {
+            Errand::Read(id, offer) => self.read(id, offer),
+            Errand::Deregister(module, region) => {
+                _ = self.modules[module].domain().map(|it| it.deregister(region))
             }
-            _ => {}
+            Errand::Release(module, key) => _ = self.modules[module].domain().map(|it| it.release_key(key)),
+            Errand::ActiveToSelf(slot) => self.ledger.send_active_to_self(slot),
         }
+    }
+
+    /// Starts to read an offer from its sender's memory, unless the receive has failed meanwhile.
+    fn read(&mut self, id: RequestId, offer: Offer) {
+        let (ledger, slot) = (&mut self.ledger, id.slot());
+        if ledger.requests.get(id).is_none_or(|receive| receive.state != State::Reading) {
+            return;
+        }
+        let receive = &mut ledger.requests[slot];
+        let transfer = self.modules[offer.module].domain().and_then(|domain| {
+            let key = domain.unpack_key(receive.peer, &offer.key).ok()?;
+            receive.registration = Some((offer.module, key.0));
+            // SAFETY: the buffer is contiguous and holds `len` bytes. The receive is not done while it counts the loan.
+            unsafe { domain.read(key, 0, receive.buffer.ptr, receive.len, Token(slot.into())) }.ok()
+        });
+        match transfer {
+            Some(Transfer::Done) => ledger.finish(slot),
+            Some(Transfer::Started) => {
+                receive.loans += 1;
+                self.pending = true;
+            }
+            None => ledger.send_cts(slot),
+        }
+        ledger.spares.give(offer.key);
     }
 }

@@ -3,53 +3,14 @@
 use std::ops::{Index, IndexMut};
 use std::task::Waker;
 
-use rankwire_ptl::PeerId;
+use rankwire_datatype::TypeCode;
+use rankwire_ptl::{PeerId, Token};
 
-use crate::stream::Pages;
-use crate::{Buffer, Envelope, Failure, Found, MessageId, Rank, Tag};
-
-/// Names a request, here and on the wire: a slot, and the generation of its use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct RequestId(u64);
-
-/// Generations run from 1 up to this, and wrap.
-const LAST_GENERATION: u32 = (1 << 15) - 1;
-
-#[inline]
-pub(crate) fn next_generation(generation: u32) -> u32 {
-    if generation == LAST_GENERATION { 1 } else { generation + 1 }
-}
-
-impl RequestId {
-    /// The id as a number: at least 2^32, and below 2^47.
-    #[inline]
-    pub const fn to_bits(self) -> u64 {
-        self.0
-    }
-
-    /// An id from any number. One that names no request is refused where it is used.
-    #[inline]
-    pub const fn from_bits(bits: u64) -> Self {
-        Self(bits)
-    }
-
-    #[inline]
-    fn new(slot: u32, generation: u32) -> Self {
-        Self(u64::from(generation) << 32 | u64::from(slot))
-    }
-
-    /// The same slot in its next generation.
-    #[inline(always)]
-    fn next(self) -> Self {
-        let next = self.0 + (1 << 32);
-        Self(if next >> 32 > u64::from(LAST_GENERATION) { Self::new(self.slot(), 1).0 } else { next })
-    }
-
-    #[inline]
-    pub(crate) fn slot(self) -> u32 {
-        self.0 as u32
-    }
-}
+use crate::buffer::Buffer;
+use crate::coverage::Coverage;
+use crate::envelope::{Envelope, Found, Rank, Tag};
+use crate::failure::Failure;
+use crate::handle::{MessageId, RequestId};
 
 /// What a request does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +19,8 @@ pub enum Role {
     Send,
     /// Sends, and ends only after the match.
     SynchronousSend,
+    /// Sends an active message.
+    Active,
     /// Receives into a buffer.
     Receive,
     /// Matches a message, which is received later.
@@ -120,18 +83,17 @@ pub(crate) enum Fate {
     Holds,
     /// It passes its bytes to the receive in this slot, and is freed.
     Feeds(u32),
+    /// It is freed, and this handler of active messages hears of it.
+    Handled(u32, Token),
 }
 
-/// Which step of the express path is open to a request.
+/// Whether the peer may still read a send's own pages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Express {
-    Neither,
-    /// It is a wanted receive into contiguous memory, with no waker.
-    Delivery,
-    /// It is done and wanted, has a plain outcome, and is contiguous.
-    Taking,
-    /// The same with a layout, which has to be dropped.
-    Dropping,
+pub(crate) enum Pages {
+    Private,
+    Shown,
+    /// A fence follows them, and the send is out of its peer's streams until the answer.
+    Fenced,
 }
 
 /// Ends the list of vacant slots.
@@ -149,7 +111,6 @@ pub(crate) struct Request {
     pub role: Role,
     /// On a send that is not done: a cancel was sent.
     pub cancelled: bool,
-    pub express: Express,
     pub fate: Fate,
     pub peer: PeerId,
     /// The pattern until the match, then the message's.
@@ -157,6 +118,8 @@ pub(crate) struct Request {
     pub buffer: Buffer,
     /// The bytes that are to move.
     pub len: usize,
+    /// The message's, once a receive has matched it.
+    pub code: TypeCode,
     /// The message's place in the order of arrival.
     pub arrival: u64,
     pub message: Option<MessageId>,
@@ -165,7 +128,7 @@ pub(crate) struct Request {
     /// Owns the buffer of a request that nobody waits for.
     pub keep: Option<Keep>,
     /// The bytes that were handed to a module, or that have arrived or been placed.
-    pub moved: usize,
+    pub moved: Coverage,
     pub loans: u32,
     /// On a send whose fragments are leaving.
     pub pages: Pages,
@@ -173,6 +136,8 @@ pub(crate) struct Request {
     pub partner: RequestId,
     /// A module, and a send's region or a receive's key in its domain.
     pub registration: Option<(usize, u64)>,
+    /// On an active message that has not left.
+    pub header: Vec<u8>,
 }
 
 impl Request {
@@ -180,17 +145,38 @@ impl Request {
     fn vacate(&mut self, vacant: &mut u32) {
         self.next_vacant = std::mem::replace(vacant, self.id.slot());
         self.id = self.id.next();
-        (self.state, self.express) = (State::Vacant, Express::Neither);
+        self.state = State::Vacant;
+        self.buffer.layout = None;
     }
 
-    /// Whether it has nothing to report but its message.
-    #[inline]
-    pub fn has_plain_outcome(&self) -> bool {
-        self.failure.is_none() && !self.cancelled && self.message.is_none()
+    /// Records the match in a receive, and returns how many of the message's `len` bytes it takes.
+    #[inline(always)]
+    pub fn accept(
+        &mut self,
+        peer: PeerId,
+        envelope: Envelope,
+        code: TypeCode,
+        len: usize,
+        arrival: u64,
+    ) -> usize {
+        (self.peer, self.envelope, self.code, self.len, self.arrival) = (peer, envelope, code, len, arrival);
+        if len > self.buffer.len || code != self.buffer.code { self.check_fit() } else { len }
+    }
+
+    #[inline(never)]
+    fn check_fit(&mut self) -> usize {
+        let (len, capacity, sent, expected) = (self.len, self.buffer.len, self.code, self.buffer.code);
+        if len != 0 && !sent.suits(expected) {
+            self.failure = Some(Box::new(Failure::Mistyped { len, sent, expected }));
+        } else if len > capacity {
+            self.failure = Some(Box::new(Failure::Truncated { len, capacity }));
+        }
+        self.len = len.min(capacity);
+        self.len
     }
 
     pub fn is_send(&self) -> bool {
-        matches!(self.role, Role::Send | Role::SynchronousSend)
+        matches!(self.role, Role::Send | Role::SynchronousSend | Role::Active)
     }
 }
 
@@ -218,6 +204,7 @@ impl Default for Requests {
 }
 
 impl Requests {
+    #[inline(always)]
     pub fn open(
         &mut self,
         role: Role,
@@ -225,46 +212,39 @@ impl Requests {
         peer: PeerId,
         envelope: Envelope,
         buffer: Buffer,
-    ) -> u32 {
-        if self.vacant == NO_SLOT {
-            self.grow();
-        }
-        self.reopen(role, state, peer, envelope, buffer, |_| true).expect("a slot is vacant").slot()
-    }
-
-    /// Opens a request, if a slot is vacant and `admit` takes it.
-    #[inline(always)]
-    pub fn reopen(
-        &mut self,
-        role: Role,
-        state: State,
-        peer: PeerId,
-        envelope: Envelope,
-        buffer: Buffer,
-        admit: impl FnOnce(u32) -> bool,
-    ) -> Option<RequestId> {
-        let slot = self.vacant;
-        let request = self.slots.get_mut(slot as usize).filter(|_| admit(slot))?;
+    ) -> RequestId {
+        let request = match self.vacant as usize {
+            slot if slot < self.slots.len() => &mut self.slots[slot],
+            _ => grow(&mut self.slots),
+        };
         self.vacant = request.next_vacant;
         self.incomplete += 1;
         (request.role, request.state, request.peer, request.envelope) = (role, state, peer, envelope);
-        (request.buffer.ptr, request.buffer.len) = (buffer.ptr, buffer.len);
-        request.express = Express::Neither;
+        (request.buffer.ptr, request.buffer.len, request.buffer.code) = (buffer.ptr, buffer.len, buffer.code);
         if buffer.layout.is_some() {
             request.buffer.layout = buffer.layout;
-        } else if role == Role::Receive {
-            request.express = Express::Delivery;
         }
-        Some(request.id)
+        request.id
     }
 
-    /// Lends out what it takes to free requests by the express path.
+    /// Frees a request that has ended well, with nothing to report but its message.
     #[inline(always)]
-    pub fn taking<R>(&mut self, work: impl FnOnce(&mut Taker) -> R) -> R {
-        let mut taker = Taker { slots: &mut self.slots, vacant: self.vacant };
-        let result = work(&mut taker);
-        self.vacant = taker.vacant;
-        result
+    pub fn take_found(&mut self, id: RequestId) -> Option<Found> {
+        let request = self.slots.get_mut(id.slot() as usize)?;
+        let is_plain = request.state == State::Done
+            && request.id == id
+            && matches!(request.fate, Fate::Wanted)
+            && request.failure.is_none()
+            && !request.cancelled
+            && request.message.is_none();
+        is_plain.then(|| {
+            request.vacate(&mut self.vacant);
+            Found {
+                source: request.envelope.source,
+                tag: request.envelope.tag,
+                len: std::mem::take(&mut request.len),
+            }
+        })
     }
 
     /// Frees a request that is done, and whose waker and keep are gone.
@@ -272,7 +252,6 @@ impl Requests {
     pub fn take(&mut self, slot: u32) -> Outcome {
         let request = &mut self.slots[slot as usize];
         request.vacate(&mut self.vacant);
-        request.buffer.layout = None;
         Outcome {
             source: request.envelope.source,
             tag: request.envelope.tag,
@@ -288,12 +267,6 @@ impl Requests {
         self[slot].keep = None;
         self[slot].fate = Fate::Wanted;
         self.take(slot)
-    }
-
-    /// The whole table, for a loop that would otherwise find it anew after each copy.
-    #[inline(always)]
-    pub fn slots(&mut self) -> &mut [Request] {
-        &mut self.slots
     }
 
     #[inline]
@@ -324,65 +297,37 @@ impl Requests {
         let picked = |(_, request): &(u32, &Request)| request.state != State::Vacant && filter(request);
         (0..).zip(&self.slots).filter(picked).map(|(slot, _)| slot).collect()
     }
-
-    #[cold]
-    fn grow(&mut self) {
-        let slot = u32::try_from(self.slots.len()).expect("memory ends before 2^32 requests");
-        self.slots.push(Request {
-            id: RequestId::new(slot, 1),
-            next_vacant: std::mem::replace(&mut self.vacant, slot),
-            state: State::Vacant,
-            role: Role::Promise,
-            cancelled: false,
-            express: Express::Neither,
-            fate: Fate::Wanted,
-            peer: NOBODY,
-            envelope: Envelope::default(),
-            buffer: Buffer::EMPTY,
-            len: 0,
-            arrival: 0,
-            message: None,
-            failure: None,
-            waker: None,
-            keep: None,
-            moved: 0,
-            loans: 0,
-            pages: Pages::Private,
-            partner: RequestId(0),
-            registration: None,
-        });
-    }
 }
 
-/// Frees requests one after another, with the table at hand.
-pub struct Taker<'a> {
-    slots: &'a mut [Request],
-    vacant: u32,
-}
-
-impl Taker<'_> {
-    /// [`Pml::take`](crate::Pml::take), for a contiguous request that has ended well.
-    #[inline(always)]
-    pub fn take(&mut self, id: RequestId) -> Option<Found> {
-        let request = self.slots.get_mut(id.slot() as usize)?;
-        if request.express != Express::Taking || request.id != id {
-            return None;
-        }
-        request.vacate(&mut self.vacant);
-        let Envelope { source, tag, .. } = request.envelope;
-        Some(Found { source, tag, len: std::mem::take(&mut request.len) })
-    }
-
-    /// As [`Taker::take`], for a request with a layout.
-    #[inline(always)]
-    pub fn take_with_layout(&mut self, id: RequestId) -> Option<Found> {
-        let request = self.slots.get_mut(id.slot() as usize)?;
-        if request.express != Express::Dropping || request.id != id {
-            return None;
-        }
-        (request.express, request.buffer.layout) = (Express::Taking, None);
-        self.take(id)
-    }
+/// Adds a vacant slot, when no other is.
+#[cold]
+fn grow(slots: &mut Vec<Request>) -> &mut Request {
+    let slot = u32::try_from(slots.len()).expect("memory ends before 2^32 requests");
+    slots.push(Request {
+        id: RequestId::first(slot),
+        next_vacant: NO_SLOT,
+        state: State::Vacant,
+        role: Role::Promise,
+        cancelled: false,
+        fate: Fate::Wanted,
+        peer: NOBODY,
+        envelope: Envelope::default(),
+        buffer: Buffer::EMPTY,
+        len: 0,
+        code: TypeCode::ANY,
+        arrival: 0,
+        message: None,
+        failure: None,
+        waker: None,
+        keep: None,
+        moved: Coverage::default(),
+        loans: 0,
+        pages: Pages::Private,
+        partner: RequestId::from_bits(0),
+        registration: None,
+        header: Vec::new(),
+    });
+    &mut slots[slot as usize]
 }
 
 impl Index<u32> for Requests {

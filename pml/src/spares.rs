@@ -55,7 +55,7 @@ impl Spares {
         let mut copy = self.take(bytes.len());
         // SAFETY: `take` gave room for the bytes, which initialise it.
         unsafe {
-            rankwire_ptl::copy_between_cores(bytes, copy.as_mut_ptr());
+            rankwire_ptl::copy_payload(bytes, copy.as_mut_ptr());
             copy.set_len(bytes.len());
         }
         copy

@@ -1,4 +1,4 @@
-//! The fragments of sends that were cleared.
+//! The fragments of sends that have their CTS.
 //!
 //! A link may carry a fragment's pages instead of a copy. They must then stay unchanged until the peer has
 //! them, so a *fence* follows, and the message's last byte waits for the answer. A send that fails before
@@ -7,24 +7,16 @@
 use rankwire_ptl::{Lent, PeerId, Sent, Token};
 
 use crate::frame::{self, Breach, Kind};
+use crate::handle::RequestId;
+use crate::layer::Pml;
 use crate::ledger::Ledger;
 use crate::remote::members;
-use crate::request::State;
-use crate::{Pml, RequestId};
+use crate::request::{Pages, State};
 
 /// The most bytes that go to one peer in one turn, so that others get theirs.
 const TURN_BYTES: usize = 2 << 20;
 /// How many times longer a send must be to go as pages, if no other hides the wait for its fence.
 const ALONE: usize = 8;
-
-/// Whether the peer may still read a send's own pages.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Pages {
-    Private,
-    Shown,
-    /// A fence follows them, and the send is out of its peer's streams until the answer.
-    Fenced,
-}
 
 impl Ledger {
     pub fn on_passed(&mut self, peer: PeerId, id: RequestId) -> Result<(), Breach> {
@@ -49,7 +41,7 @@ impl Ledger {
 }
 
 impl Pml {
-    /// Hands the fragments of the peer's cleared sends to its links in turn, until all are full.
+    /// Hands the fragments of the peer's streams to its links in turn, until all are full.
     pub(crate) fn stream(&mut self, peer: PeerId, primary: usize) -> bool {
         let mut rails = self.ledger.remote(peer).up;
         let size =
@@ -64,7 +56,7 @@ impl Pml {
         {
             let scale = if remote.sending == 1 { ALONE } else { 1 };
             let send = &self.ledger.requests[slot];
-            let rest = send.len - send.moved;
+            let rest = send.len - send.moved.prefix;
             let pays = |from| send.buffer.layout.is_none() && send.len >= scale * from;
             let as_pages =
                 rest > 1 && pages_from.is_some_and(|from| send.pages == Pages::Shown || pays(from));
@@ -92,10 +84,11 @@ impl Pml {
         let ledger = &mut self.ledger;
         let remote = ledger.remotes.get_mut(peer)?;
         let send = &mut ledger.requests[slot];
-        let header = frame::about(Kind::Data, send.partner, send.moved);
+        let header = frame::about(Kind::Data, send.partner, send.moved.prefix);
         let lent = if let Some(layout) = &send.buffer.layout {
             // SAFETY: the send is not done, so its buffer is readable.
-            let pack = |out: &mut [u8]| unsafe { layout.pack(send.buffer.ptr, send.moved, &mut out[..len]) };
+            let pack =
+                |out: &mut [u8]| unsafe { layout.pack(send.buffer.ptr, send.moved.prefix, &mut out[..len]) };
             let module = &mut self.modules[rail];
             Lent::Copied(module.send_filled(peer, &header, len, &pack).unwrap_or_else(|| {
                 if remote.staged.len() != len {
@@ -108,7 +101,7 @@ impl Pml {
             let (module, token) = (&mut self.modules[rail], Token(slot.into()));
             // SAFETY: the buffer is contiguous, and stays readable while the send counts a loan.
             unsafe {
-                let payload = send.buffer.slice(send.moved, len);
+                let payload = send.buffer.slice(send.moved.prefix, len);
                 if as_pages {
                     module.lend_pages(peer, &header, payload, token)
                 } else {
@@ -124,13 +117,13 @@ impl Pml {
                 Sent::Queued
             }
         };
-        send.moved += len;
+        send.moved.prefix += len;
         if as_pages {
             send.pages = Pages::Shown;
         }
         remote.last_rail = rail;
         remote.staged.clear();
-        if send.moved == send.len {
+        if send.moved.prefix == send.len {
             remote.streams.pop_front();
             remote.staged = Vec::new();
             ledger.settle(slot);

@@ -3,8 +3,7 @@
 //! They are listed in order of arrival. When a receive misses the first few, all are indexed for
 //! patterns of its shape, and that index is kept until the queue is empty.
 
-use crate::Envelope;
-use crate::envelope::SHAPES;
+use crate::envelope::{Envelope, SHAPES};
 use crate::index::Index;
 use crate::list::{Links, List, SCAN, slot_in};
 

@@ -7,28 +7,30 @@ use std::num::NonZeroUsize;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+// The loom models put their own fence here, with their own areas.
+pub use std::sync::atomic::fence;
 
-use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use nix::fcntl::{FallocateFlags, FcntlArg, SealFlag, fallocate, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 use nix::sys::resource::{Resource, getrlimit};
-use rankwire_ptl::Outlet;
 
 /// A file of `len` zero bytes in memory. It cannot shrink, so no access to a mapping of it faults.
 pub fn create(len: usize) -> io::Result<File> {
     let file = File::from(memfd_create(c"rankwire", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
     fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK))?;
-    grow(&file, len as u64)?;
+    // Past this limit the kernel would end the process with SIGXFSZ.
+    if len as u64 > getrlimit(Resource::RLIMIT_FSIZE)?.0 {
+        return Err(io::Error::other("the limit on file size is too low; raise it with `ulimit -f`"));
+    }
+    file.set_len(len as u64)?;
     Ok(file)
 }
 
-/// Lengthens a file from `create`.
-pub fn grow(file: &File, len: u64) -> io::Result<()> {
-    // Past this limit the kernel would end the process with SIGXFSZ.
-    if len > getrlimit(Resource::RLIMIT_FSIZE)?.0 {
-        return Err(io::Error::other("the limit on file size is too low; raise it with `ulimit -f`"));
-    }
-    file.set_len(len)
+/// Takes the pages for a file's first `len` bytes now, and so from the caller's NUMA node. Otherwise each comes
+/// from the node of the peer that writes it first.
+pub fn place_here(file: &File, len: usize) -> io::Result<()> {
+    Ok(fallocate(file, FallocateFlags::empty(), 0, len as libc::off_t)?)
 }
 
 struct Mapping {
@@ -68,18 +70,17 @@ pub struct View<'a> {
 unsafe impl Send for Area {}
 
 impl Area {
-    /// Maps part of a file from `create`, which may be a peer's.
-    pub fn map(file: &File, offset: u64, len: usize, populate: bool) -> io::Result<Self> {
+    /// Maps the start of a file from `create`, which may be a peer's.
+    pub fn map(file: &File, len: usize, populate: bool) -> io::Result<Self> {
         let sealed = fcntl(file, FcntlArg::F_GET_SEALS)? & libc::F_SEAL_SHRINK != 0;
-        let fits = offset.saturating_add(len as u64) <= file.metadata()?.len();
-        let (true, Some(size), Ok(offset)) = (sealed && fits, NonZeroUsize::new(len), offset.try_into())
-        else {
+        let fits = len as u64 <= file.metadata()?.len();
+        let Some(size) = NonZeroUsize::new(len).filter(|_| sealed && fits) else {
             return Err(io::Error::other("the shared memory is not as described"));
         };
         let flags = MapFlags::MAP_SHARED | if populate { MapFlags::MAP_POPULATE } else { MapFlags::empty() };
         let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
         // SAFETY: the kernel picks the address, so the mapping replaces nothing.
-        let start = unsafe { mmap(None, size, access, flags, file, offset) }?.cast();
+        let start = unsafe { mmap(None, size, access, flags, file, 0) }?.cast();
         Ok(Self { start, len, mapping: Arc::new(Mapping { start, len }) })
     }
 
@@ -97,7 +98,7 @@ impl Area {
 
     /// The address of `len` bytes at `offset`.
     #[inline(always)]
-    pub fn at(&self, offset: usize, len: usize) -> NonNull<u8> {
+    fn at(&self, offset: usize, len: usize) -> NonNull<u8> {
         View { start: self.start, len: self.len, area: PhantomData }.at(offset, len)
     }
 
@@ -110,21 +111,27 @@ impl Area {
     /// Starts to fetch the line at `offset`, for a write that is about to come.
     #[inline(always)]
     pub fn prefetch_to_write(&self, offset: usize) {
-        rankwire_ptl::prefetch_to_write(self.start.as_ptr().wrapping_add(offset));
+        let _line = self.start.as_ptr().wrapping_add(offset);
+        // SAFETY: a prefetch touches nothing, whatever the address.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!("prefetchw [{}]", in(reg) _line.addr(), options(nostack, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("prfm pstl1keep, [{}]", in(reg) _line.addr(), options(nostack, preserves_flags));
+        }
     }
 
-    /// The address of its first cache line.
-    pub fn first_line(&self) -> NonNull<u8> {
-        self.at(0, crate::record::LINE)
-    }
-
-    /// Gives `outlet` the `len` bytes at `offset`, a multiple of 8.
-    ///
-    /// # Safety
-    /// The outlet is closed before the area is dropped.
-    pub unsafe fn open(&self, outlet: &Outlet, offset: usize, len: usize) {
-        // SAFETY: the range is checked, and the caller keeps it mapped.
-        unsafe { outlet.open(self.view(offset, len).start, len) }
+    /// Starts to fetch the line at `offset`, for a read that is about to come.
+    #[inline(always)]
+    pub fn prefetch(&self, offset: usize) {
+        let _line = self.start.as_ptr().wrapping_add(offset);
+        // SAFETY: as above.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!("prefetcht0 [{}]", in(reg) _line.addr(), options(nostack, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) _line.addr(), options(nostack, preserves_flags));
+        }
     }
 }
 
@@ -149,33 +156,12 @@ impl<'a> View<'a> {
         unsafe { self.at(offset & !7, 8).cast().as_ref() }
     }
 
-    /// Starts to fetch the line at `offset`, for a read that is about to come.
-    #[inline(always)]
-    pub fn prefetch(self, offset: usize) {
-        rankwire_ptl::prefetch(self.start.as_ptr().wrapping_add(offset));
-    }
-
     /// Fills bytes that the caller's queue has not yet published.
     #[inline(always)]
     pub fn write(self, offset: usize, bytes: &[u8]) {
         let to = self.at(offset, bytes.len()).as_ptr();
         // SAFETY: the range is mapped, and nobody reads it until the caller publishes it.
-        unsafe { rankwire_ptl::copy_to_another_core(bytes, to) }
-    }
-
-    /// As `write`, over lines that this core has just read.
-    #[inline(always)]
-    pub fn overwrite(self, offset: usize, bytes: &[u8]) {
-        let to = self.at(offset, bytes.len()).as_ptr();
-        // SAFETY: as in `write`.
-        unsafe { rankwire_ptl::copy_unprefetched(bytes, to) }
-    }
-
-    /// As `write`, but past the caches.
-    pub fn write_to_memory(self, offset: usize, bytes: &[u8]) {
-        let to = self.at(offset, bytes.len()).as_ptr();
-        // SAFETY: as in `write`.
-        unsafe { rankwire_ptl::copy_past_caches(bytes, to) }
+        unsafe { rankwire_ptl::copy_payload(bytes, to) }
     }
 
     /// As `write`, for `len` bytes that `fill` makes.

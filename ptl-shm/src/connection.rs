@@ -19,6 +19,7 @@ use rankwire_ptl::{Directory, Error, Peer, PeerId, PeerMap, Site};
 use slab::Slab;
 
 use crate::inbox::Ticket;
+use crate::limits::NAME;
 use crate::offer::{Local, Notice, Remote, random};
 use crate::socket::{self, Incoming, Message, NAME_LEN, Socket};
 
@@ -27,7 +28,7 @@ const EVENTFD: u64 = u64::MAX - 1;
 /// How often a dialler that is dropped during the handshake dials again.
 const REDIALS: u8 = 8;
 /// How many callers that have proved nothing may wait, besides one for each rank on the host.
-const STRANGERS: usize = 128;
+const MOST_PENDING: usize = 128;
 
 enum Phase {
     /// Dialler: not yet connected.
@@ -60,7 +61,7 @@ impl Phase {
         }
     }
 
-    fn is_stranger(&self) -> bool {
+    fn is_unauthenticated(&self) -> bool {
         matches!(self, Self::Accepted | Self::Challenged(..))
     }
 }
@@ -97,9 +98,9 @@ pub struct Connections {
     /// Each peer's link, or our dial to it.
     current: PeerMap<Ticket>,
     dials: usize,
-    /// Oldest first.
-    strangers: VecDeque<Ticket>,
-    max_strangers: usize,
+    /// The connections of unauthenticated peers, oldest first.
+    pending: VecDeque<Ticket>,
+    most_pending: usize,
     /// Connections that need another try, of which no descriptor will tell.
     stalled: Vec<Ticket>,
     /// Dials that failed, yet to be reported.
@@ -111,7 +112,7 @@ pub fn name_of(peer: &Peer) -> Result<[u8; NAME_LEN], Error> {
     if !peer.same_host {
         return Err(Error::new("shared memory does not reach another host"));
     }
-    let address = peer.addresses_of(crate::NAME).next();
+    let address = peer.addresses_of(NAME).next();
     let address = address.ok_or_else(|| Error::new("the peer has no shared-memory module"))?;
     address.try_into().map_err(|_| Error::new("the peer's shared-memory address is malformed"))
 }
@@ -133,8 +134,8 @@ impl Connections {
             all: Slab::new(),
             current: PeerMap::default(),
             dials: 0,
-            strangers: VecDeque::new(),
-            max_strangers: STRANGERS + site.local_size as usize,
+            pending: VecDeque::new(),
+            most_pending: MOST_PENDING + site.local_size as usize,
             stalled: Vec::new(),
             failures: VecDeque::new(),
         })
@@ -275,7 +276,8 @@ impl Connections {
             Phase::Up(peer) => Some(*peer),
             _ => phase.dialled().map(|peer| peer.id),
         };
-        let (new_owner, dials, stranger) = (owner(&phase), phase.dialled().is_some(), phase.is_stranger());
+        let (new_owner, dials, unauthenticated) =
+            (owner(&phase), phase.dialled().is_some(), phase.is_unauthenticated());
         let old = std::mem::replace(&mut self.all[ticket.0 as usize].phase, phase);
         self.dials = self.dials + usize::from(dials) - usize::from(old.dialled().is_some());
         if let Some(peer) = owner(&old) {
@@ -284,9 +286,9 @@ impl Connections {
         if let Some(peer) = new_owner {
             self.current.insert(peer, ticket);
         }
-        match (old.is_stranger(), stranger) {
-            (false, true) => self.strangers.push_back(ticket),
-            (true, false) => self.strangers.retain(|&other| other != ticket),
+        match (old.is_unauthenticated(), unauthenticated) {
+            (false, true) => self.pending.push_back(ticket),
+            (true, false) => self.pending.retain(|&other| other != ticket),
             _ => {}
         }
         old
@@ -324,8 +326,8 @@ impl Connections {
         for _ in 0..64 {
             match Socket::accept(&self.listener) {
                 Ok(socket) => {
-                    if self.strangers.len() >= self.max_strangers {
-                        self.remove(self.strangers[0]);
+                    if self.pending.len() >= self.most_pending {
+                        self.remove(self.pending[0]);
                     }
                     if self.watch(&socket, Ticket(self.all.vacant_key() as u32)).is_ok() {
                         tickets.push(self.insert(socket, Phase::Accepted, 0));

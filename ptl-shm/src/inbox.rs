@@ -1,16 +1,16 @@
 //! A queue from all senders to one receiver.
 //!
-//! One word holds the tail and the ticket of the sender that is writing behind it. A single store
-//! publishes the record and unlocks, so a sender that dies leaves nothing but its ticket, which the
-//! receiver then removes.
+//! A sender reserves a record under a lock, and copies into it after that, beside other senders. The receiver
+//! passes over records that are unfinished, and comes back to them. One word holds the tail and the ticket of
+//! the lock's holder, and a single store reserves and unlocks. So a sender that dies leaves nothing but its
+//! ticket, which the receiver then removes.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use rankwire_ptl::{HEADER_LEN, Header};
+use rankwire_ptl::Header;
 
-use crate::area::Area;
-use crate::barrier::fence;
-use crate::record::{self, LINE, MAX_PAYLOAD, SLACK};
+use crate::area::{Area, View, fence};
+use crate::record::{self, INLINE, INLINE_AT, LINE, Label, SLACK};
 
 const TAIL: usize = 0;
 /// The position up to which the receiver has released records.
@@ -21,8 +21,6 @@ const DATA: usize = 4 * LINE;
 
 const POSITION_BITS: u32 = 40;
 const POSITION: u64 = (1 << POSITION_BITS) - 1;
-/// In place of a length: the sender's later frames are in its ring.
-const SWITCH: u32 = u32::MAX;
 /// How often a sender looks at a lock before it gives up for now. Few keep the loom models small.
 const ATTEMPTS: usize = if cfg!(test) { 2 } else { 64 };
 
@@ -49,12 +47,25 @@ fn distance(from: u64, to: u64) -> u64 {
     to.wrapping_sub(from) & POSITION
 }
 
+fn payload_at(len: usize) -> usize {
+    if len <= INLINE { INLINE_AT } else { LINE }
+}
+
+/// The position of the record that follows one at `position` with `len` bytes of payload.
+fn next(position: u64, len: usize, size: usize) -> u64 {
+    record::next(position, payload_at(len) + len, size) & POSITION
+}
+
+fn record_at(area: &Area, size: usize, position: u64, len: usize) -> View<'_> {
+    area.view(DATA + record::offset(position, size), payload_at(len) + len)
+}
+
 /// What a sender would find.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Room {
     Free,
     Full,
-    /// Another sender is writing. Nobody is woken when it has finished.
+    /// Another sender is reserving. Nobody is woken when it has finished.
     Locked,
 }
 
@@ -70,13 +81,27 @@ impl Writer {
     }
 
     /// Publishes a frame, unless the inbox is full or locked.
-    pub fn push(&self, header: &Header, payload: &[u8]) -> bool {
-        self.append(payload.len() as u32, header, payload)
-    }
-
-    /// Publishes the marker after which this sender uses its ring.
-    pub fn push_switch(&self) -> bool {
-        self.append(SWITCH, &[0; HEADER_LEN], &[])
+    pub fn push(&self, label: Label, header: &Header, payload: &[u8]) -> bool {
+        let (tail, len) = (self.area.word(TAIL), payload.len());
+        let sign = |label: Label| u64::from(self.ticket.0) << 32 | u64::from(label.0);
+        for _ in 0..ATTEMPTS {
+            match self.look(len) {
+                (Room::Full, _) => break,
+                (Room::Free, at)
+                    if tail.compare_exchange(at, at | self.ticket.lock(), Acquire, Relaxed).is_ok() =>
+                {
+                    let record = record_at(&self.area, self.size, at, len);
+                    record.word(0).store(sign(label.unfinished()), Relaxed);
+                    tail.store(next(at, len, self.size), Release);
+                    record.write(payload_at(len), payload);
+                    record::write_header(record, header);
+                    record.word(0).store(sign(label), Release);
+                    return true;
+                }
+                _ => std::hint::spin_loop(),
+            }
+        }
+        false
     }
 
     /// Asks to be woken by the next release, and says whether there is room for `len` already.
@@ -91,7 +116,7 @@ impl Writer {
         // The head comes first, so that it is never ahead of the tail.
         let head = self.area.word(HEAD).load(Acquire);
         let tail = self.area.word(TAIL).load(Relaxed);
-        let room = if distance(head, record::next(tail, len, self.size)) > self.size as u64 {
+        let room = if distance(head, next(tail, len, self.size)) > self.size as u64 {
             Room::Full
         } else if tail > POSITION {
             Room::Locked
@@ -100,38 +125,19 @@ impl Writer {
         };
         (room, tail)
     }
-
-    fn append(&self, label: u32, header: &Header, payload: &[u8]) -> bool {
-        let word = self.area.word(TAIL);
-        for _ in 0..ATTEMPTS {
-            match self.look(payload.len()) {
-                (Room::Full, _) => break,
-                (Room::Free, tail)
-                    if word.compare_exchange(tail, tail | self.ticket.lock(), Acquire, Relaxed).is_ok() =>
-                {
-                    let at = DATA + record::offset(tail, self.size);
-                    record::write(self.area.view(at, record::span(payload.len())), header, payload);
-                    self.area.word(at).store(u64::from(self.ticket.0) << 32 | u64::from(label), Relaxed);
-                    word.store(record::next(tail, payload.len(), self.size) & POSITION, Release);
-                    return true;
-                }
-                _ => std::hint::spin_loop(),
-            }
-        }
-        false
-    }
 }
 
-/// The next thing in an inbox.
+/// A record in an inbox.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Entry {
-    /// A frame with this many bytes of payload.
-    Frame(Ticket, usize),
-    /// The sender has moved to its ring.
-    Switch(Ticket),
-    /// Something overwrote the inbox. All that it held has been skipped.
-    Corrupt,
+pub struct Entry {
+    pub ticket: Ticket,
+    pub label: Label,
+    position: u64,
 }
+
+/// Something overwrote the inbox. All that it held has been skipped.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Corrupt;
 
 /// The senders that asked to be woken.
 pub struct Waiters([u64; LINE / 8]);
@@ -149,58 +155,77 @@ pub struct Reader {
     head: u64,
     /// `TAIL`, as of the last `refresh`.
     tail: u64,
+    /// The records before `head` that were unfinished, oldest first.
+    passed: Vec<Entry>,
     released: u64,
 }
 
 impl Reader {
     pub fn new(area: Area, size: usize) -> Self {
-        Self { area, size, head: 0, tail: 0, released: 0 }
+        Self { area, size, head: 0, tail: 0, passed: Vec::with_capacity(4), released: 0 }
     }
 
-    /// Takes note of what has been published, and says whether any of it is unread.
-    #[inline]
+    /// Takes note of what has been reserved, and says whether `take` has anything to do.
+    #[inline(always)]
     pub fn refresh(&mut self) -> bool {
         self.tail = self.area.word(TAIL).load(Acquire) & POSITION;
-        self.tail != self.head
+        self.tail != self.head || (!self.passed.is_empty() && self.first_finished().is_some())
     }
 
-    /// The first unread entry that `refresh` noted.
-    pub fn peek(&mut self) -> Option<Entry> {
-        let unread = distance(self.head, self.tail);
-        if unread == 0 {
-            return None;
-        }
-        let word = self.area.word(DATA + record::offset(self.head, self.size)).load(Relaxed);
-        let (ticket, label) = (Ticket((word >> 32) as u32), word as u32);
-        let len = if label == SWITCH { 0 } else { label as usize };
-        if len > MAX_PAYLOAD
-            || unread > self.size as u64
-            || distance(self.head, record::next(self.head, len, self.size)) > unread
-        {
-            self.head = self.tail;
-            return Some(Entry::Corrupt);
-        }
-        Some(if label == SWITCH { Entry::Switch(ticket) } else { Entry::Frame(ticket, len) })
+    fn entry(&self, position: u64) -> Entry {
+        let word = record_at(&self.area, self.size, position, 0).word(0).load(Acquire);
+        Entry { ticket: Ticket((word >> 32) as u32), label: Label(word as u32), position }
     }
 
-    /// Consumes the entry that `peek` found. A switch has no payload.
-    pub fn pop<T>(&mut self, len: usize, take: impl FnOnce(&Header, &[u8]) -> T) -> T {
-        let result = record::read(
-            self.area.view(DATA + record::offset(self.head, self.size), record::span(len)),
-            len,
-            take,
-        );
-        self.head = record::next(self.head, len, self.size) & POSITION;
-        result
+    #[cold]
+    fn first_finished(&self) -> Option<usize> {
+        self.passed.iter().position(|passed| self.entry(passed.position).label.is_finished())
+    }
+
+    /// Takes the oldest finished record of those that `refresh` noted. It can be shown until the next release.
+    ///
+    /// Each sender's records come in order, as it finished one before it reserved the next.
+    pub fn take(&mut self) -> Result<Option<Entry>, Corrupt> {
+        if let Some(index) = (!self.passed.is_empty()).then(|| self.first_finished()).flatten() {
+            let entry = self.passed.remove(index);
+            return Ok(Some(Entry { label: entry.label.finished(), ..entry }));
+        }
+        while self.head != self.tail {
+            let (entry, unread) = (self.entry(self.head), distance(self.head, self.tail));
+            self.head = next(self.head, entry.label.len(), self.size);
+            if distance(self.oldest(entry.position), self.tail) > self.size as u64
+                || distance(entry.position, self.head) > unread
+            {
+                self.head = self.tail;
+                self.passed.clear();
+                return Err(Corrupt);
+            } else if entry.label.is_finished() {
+                return Ok(Some(entry));
+            }
+            self.passed.push(entry);
+        }
+        Ok(None)
+    }
+
+    pub fn show<T>(&self, entry: Entry, take: impl FnOnce(&Header, &[u8]) -> T) -> T {
+        let len = entry.label.len();
+        let record = record_at(&self.area, self.size, entry.position, len);
+        take(&record::header(record), record.bytes(payload_at(len), len))
+    }
+
+    /// The position of the first record that was passed over, or else `head`.
+    fn oldest(&self, head: u64) -> u64 {
+        self.passed.first().map_or(head, |entry| entry.position)
     }
 
     /// Gives room back, a quarter of the inbox at a time, and returns the senders to wake.
     pub fn release(&mut self) -> Option<Waiters> {
-        if distance(self.released, self.head) < self.size as u64 / 4 {
+        let oldest = self.oldest(self.head);
+        if distance(self.released, oldest) < self.size as u64 / 4 {
             return None;
         }
-        self.released = self.head;
-        self.area.word(HEAD).store(self.head, Release);
+        self.released = oldest;
+        self.area.word(HEAD).store(oldest, Release);
         fence(SeqCst);
         let waiters = std::array::from_fn(|index| {
             let word = self.area.word(WAITING + 8 * index);
@@ -209,9 +234,11 @@ impl Reader {
         waiters.iter().any(|&word| word != 0).then_some(Waiters(waiters))
     }
 
-    /// Removes the lock of a sender that will never write again, if it holds it.
-    pub fn evict(&self, ticket: Ticket) {
+    /// Removes the lock and the unfinished record of a sender that will never write again, once all that it
+    /// finished has been taken.
+    pub fn evict(&mut self, ticket: Ticket) {
         let unlock = |tail: u64| (tail & !POSITION == ticket.lock()).then_some(tail & POSITION);
         let _ = self.area.word(TAIL).fetch_update(Relaxed, Relaxed, unlock);
+        self.passed.retain(|entry| entry.ticket != ticket);
     }
 }

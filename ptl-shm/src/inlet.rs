@@ -1,95 +1,102 @@
 //! A ring that we read, and the frame that is landing from it.
 
+use std::time::{Duration, Instant};
+
 use rankwire_ptl::{PeerId, Placement, Sink, Token};
 
-use crate::ring::{Arrival, Consumer};
+use crate::offer::Bell;
+use crate::record::{Control, Label};
+use crate::ring::Consumer;
 
 /// A frame that is copied to the sink's memory while its sender still writes it.
 struct Landing {
     placement: Placement,
     len: usize,
     copied: usize,
-    copy: unsafe fn(&[u8], *mut u8),
-}
-
-impl Landing {
-    fn new(placement: Placement, arrival: Arrival, sink: &dyn Sink) -> Self {
-        let copy = if arrival.is_shuttled() {
-            rankwire_ptl::copy_unprefetched
-        } else if sink.overflows_caches(placement.token) {
-            rankwire_ptl::copy_past_caches
-        } else {
-            rankwire_ptl::copy_between_cores
-        };
-        Self { placement, len: arrival.len(), copied: 0, copy }
-    }
 }
 
 /// What one read took.
-#[derive(Default)]
-pub struct Taken {
-    pub frames: usize,
-    pub bytes: usize,
-    /// The sink has what it waited for.
-    pub is_enough: bool,
+pub enum Taken {
+    /// A frame of this length, and whether the sink wants more.
+    Frame(usize, bool),
+    /// A part of a frame.
+    Piece,
+    Control(Option<Control>),
 }
 
 pub struct Inlet {
     pub peer: PeerId,
     pub ring: Consumer,
+    /// The sender's.
+    pub bell: Bell,
     landing: Option<Landing>,
+    /// The ring's count when it was last seen to change, and the time of that. `None` once it has been recalled.
+    active: Option<(u32, Instant)>,
 }
 
 impl Inlet {
-    pub fn new(peer: PeerId, ring: Consumer) -> Self {
-        Self { peer, ring, landing: None }
+    pub fn new(peer: PeerId, ring: Consumer, bell: Bell) -> Self {
+        Self { peer, active: Some((ring.count(), Instant::now())), ring, bell, landing: None }
     }
 
+    /// Delivers the frame that `peek` found, or a part of it. `None` says that no more of it has come.
     #[inline(always)]
-    pub fn is_landing(&self) -> bool {
-        self.landing.is_some()
-    }
-
-    /// Delivers a frame, or a part of one. `None` says that nothing has come.
-    #[inline(always)]
-    pub fn read(&mut self, sink: &mut dyn Sink) -> Option<Taken> {
-        let arrival = self.ring.peek()?;
-        let len = arrival.len();
-        if self.landing.is_none() {
-            if arrival.is_whole() {
-                let wants_more =
-                    self.ring.pop(arrival, |header, payload| sink.frame(self.peer, header, payload));
-                return Some(Taken { frames: 1, bytes: len, is_enough: !wants_more });
-            }
-            let placement = sink.shelter(self.peer, &self.ring.header(arrival), len)?;
-            self.landing = Some(Landing::new(placement, arrival, sink));
+    pub fn read(&mut self, label: Label, sink: &mut dyn Sink) -> Option<Taken> {
+        if !label.is_inline() || self.landing.is_some() {
+            return self.read_long(label, sink);
         }
-        self.land(sink, arrival)
+        let len = label.0 as usize;
+        Some(Taken::Frame(len, self.ring.pop(len, |header, payload| sink.frame(self.peer, header, payload))))
     }
 
     #[inline(never)]
-    fn land(&mut self, sink: &mut dyn Sink, arrival: Arrival) -> Option<Taken> {
-        // Only a stray write changes the length in a flag.
-        let Landing { placement, len, copied, copy } =
-            self.landing.as_mut().filter(|it| it.len == arrival.len())?;
-        let (len, skip) = (*len, *copied);
+    fn read_long(&mut self, label: Label, sink: &mut dyn Sink) -> Option<Taken> {
+        let (len, peer) = (label.len(), self.peer);
+        let landing = match &mut self.landing {
+            // Only a stray write changes the length in a label.
+            Some(landing) => Some(landing).filter(|landing| landing.len == len)?,
+            None if label == Label::CONTROL => {
+                return Some(Taken::Control(self.ring.pop(0, |header, _| Control::parse(header))));
+            }
+            None if label.is_finished() => {
+                return Some(Taken::Frame(
+                    len,
+                    self.ring.pop(len, |header, bytes| sink.frame(peer, header, bytes)),
+                ));
+            }
+            empty => empty.insert(Landing {
+                placement: sink.shelter(peer, &self.ring.header(), len)?,
+                len,
+                copied: 0,
+            }),
+        };
+        let skip = landing.copied;
         let mut copy = |bytes: &[u8]| {
             // SAFETY: the placement is valid for `len` bytes until it has landed, and both callers give
             // a part of `len` bytes that starts at `skip`.
-            unsafe { copy(bytes, placement.destination.add(skip)) };
-            *copied += bytes.len();
+            unsafe { rankwire_ptl::copy_payload(bytes, landing.placement.destination.add(skip)) };
+            landing.copied += bytes.len();
+            !bytes.is_empty()
         };
-        if !arrival.is_whole() {
-            copy(self.ring.written(arrival, skip));
-            return (*copied != skip).then(Taken::default);
+        if !label.is_finished() {
+            return copy(self.ring.written(len, skip)).then_some(Taken::Piece);
         }
-        self.ring.pop(arrival, |_, payload| copy(&payload[skip..]));
+        self.ring.pop(len, |_, payload| copy(&payload[skip..]));
         sink.landed(self.abandon()?, true);
-        Some(Taken { frames: 1, bytes: len, is_enough: true })
+        Some(Taken::Frame(len, false))
     }
 
     /// Gives up the landing, if there is one, and returns its token.
     pub fn abandon(&mut self) -> Option<Token> {
         self.landing.take().map(|landing| landing.placement.token)
+    }
+
+    /// Whether looks that span `time` have found no new frame. It says so once.
+    pub fn has_gone_quiet(&mut self, now: Instant, time: Duration) -> bool {
+        if let Some(active) = self.active.as_mut().filter(|(count, _)| *count != self.ring.count()) {
+            *active = (self.ring.count(), now);
+            return false;
+        }
+        self.active.take_if(|(_, since)| now >= *since + time).is_some()
     }
 }

@@ -1,21 +1,16 @@
 //! The shared-memory transport of rankwire.
 //!
 //! Each module owns a *segment*, a `memfd` that its peers map. It holds the module's sleep word, its
-//! *inbox* for all senders, and its table of registered regions. A peer that sends often gets a
-//! *ring* of its own. Segments and rings are passed over a Unix socket, one for each link, whose end
-//! of file also tells that the peer will not touch our memory again.
+//! *inbox* for all senders, and its tables for long copies. A peer that sends often gets a *ring* of its
+//! own. Segments and rings are passed over a Unix socket, one for each link, whose end of file also tells
+//! that the peer will not touch our memory again.
 //!
 //! Long messages are copied once, from one process to the other, by both ranks at the same time.
 
 mod area;
-mod barrier;
-mod board;
 mod claim;
 mod connection;
-mod cores;
-mod crossover;
 mod domain;
-mod heap;
 mod inbox;
 mod inlet;
 mod limits;
@@ -23,23 +18,20 @@ mod link;
 mod module;
 mod offer;
 mod partner;
+mod reach;
 mod record;
 mod region;
 mod ring;
 mod segment;
 mod sleep;
 mod socket;
-mod stores;
 #[cfg(test)]
 mod tests;
 mod transfer;
 
 use rankwire_ptl::{Component, Error, Module, Parameter, Resource, Site, Values};
 
-pub use self::board::Board;
-
-const NAME: &str = "shm";
-const RESOURCE: &str = "memfd";
+use self::limits::{NAME, RESOURCE};
 
 /// The `shm` component.
 #[derive(Clone, Copy, Debug, Default)]

@@ -1,33 +1,29 @@
-//! The component's parameters.
+//! The component's names and parameters.
 
-use rankwire_ptl::{Kind, Parameter, Site, Values, string_copies_are_fast, string_copies_are_slow};
+use std::time::Duration;
+
+use rankwire_ptl::{Kind, Parameter, Site, Values};
 
 use crate::record::{MAX_PAYLOAD, MAX_QUEUE};
-use crate::stores::Stores;
+
+pub const NAME: &str = "shm";
+pub const RESOURCE: &str = "memfd";
 
 /// The smallest inbox. It takes the longest frame of any peer, whatever that peer's parameters.
 pub const MIN_INBOX: usize = 256 << 10;
-
-/// With more ranks than this on a host, memory counts for more than the last bit of speed.
-const MANY_RANKS: u32 = 32;
-/// With up to this many, rings can be long enough for both ends of a transfer to copy without a pause.
-const FEW_RANKS: u32 = 4;
 
 pub const PARAMETERS: &[Parameter] = &[
     Parameter::new(
         "eager_limit",
         Kind::Size(0, MAX_PAYLOAD as u64),
-        "16KiB",
-        "The longest message that is sent without asking the receiver. \
-         Unless set, it is 64KiB where up to 32 ranks outnumber the cores, \
-         and where rings are quicker than single copies, as on most AMD hosts.",
+        "64KiB",
+        "The longest message that is sent without asking the receiver.",
     ),
     Parameter::new(
         "frag_size",
         Kind::Size(256, MAX_PAYLOAD as u64),
         "32KiB",
-        "The fragments that a long message is cut into where there is no single copy. \
-         Unless set, it is 64KiB where rings are quicker than single copies, as on most AMD hosts.",
+        "The fragments that a long message is cut into where there is no single copy.",
     ),
     Parameter::new(
         "inbox_size",
@@ -40,8 +36,7 @@ pub const PARAMETERS: &[Parameter] = &[
         "ring_size",
         Kind::Size(4096, MAX_QUEUE as u64),
         "256KiB",
-        "The size of a ring, rounded up to a power of two that holds two frames. \
-         Unless set, it is up to 1MiB on a host with up to 4 ranks, and halved with more than 32.",
+        "The size of a ring, rounded up to a power of two that holds two frames.",
     ),
     Parameter::new(
         "ring_after",
@@ -50,18 +45,10 @@ pub const PARAMETERS: &[Parameter] = &[
         "How many frames a sender passes through the inbox before it gets a ring.",
     ),
     Parameter::new(
-        "shuttles",
-        Kind::Flag,
-        "false",
-        "Write an answer over the message that it answers, whose lines are in this core's cache. \
-         Unless set, it is on for AMD's processors up to Zen 4, with a core for each of up to 32 ranks.",
-    ),
-    Parameter::new(
-        "bypass_caches",
-        Kind::Choice(&["auto", "always", "never"]),
-        "auto",
-        "Write messages of 4 KiB or more into a ring straight to memory. \
-         With auto, AMD's processors up to Zen 4 do so while the receiver is on another L3 cache.",
+        "ring_idle",
+        Kind::Duration,
+        "1s",
+        "How long a sender has to be quiet before its ring goes to another that has none.",
     ),
     Parameter::new(
         "single_copy",
@@ -73,16 +60,14 @@ pub const PARAMETERS: &[Parameter] = &[
         "single_copy_min",
         Kind::Size(0, 1 << 40),
         "0",
-        "Shorter messages go through the ring, unless their sender is likely to leave, \
-         or they are sent again unchanged to another cache. \
-         Unless set, it is 2MiB or more where rings are quicker than single copies, as on most AMD hosts.",
+        "Shorter messages go through the ring, also above the eager limit.",
     ),
     Parameter::new(
         "split_min",
         Kind::Size(0, 1 << 40),
         "16KiB",
         "The shortest single copy that the sender is asked to share. \
-         Unless set, it is 4MiB where ranks outnumber the cores.",
+         Unless set, none is shared where ranks outnumber the cores.",
     ),
     Parameter::new(
         "split_wake",
@@ -96,13 +81,6 @@ pub const PARAMETERS: &[Parameter] = &[
         "256KiB",
         "The most that either rank takes of a shared copy at a time.",
     ),
-    Parameter::new(
-        "unfence_after",
-        Kind::Count(0, 1 << 30),
-        "256",
-        "After this many frames with no sleep, a rank spares its senders a memory fence, and pays for \
-         its next sleep with a membarrier call. 0 means never.",
-    ),
 ];
 
 /// The parameters' values, adjusted to the site.
@@ -114,63 +92,39 @@ pub struct Limits {
     pub rings: usize,
     pub ring_size: usize,
     pub ring_after: usize,
-    /// Whether a new ring's pages are faulted in at once, rather than by its first lap of frames.
-    pub populate: bool,
+    pub ring_idle: Duration,
+    /// Whether the rank has a core to itself. One that has not sleeps often, and has no NUMA node of its own.
+    pub has_core: bool,
     pub single_copy: bool,
     pub single_copy_min: usize,
-    pub stores: Stores,
-    pub shuttles: bool,
     pub split_min: usize,
     pub split_wake: usize,
     pub chunk_size: usize,
-    pub unfence_after: usize,
 }
 
-fn cores_share_one_cache() -> bool {
-    let cores = |file| std::fs::read_to_string(format!("/sys/devices/system/cpu/{file}")).ok();
-    cores("cpu0/cache/index3/shared_cpu_list").is_some_and(|sharing| Some(sharing) == cores("online"))
+/// Valgrind does not see what another process writes, and takes such bytes for uninitialised.
+fn is_under_valgrind() -> bool {
+    std::env::var("LD_PRELOAD").is_ok_and(|libraries| libraries.contains("vgpreload_memcheck"))
 }
 
 impl Limits {
     pub fn new(values: &Values, site: &Site) -> Self {
-        let (few, many) = (site.local_size <= FEW_RANKS, site.local_size > MANY_RANKS);
-        let unless_set = |name, value: Option<usize>| {
-            value.filter(|_| !values.is_set(name)).unwrap_or(values.number(name))
-        };
-        // Two ranks that both run are quicker through a ring where their own copies are fast. So they are
-        // where the kernel's are slow, unless the ring's lines have to move between last-level caches.
-        let roomy = !site.crowded && !many;
-        let trusts_rings = roomy && string_copies_are_fast();
-        let prefers_rings = trusts_rings || (roomy && string_copies_are_slow() && cores_share_one_cache());
-        // Fast copies keep a ring full, and then it has to fit an L2 cache with room to spare.
-        let long_ring = if trusts_rings { 512 << 10 } else { 1 << 20 };
-        let ring_size = if many { Some(128 << 10) } else { few.then_some(long_ring) };
-        // On a shared core, asking the receiver costs several switches, and a helper may lose the core.
-        let eager_limit = (prefers_rings || (site.crowded && !many)).then_some(MAX_PAYLOAD);
-        // Among many ranks, single copies let several read from one sender at once.
-        let single_copy_min = if few { usize::MAX } else { 2 << 20 };
+        // With no core to spare, a sender that helped would only displace a rank that has work.
+        let splits = values.is_set("split_min") || !(site.crowded || is_under_valgrind());
         Self {
-            eager_limit: unless_set("eager_limit", eager_limit),
-            frag_size: unless_set("frag_size", prefers_rings.then_some(MAX_PAYLOAD)),
+            eager_limit: values.number("eager_limit"),
+            frag_size: values.number("frag_size"),
             inbox_size: values.number("inbox_size").next_power_of_two(),
             rings: values.number("rings"),
-            ring_size: unless_set("ring_size", ring_size),
+            ring_size: values.number("ring_size"),
             ring_after: values.number("ring_after"),
-            populate: roomy,
+            ring_idle: values.duration("ring_idle"),
+            has_core: !site.crowded,
             single_copy: values.flag("single_copy"),
-            single_copy_min: unless_set("single_copy_min", prefers_rings.then_some(single_copy_min)),
-            stores: match values.text("bypass_caches") {
-                "always" => Stores::BYPASSING,
-                "auto" if !many && string_copies_are_slow() => Stores::ADAPTIVE,
-                _ => Stores::default(),
-            },
-            shuttles: values.flag("shuttles")
-                || (roomy && string_copies_are_slow() && !values.is_set("shuttles")),
-            split_min: unless_set("split_min", site.crowded.then_some(4 << 20)),
-            // With no core to spare, a woken sender would only displace a rank that has work.
-            split_wake: if site.crowded { usize::MAX } else { values.number("split_wake") },
+            single_copy_min: values.number("single_copy_min"),
+            split_min: if splits { values.number("split_min") } else { usize::MAX },
+            split_wake: values.number("split_wake"),
             chunk_size: values.number("chunk_size"),
-            unfence_after: if site.crowded { 0 } else { values.number("unfence_after") },
         }
     }
 }

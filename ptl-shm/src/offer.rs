@@ -9,12 +9,10 @@ use bytemuck::{Pod, Zeroable};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use rankwire_ptl::Peer;
 
-use crate::area::Area;
-use crate::cores::Cores;
 use crate::inbox::{self, Ticket};
-use crate::partner::Reach;
+use crate::reach::Reach;
 use crate::record::MAX_PAYLOAD;
-use crate::segment::Segment;
+use crate::segment::{Segment, Tables};
 use crate::sleep::Waker;
 use crate::socket::{Message, Socket};
 
@@ -25,32 +23,33 @@ struct Offer {
     ticket: u32,
     inbox_size: u32,
     max_payload: u32,
-    single_copy: u16,
-    shuttles: u16,
+    single_copy: u32,
     /// A random word in the sender's private memory, by which a pid is proved to be the sender's.
     nonce_address: u64,
     nonce: u64,
-    /// The id of the sender's [`Cores`], or 0.
-    cores: u64,
 }
 
 /// A message on a link that is up.
 pub enum Notice {
-    /// A lane for the frames that we send, and the size of its ring.
-    Lane(File, usize),
+    /// A ring for the frames that we send, and its size.
+    Ring(File, usize),
+    /// The peer wants that ring back.
+    Recall,
     /// The kernel does not let the peer read our memory.
     Denied,
 }
 
 impl Notice {
-    const LANE: u8 = 1;
-    const DENIED: u8 = 2;
+    const RING: u8 = 1;
+    const RECALL: u8 = 2;
+    const DENIED: u8 = 3;
 
     pub fn send(&self, socket: &Socket) -> io::Result<()> {
         match self {
-            Self::Lane(file, size) => {
-                socket.send(&[&[Self::LANE], &(*size as u32).to_le_bytes()], &[file.as_raw_fd()])
+            Self::Ring(file, size) => {
+                socket.send(&[&[Self::RING], &(*size as u32).to_le_bytes()], &[file.as_raw_fd()])
             }
+            Self::Recall => socket.send(&[&[Self::RECALL]], &[]),
             Self::Denied => socket.send(&[&[Self::DENIED]], &[]),
         }
     }
@@ -58,9 +57,10 @@ impl Notice {
     /// A link works without any notice, so one that cannot be read is passed over.
     pub fn parse(mut message: Message) -> Option<Self> {
         match *message.bytes {
-            [Self::LANE, a, b, c, d] => {
-                Some(Self::Lane(message.files.pop()?, u32::from_le_bytes([a, b, c, d]) as usize))
+            [Self::RING, a, b, c, d] => {
+                Some(Self::Ring(message.files.pop()?, u32::from_le_bytes([a, b, c, d]) as usize))
             }
+            [Self::RECALL] => Some(Self::Recall),
             [Self::DENIED] => Some(Self::Denied),
             _ => None,
         }
@@ -70,7 +70,7 @@ impl Notice {
 /// Wakes a peer.
 #[derive(Clone)]
 pub struct Bell {
-    pub waker: Waker,
+    waker: Waker,
     eventfd: Arc<File>,
 }
 
@@ -98,21 +98,11 @@ impl Bell {
 
 /// What a peer offered, mapped.
 pub struct Remote {
-    /// What the peer knows us by.
-    pub ticket: Ticket,
     pub inbox: inbox::Writer,
-    pub regions: Area,
+    pub tables: Tables,
     pub bell: Bell,
     pub max_payload: usize,
     pub reach: Reach,
-    pub shuttles: bool,
-}
-
-/// What a link uses if both ends want it.
-pub struct Wishes {
-    pub single_copy: bool,
-    pub shuttles: bool,
-    pub cores: Option<Cores>,
 }
 
 /// What we offer to every peer.
@@ -122,31 +112,21 @@ pub struct Local {
     eventfd: OwnedFd,
     offer: Offer,
     nonce: Arc<u64>,
-    registered: bool,
-    cores: Option<Cores>,
 }
 
 impl Local {
-    pub fn new(
-        segment: File,
-        inbox_size: usize,
-        max_payload: usize,
-        wishes: Wishes,
-        registered: bool,
-    ) -> io::Result<Self> {
+    pub fn new(segment: File, inbox_size: usize, max_payload: usize, single_copy: bool) -> io::Result<Self> {
         let eventfd = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?.into();
         let nonce = Arc::new(random()?);
         let offer = Offer {
             ticket: 0,
             inbox_size: inbox_size as u32,
             max_payload: max_payload as u32,
-            single_copy: wishes.single_copy.into(),
-            shuttles: wishes.shuttles.into(),
+            single_copy: single_copy.into(),
             nonce_address: 0,
             nonce: 0,
-            cores: wishes.cores.as_ref().map_or(0, |cores| cores.id),
         };
-        Ok(Self { segment, eventfd, offer, nonce, registered, cores: wishes.cores })
+        Ok(Self { segment, eventfd, offer, nonce })
     }
 
     pub fn eventfd(&self) -> BorrowedFd<'_> {
@@ -181,16 +161,12 @@ impl Local {
         } else {
             Reach::probe(socket.pid(), offer.nonce_address, offer.nonce)
         };
-        let mut waker = Waker::new(segment.sleep, self.registered);
-        waker.cores = self.cores.clone().filter(|cores| cores.id == offer.cores);
         Ok(Remote {
-            ticket: Ticket(offer.ticket),
             inbox: inbox::Writer::new(segment.inbox, offer.inbox_size as usize, Ticket(offer.ticket)),
-            regions: segment.regions,
-            bell: Bell { waker, eventfd: Arc::new(eventfd) },
+            tables: segment.tables,
+            bell: Bell { waker: Waker::new(segment.sleep), eventfd: Arc::new(eventfd) },
             max_payload: offer.max_payload as usize,
             reach,
-            shuttles: offer.shuttles != 0 && self.offer.shuttles != 0,
         })
     }
 }

@@ -1,7 +1,5 @@
-//! How a frame lies in a ring or an inbox.
-//!
-//! A record starts on a cache line, with one word that belongs to the queue, then the header and the
-//! payload. A record never wraps: the last of a lap runs on into slack behind the queue.
+//! How a frame starts in a ring or an inbox: with a cache line that holds one word of the queue's, the
+//! header, and a payload that is short enough.
 
 use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
@@ -12,72 +10,108 @@ use crate::area::View;
 pub const LINE: usize = 64;
 pub const MAX_PAYLOAD: usize = 64 << 10;
 pub const MAX_QUEUE: usize = 64 << 20;
-pub const SLACK: usize = MAX_PAYLOAD + APART;
-/// Where a payload of over twice this length starts. Any closer, the reader's processor would prefetch its
-/// lines while polling the first one, and the writer would have to take them back.
-pub const APART: usize = 1 << 10;
+/// A payload never wraps: the last of a lap runs on into this many bytes behind its queue.
+pub const SLACK: usize = MAX_PAYLOAD + LINE;
 
 const HEADER_AT: usize = 8;
-/// In the first line of a long payload, a word that is free to say how much of it has been written.
-pub const WRITTEN_AT: usize = HEADER_AT + HEADER_LEN;
-/// The longest payload whose record is one line.
-pub const ONE_LINE: usize = LINE - HEADER_AT - HEADER_LEN;
+pub const INLINE_AT: usize = HEADER_AT + HEADER_LEN;
+/// The longest payload that shares the header's line.
+pub const INLINE: usize = LINE - INLINE_AT;
 
-/// A short payload shares the header's line. A long one is aligned, which copies faster.
-#[inline]
-pub fn payload_at(len: usize) -> usize {
-    if len <= 4 * LINE {
-        HEADER_AT + HEADER_LEN
-    } else if len <= 2 * APART {
-        LINE
-    } else {
-        APART
+/// The low half of a record's first word: the length of its payload, and two marks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Label(pub u32);
+
+impl Label {
+    /// The header is a [`Control`], and there is no payload.
+    pub const CONTROL: Self = Self(1 << 30);
+    /// The payload is still being written.
+    const UNFINISHED: u32 = 1 << 31;
+
+    #[inline(always)]
+    pub fn of(len: usize) -> Self {
+        Self(len as u32)
+    }
+
+    pub fn unfinished(self) -> Self {
+        Self(self.0 | Self::UNFINISHED)
+    }
+
+    pub fn finished(self) -> Self {
+        Self(self.0 & !Self::UNFINISHED)
+    }
+
+    pub fn is_finished(self) -> bool {
+        self == self.finished()
+    }
+
+    /// Whether it is a whole frame in one line.
+    #[inline(always)]
+    pub fn is_inline(self) -> bool {
+        self.0 as usize <= INLINE
+    }
+
+    /// It is within bounds whatever was written over the label.
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        ((self.0 % Self::CONTROL.0) as usize).min(MAX_PAYLOAD)
     }
 }
 
-/// The bytes that a record with `len` bytes of payload takes.
-#[inline]
-pub fn span(len: usize) -> usize {
-    (payload_at(len) + len).next_multiple_of(LINE)
+/// What one module tells another, in order with its frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Control {
+    /// The sender's later frames are in its ring.
+    EnterRing,
+    /// They are in the inbox again, and it has done with its ring.
+    LeaveRing,
+    /// The sender is reading our memory, and would like help. This names a slot of its claims, and the slot's use.
+    Help(u32, u32),
+}
+
+impl Control {
+    pub fn header(self) -> Header {
+        bytemuck::cast(match self {
+            Self::EnterRing => [1, 0, 0, 0],
+            Self::LeaveRing => [2, 0, 0, 0],
+            Self::Help(slot, serial) => [3, slot, serial, 0u32],
+        })
+    }
+
+    pub fn parse(header: &Header) -> Option<Self> {
+        match bytemuck::cast::<Header, [u32; 4]>(*header) {
+            [1, ..] => Some(Self::EnterRing),
+            [2, ..] => Some(Self::LeaveRing),
+            [3, slot, serial, _] => Some(Self::Help(slot, serial)),
+            _ => None,
+        }
+    }
 }
 
 /// Where `position` lies in a queue of `size` bytes, a power of two.
-#[inline]
+#[inline(always)]
 pub fn offset(position: u64, size: usize) -> usize {
     position as usize & (size - 1)
 }
 
-/// The position of the record that follows one at `position`.
-#[inline]
+/// The position of the line that follows `len` bytes at `position`.
+#[inline(always)]
 pub fn next(position: u64, len: usize, size: usize) -> u64 {
-    position.wrapping_add(span(len).min(size - offset(position, size)) as u64)
-}
-
-/// Writes all but the first word. The first line comes last, as the reader may be spinning on it.
-#[inline(always)]
-pub fn write(record: View, header: &Header, payload: &[u8]) {
-    record.write(payload_at(payload.len()), payload);
-    write_header(record, header);
+    position.wrapping_add(len.next_multiple_of(LINE).min(size - offset(position, size)) as u64)
 }
 
 #[inline(always)]
-pub fn write_header(record: View, header: &Header) {
+pub fn write_header(line: View, header: &Header) {
     // The caller has just stored the header as two words. One wide load of both would wait until every
     // earlier store, the previous frame's too, had reached the cache. The fence keeps the loads apart.
-    record.write(HEADER_AT, &header[..8]);
+    line.write(HEADER_AT, &header[..8]);
     compiler_fence(SeqCst);
-    record.write(HEADER_AT + 8, &header[8..]);
-}
-
-/// Shows a published record to `take`.
-#[inline(always)]
-pub fn read<'a, T>(record: View<'a>, len: usize, take: impl FnOnce(&Header, &'a [u8]) -> T) -> T {
-    take(&header(record), record.bytes(payload_at(len), len))
+    line.write(HEADER_AT + 8, &header[8..]);
 }
 
 #[inline(always)]
-pub fn header(record: View) -> Header {
+pub fn header(line: View) -> Header {
     let mut header = [0; HEADER_LEN];
-    header.copy_from_slice(record.bytes(HEADER_AT, HEADER_LEN));
+    header.copy_from_slice(line.bytes(HEADER_AT, HEADER_LEN));
     header
 }

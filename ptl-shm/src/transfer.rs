@@ -1,24 +1,22 @@
-//! Reads and writes under way, and our help with the reads of peers.
+//! Our reads and writes of peers' memory.
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::atomic::Ordering::Relaxed;
 
-use rankwire_ptl::{Error, PeerId, Region, Token};
+use rankwire_ptl::{Error, PeerId, Token};
 
-use crate::claim::{REQUEST, SLOTS, Slot};
-use crate::heap::{Mappings, Place};
+use crate::claim::{Request, SLOTS, Slot};
 use crate::inbox::Ticket;
 use crate::limits::Limits;
 use crate::offer::Notice;
-use crate::partner::{DENIED, Partner, Partners, Reach, Way};
-use crate::record::LINE;
-use crate::region::{Regions, Window};
+use crate::partner::{Partner, Partners};
+use crate::reach::{self, DENIED, Reach, Way};
+use crate::record::{Control, LINE};
+use crate::region::Window;
+use crate::segment::Tables;
 
-/// One call starts no further chunk once it has copied this much.
-const BUDGET: usize = 2 << 20;
-/// A longer job waits for the next turn. In an exchange our own offers then leave first, and both ranks copy at once.
-const AT_ONCE: usize = 64 << 10;
+/// One turn starts no further chunk once it has copied this much, so that frames get their turn.
+pub const BUDGET: usize = 2 << 20;
 /// How far past the middle the reader copies, as the owner starts later and has to report back.
 const HEAD_START: usize = 4 << 10;
 
@@ -30,38 +28,12 @@ fn region_closed() -> Error {
     Error::new("the peer has closed the region")
 }
 
-/// What a reader asks of a region's owner.
-struct Request {
-    region: Region,
-    offset: u64,
-    len: u64,
-    chunk: u64,
-    destination: Place,
-}
-
-impl Request {
-    fn store(&self, slot: &Slot) {
-        for (index, value) in [self.region.0, self.offset, self.len, self.chunk].into_iter().enumerate() {
-            slot.0.word(REQUEST + 8 * index).store(value, Relaxed);
-        }
-        self.destination.store(&slot.0, REQUEST + 32);
-    }
-
-    fn load(slot: &Slot) -> Self {
-        let [region, offset, len, chunk] =
-            std::array::from_fn(|index| slot.0.word(REQUEST + 8 * index).load(Relaxed));
-        Self { region: Region(region), offset, len, chunk, destination: Place::load(&slot.0, REQUEST + 32) }
-    }
-}
-
-/// The part of a job that is open to the region's owner.
+/// How a job is open to the region's owner.
 #[derive(Clone, Copy)]
 struct Split {
     slot: usize,
-    /// Where in the job the first chunk starts.
-    start: usize,
     chunk: usize,
-    chunks: u32,
+    chunks: u16,
 }
 
 /// A read or a write.
@@ -71,78 +43,27 @@ pub struct Job {
     way: Way,
     window: Window,
     offset: usize,
-    local: Place,
+    local: u64,
     len: usize,
     /// All before this has been copied by us.
     done: usize,
-    /// Cleared when the owner will not help.
-    may_split: bool,
     split: Option<Split>,
     failure: Option<Error>,
 }
 
 impl Job {
     /// # Safety
-    /// `local` is valid for `len` bytes until the job's end has been reported, and `offset + len`
-    /// lies within the window.
+    /// `local` is valid until the job's end has been reported, and as many bytes from `offset` on lie
+    /// within the window.
     pub unsafe fn new(
         token: Token,
         partner: Ticket,
         way: Way,
-        window: Window,
-        offset: usize,
-        local: Place,
-        len: usize,
+        at: (Window, usize),
+        local: *const [u8],
     ) -> Self {
-        let may_split = way == Way::FromPeer;
-        Self {
-            token,
-            partner,
-            way,
-            window,
-            offset,
-            local,
-            len,
-            done: 0,
-            may_split,
-            split: None,
-            failure: None,
-        }
-    }
-
-    /// The owner has `len` bytes of its own to read. Unless ours are far more, pieces would only add system calls.
-    pub fn expect_no_help(&mut self, len: usize) {
-        self.may_split &= self.len > BUDGET.max(len.saturating_mul(2));
-    }
-
-    fn slot<'a>(&self, partner: &'a Partner) -> Option<(&'a Slot, Split)> {
-        let split = self.split?;
-        Some((&partner.slots.as_ref()?[split.slot].0, split))
-    }
-
-    /// Offers the rest of the job to the owner, if a slot is free. The first chunk stays ours.
-    fn post(&mut self, partner: &mut Partner, limits: &Limits) {
-        let Some(slots) = &mut partner.slots else { return };
-        let Some(index) = slots.iter().position(|(_, in_use)| !in_use) else { return };
-        let rest = self.len - self.done;
-        let chunk =
-            (rest.div_ceil(2) + HEAD_START.min(rest / 4)).next_multiple_of(LINE).min(limits.chunk_size);
-        let Ok(chunks @ 2..) = u32::try_from(rest.div_ceil(chunk)) else { return };
-        let (slot, in_use) = &mut slots[index];
-        let request = Request {
-            region: self.window.region,
-            offset: (self.offset + self.done) as u64,
-            len: rest as u64,
-            chunk: chunk as u64,
-            destination: Place { address: self.local.address + self.done as u64, ..self.local },
-        };
-        request.store(slot);
-        slot.post(chunks);
-        *in_use = true;
-        self.split = Some(Split { slot: index, start: self.done, chunk, chunks });
-        if rest >= limits.split_wake {
-            partner.bell.ring();
-        }
+        let ((window, offset), len, local) = (at, local.len(), local.cast::<u8>() as u64);
+        Self { token, partner, way, window, offset, local, len, done: 0, split: None, failure: None }
     }
 }
 
@@ -151,79 +72,69 @@ enum Progress {
     /// It has more for us to copy.
     Paused,
     /// The rest, from this chunk on, is with the owner.
-    Lent(u32),
+    Lent(u16),
     Ended,
-}
-
-#[derive(Default)]
-pub struct Copied {
-    pub own: u64,
-    pub for_peers: u64,
 }
 
 pub struct Transfers {
     limits: Limits,
+    /// Our own.
+    tables: Tables,
+    /// Jobs that have not had a turn. Those that start together are shared out together.
+    new: Vec<Job>,
     /// Jobs with chunks left for us.
     queue: VecDeque<Job>,
     /// Jobs that wait for the owner, with the first chunk that it claimed.
-    lent: Vec<(Job, u32)>,
+    lent: Vec<(Job, u16)>,
     /// Loans whose end is yet to be reported.
     pub ended: VecDeque<(Token, Result<(), Error>)>,
-    /// A peer that could help with a long read, if it had a ring.
-    pub ring_wish: Option<PeerId>,
-    /// Where peers ask for our help.
-    pub requests: Vec<(Ticket, [Slot; SLOTS])>,
-    pub mappings: Mappings,
-    pub copied: Copied,
+    free_slots: Vec<usize>,
+    serial: u32,
+    pub bytes_copied: u64,
 }
 
 impl Transfers {
-    pub fn new(limits: Limits) -> Self {
-        Self {
-            limits,
-            queue: VecDeque::new(),
-            lent: Vec::new(),
-            ended: VecDeque::new(),
-            ring_wish: None,
-            requests: Vec::new(),
-            mappings: Mappings::default(),
-            copied: Copied::default(),
-        }
+    pub fn new(limits: Limits, tables: Tables) -> Self {
+        let (new, queue, lent, ended) = Default::default();
+        let free_slots = (0..SLOTS).rev().collect();
+        Self { limits, tables, new, queue, lent, ended, free_slots, serial: 0, bytes_copied: 0 }
     }
 
-    #[inline]
     pub fn has_loans(&self) -> bool {
-        !self.queue.is_empty() || !self.lent.is_empty() || !self.ended.is_empty()
+        !(self.new.is_empty() && self.queue.is_empty() && self.lent.is_empty() && self.ended.is_empty())
     }
 
     /// Whether `advance` would get anywhere, or there is an end to report.
     pub fn has_work(&self, partners: &Partners) -> bool {
-        !self.queue.is_empty()
-            || !self.ended.is_empty()
-            || self.lent.iter().any(|(job, first)| outcome(job, *first, partners).is_some())
+        !(self.new.is_empty() && self.queue.is_empty() && self.ended.is_empty())
+            || self.lent.iter().any(|(job, first)| self.outcome(job, *first, partners).is_some())
     }
 
     /// Starts a job, and returns its result if it has ended already.
     pub fn start(&mut self, mut job: Job, partners: &mut Partners) -> Option<Result<(), Error>> {
-        self.collect(partners);
-        if !self.queue.is_empty() || job.len > AT_ONCE {
-            self.queue.push_back(job);
-            return None;
+        if job.len < self.limits.split_min.min(BUDGET) && !self.has_loans() {
+            self.work(&mut job, partners, &mut { BUDGET });
+            return Some(self.finish(job, partners));
         }
-        match self.work(&mut job, partners, &mut { BUDGET }) {
-            Progress::Paused => self.queue.push_back(job),
-            Progress::Lent(first) if outcome(&job, first, partners) != Some(true) => {
-                self.lent.push((job, first))
-            }
-            Progress::Lent(_) | Progress::Ended => return Some(finish(job, partners)),
-        }
+        self.new.push(job);
         None
     }
 
-    /// Copies for our own jobs, and returns whether it copied anything.
-    pub fn advance(&mut self, partners: &mut Partners) -> bool {
+    /// Copies for our own jobs, and returns whether it copied anything. `ask` passes a request for help to a
+    /// peer, and is told whether that is worth waking it for.
+    pub fn advance(&mut self, partners: &mut Partners, mut ask: impl FnMut(PeerId, Control, bool)) -> bool {
+        let mut new = std::mem::take(&mut self.new);
+        let is_alone = new.len() + self.queue.len() == 1;
+        for mut job in new.drain(..) {
+            if let Some(peer) = partners.get(job.partner).and_then(|partner| partner.peer)
+                && let Some(request) = self.post(&mut job, is_alone)
+            {
+                ask(peer, request, job.len >= self.limits.split_wake);
+            }
+            self.queue.push_back(job);
+        }
+        self.new = new;
         let mut budget = BUDGET;
-        self.collect(partners);
         while let Some(mut job) = self.queue.pop_front() {
             match self.work(&mut job, partners, &mut budget) {
                 Progress::Paused => {
@@ -231,223 +142,152 @@ impl Transfers {
                     break;
                 }
                 Progress::Lent(first) => self.lent.push((job, first)),
-                Progress::Ended => self.ended.push_back((job.token, finish(job, partners))),
+                Progress::Ended => self.end(job, partners),
             }
-            self.collect(partners);
         }
+        self.collect(partners);
         budget != BUDGET
     }
 
+    /// Opens a read to the owner. One that is alone is halved; of several, each rank takes whole ones.
+    fn post(&mut self, job: &mut Job, is_alone: bool) -> Option<Control> {
+        let len =
+            Some(job.len).filter(|&len| job.way == Way::FromPeer && len >= self.limits.split_min.max(1))?;
+        let share = if is_alone { len.div_ceil(2) + HEAD_START.min(len / 4) } else { len };
+        let chunk =
+            share.min(self.limits.chunk_size).max(len.div_ceil(u16::MAX.into())).next_multiple_of(LINE);
+        let (slot, chunks) = (self.free_slots.pop()?, len.div_ceil(chunk) as u16);
+        let (region, offset, destination) = (job.window.region.0, job.offset as u64, job.local);
+        self.serial = self.serial.wrapping_add(1);
+        let request = Request { region, offset, len: len as u64, chunk: chunk as u64, destination };
+        Slot::new(&self.tables.claims, slot).post(self.serial, request, chunks);
+        job.split = Some(Split { slot, chunk, chunks });
+        Some(Control::Help(slot as u32, self.serial))
+    }
+
+    fn slot(&self, job: &Job) -> Option<Slot<'_>> {
+        job.split.map(|split| Slot::new(&self.tables.claims, split.slot))
+    }
+
     /// Fails the jobs with one partner, or with all. Those with a chunk on loan end when it does.
-    pub fn cancel(&mut self, only: Option<Ticket>, partners: &mut Partners) {
+    pub fn cancel(&mut self, only: Option<Ticket>, partners: &Partners) {
         let is_hit = |job: &Job| only.is_none_or(|ticket| job.partner == ticket);
-        for mut job in std::mem::take(&mut self.queue) {
-            if !is_hit(&job) {
-                self.queue.push_back(job);
-            } else if let Some((slot, _)) = partners.get(job.partner).and_then(|partner| job.slot(partner)) {
-                self.lent.push((job, slot.withdraw()));
+        self.queue.extend(self.new.extract_if(.., |job| is_hit(job)));
+        for job in std::mem::take(&mut self.queue) {
+            if is_hit(&job) {
+                let first = self.slot(&job).map_or(0, |slot| slot.withdraw());
+                self.lent.push((job, first));
             } else {
-                job.failure = Some(link_ended());
-                self.ended.push_back((job.token, finish(job, partners)));
+                self.queue.push_back(job);
             }
         }
         for (job, _) in self.lent.iter_mut().filter(|(job, _)| is_hit(job)) {
             job.failure = Some(link_ended());
         }
+        self.collect(partners);
     }
 
     /// Returns when no peer can write to our memory any more.
-    pub fn wait_for_claims(&mut self, partners: &mut Partners) {
+    pub fn wait_for_claims(&mut self, partners: &Partners) {
         self.cancel(None, partners);
         for (job, first) in &self.lent {
-            while outcome(job, *first, partners).is_none() && !partners.has_ended(job.partner) {
+            let lives = || partners.get(job.partner).is_some_and(|partner| !partner.socket.has_ended());
+            while self.outcome(job, *first, partners).is_none() && lives() {
                 std::thread::yield_now();
             }
         }
     }
 
     /// Ends the jobs whose claims have ended. What an owner refused goes back into the queue.
-    pub fn collect(&mut self, partners: &mut Partners) {
+    pub fn collect(&mut self, partners: &Partners) {
         let mut index = 0;
         while let Some((job, first)) = self.lent.get(index) {
-            let Some(copied) = outcome(job, *first, partners) else {
+            let Some(copied) = self.outcome(job, *first, partners) else {
                 index += 1;
                 continue;
             };
-            let (mut job, _) = self.lent.remove(index);
+            let (mut job, _) = self.lent.swap_remove(index);
             if copied || job.failure.is_some() {
-                self.ended.push_back((job.token, finish(job, partners)));
+                self.end(job, partners);
             } else {
-                free_slot(&mut job, partners);
-                job.may_split = false;
+                self.free_slots.extend(job.split.take().map(|split| split.slot));
                 self.queue.push_back(job);
             }
         }
     }
 
     fn work(&mut self, job: &mut Job, partners: &mut Partners, budget: &mut usize) -> Progress {
-        let Some(partner) = partners.get_mut(job.partner) else {
-            job.failure = Some(link_ended());
-            return Progress::Ended;
-        };
-        loop {
-            let rest = job.len - job.done;
-            if rest == 0 {
-                return Progress::Ended;
-            } else if *budget == 0 {
+        let Some(partner) = partners.get_mut(job.partner) else { return Progress::Ended };
+        while job.done != job.len {
+            if *budget == 0 {
                 return Progress::Paused;
+            } else if let Some(Err(first)) = self.slot(job).map(|slot| slot.claim_front()) {
+                return Progress::Lent(first);
             }
-            // A write, or a copy within this process, would do harm if the region closed under it.
-            let pinned = job.way == Way::ToPeer || partner.reach == Reach::Threads;
-            let step = if pinned && !job.window.pin(&partner.regions, partner.ticket) {
-                if job.window.is_open(&partner.regions) {
-                    return Progress::Paused;
-                }
-                Err(region_closed())
-            } else {
-                let step = self.copy_chunk(job, partner, budget);
-                if pinned {
-                    job.window.unpin(&partner.regions);
-                }
-                step
-            };
-            match step {
-                Ok(None) => {}
-                Ok(Some(first)) => return Progress::Lent(first),
-                Err(cause) => {
-                    job.failure = Some(cause);
-                    return job
-                        .slot(partner)
-                        .map_or(Progress::Ended, |(slot, _)| Progress::Lent(slot.withdraw()));
-                }
+            let len = (job.len - job.done).min(job.split.map_or(BUDGET, |split| split.chunk));
+            if let Err(cause) = self.copy(job, len, partner) {
+                job.failure = Some(cause);
+                return self.slot(job).map_or(Progress::Ended, |slot| Progress::Lent(slot.withdraw()));
             }
+            job.done += len;
+            self.bytes_copied += len as u64;
+            *budget = budget.saturating_sub(len);
         }
+        Progress::Ended
     }
 
-    /// Copies our next chunk, or returns the owner's first if that is the next.
-    fn copy_chunk(
-        &mut self,
-        job: &mut Job,
-        partner: &mut Partner,
-        budget: &mut usize,
-    ) -> Result<Option<u32>, Error> {
-        let rest = job.len - job.done;
-        if let Some((slot, _)) = job.slot(partner) {
-            if let Err(first) = slot.claim_front() {
-                return Ok(Some(first));
-            }
-        } else if job.may_split && rest >= self.limits.split_min {
-            if partner.slots.is_none() && rest > BUDGET {
-                self.ring_wish = partner.peer;
-            }
-            job.post(partner, &self.limits);
-        }
-        let len = rest.min(job.split.map_or(BUDGET, |split| split.chunk));
-        let local = (job.local.address + job.done as u64) as *mut u8;
-        let offset = (job.offset + job.done) as u64;
+    /// Copies a job's next `len` bytes.
+    fn copy(&self, job: &Job, len: usize, partner: &mut Partner) -> Result<(), Error> {
+        let (local, remote) =
+            (job.local + job.done as u64, job.window.address + (job.offset + job.done) as u64);
         // SAFETY: `Job::new` vouches for both ranges, and a region in this process is pinned.
-        unsafe { partner.copy(&mut self.mappings, job.way, local, &job.window.place, offset, len) }
-            .map_err(|cause| explain(partner, &cause))?;
-        job.done += len;
-        self.copied.own += len as u64;
-        *budget = budget.saturating_sub(len);
-        Ok(None)
+        let copy = || unsafe { partner.reach.copy(job.way, local as *mut u8, remote, len) };
+        let copied = if job.way == Way::ToPeer || partner.reach == Reach::Threads {
+            job.window.pinned(&partner.tables.regions, &self.tables.pin, copy).ok_or_else(region_closed)?
+        } else {
+            copy()
+        };
+        copied.map_err(|cause| explain(partner, &cause))
     }
 
-    /// Copies chunks that readers of our regions have not yet claimed. Returns whether it took any.
-    pub fn help(&mut self, regions: &Regions, partners: &Partners) -> bool {
-        let mut budget = BUDGET;
-        let mut useless = None;
-        for (ticket, slots) in &self.requests {
-            for slot in slots {
-                while budget != 0
-                    && let Some(index) = slot.claim_back()
-                {
-                    let partner = partners.get(*ticket);
-                    let copied = partner
-                        .and_then(|it| serve(slot, index, it, regions, &mut self.mappings).transpose());
-                    slot.finish(matches!(copied, Some(Ok(_))));
-                    partner.inspect(|partner| partner.bell.ring());
-                    match copied {
-                        Some(Ok(len)) => {
-                            self.copied.for_peers += len as u64;
-                            budget = budget.saturating_sub(len.max(LINE));
-                        }
-                        Some(Err(cause)) if is_denial(&cause) => (useless, budget) = (Some(*ticket), 0),
-                        _ => budget = 0,
-                    }
-                }
+    /// Once the owner's claims on a job have ended, whether it copied them all.
+    fn outcome(&self, job: &Job, first: u16, partners: &Partners) -> Option<bool> {
+        let Some((slot, split)) =
+            self.slot(job).zip(job.split).filter(|_| partners.get(job.partner).is_some())
+        else {
+            return Some(false);
+        };
+        // The claims have to meet, or a part would be copied by nobody.
+        let met = split.chunk.saturating_mul(first.into()) <= job.done;
+        slot.outcome(split.chunks.saturating_sub(first)).map(|copied| copied && met)
+    }
+
+    fn end(&mut self, job: Job, partners: &Partners) {
+        let ended = (job.token, self.finish(job, partners));
+        self.ended.push_back(ended);
+    }
+
+    /// The result of a job that nobody works on any more.
+    fn finish(&mut self, job: Job, partners: &Partners) -> Result<(), Error> {
+        self.free_slots.extend(job.split.map(|split| split.slot));
+        match (job.failure, partners.get(job.partner)) {
+            (Some(cause), _) => Err(cause),
+            (None, None) => Err(link_ended()),
+            (None, Some(partner))
+                if job.way == Way::FromPeer && !job.window.is_open(&partner.tables.regions) =>
+            {
+                Err(region_closed())
             }
+            (None, Some(_)) => Ok(()),
         }
-        if let Some(useless) = useless {
-            self.requests.retain(|(ticket, _)| *ticket != useless);
-        }
-        budget != BUDGET
     }
-}
-
-/// Copies a claimed chunk and returns its length, or `None` if it is not in one of our regions.
-fn serve(
-    slot: &Slot,
-    index: u32,
-    partner: &Partner,
-    regions: &Regions,
-    mappings: &mut Mappings,
-) -> io::Result<Option<usize>> {
-    let request = Request::load(slot);
-    let locate = || {
-        let start = request.chunk.checked_mul(index.into())?;
-        let len = usize::try_from(request.len.checked_sub(start)?.min(request.chunk)).ok()?;
-        Some((start, len, regions.locate(request.region, request.offset.checked_add(start)?, len)?))
-    };
-    let Some((start, len, local)) = locate() else { return Ok(None) };
-    // SAFETY: our range is registered, and the reader keeps the destination until the claim ends.
-    unsafe { partner.copy(mappings, Way::ToPeer, local, &request.destination, start, len) }?;
-    Ok(Some(len))
-}
-
-fn is_denial(cause: &io::Error) -> bool {
-    matches!(cause.raw_os_error(), Some(libc::EPERM | libc::EACCES | libc::ENOSYS))
 }
 
 /// Describes a failed copy. After a denial, neither end tries again.
 fn explain(partner: &mut Partner, cause: &io::Error) -> Error {
-    if is_denial(cause) {
+    if reach::is_denial(cause) {
         partner.reach = DENIED;
         let _ = Notice::Denied.send(&partner.socket);
     }
     Error::during("cannot copy between this process and the peer's", cause)
-}
-
-/// Once the owner's claims on a job have ended, whether it copied them all.
-fn outcome(job: &Job, first: u32, partners: &Partners) -> Option<bool> {
-    match partners.get(job.partner).and_then(|partner| job.slot(partner)) {
-        Some((slot, split)) => {
-            // The claims have to meet, or a part would be copied by nobody.
-            let met = split.start.saturating_add(split.chunk.saturating_mul(first as usize)) <= job.done;
-            slot.outcome(split.chunks.saturating_sub(first)).map(|copied| copied && met)
-        }
-        None => Some(false),
-    }
-}
-
-fn free_slot(job: &mut Job, partners: &mut Partners) {
-    if let Some(split) = job.split.take()
-        && let Some(Partner { slots: Some(slots), .. }) = partners.get_mut(job.partner)
-    {
-        slots[split.slot].1 = false;
-    }
-}
-
-/// The result of a job that nobody works on any more.
-fn finish(mut job: Job, partners: &mut Partners) -> Result<(), Error> {
-    free_slot(&mut job, partners);
-    match (job.failure, partners.get(job.partner)) {
-        (Some(cause), _) => Err(cause),
-        (None, None) => Err(link_ended()),
-        (None, Some(partner)) if job.way == Way::FromPeer && !job.window.is_open(&partner.regions) => {
-            Err(region_closed())
-        }
-        (None, Some(_)) => Ok(()),
-    }
 }

@@ -1,6 +1,5 @@
 //! Kinds of transport, and the list of those that a program knows.
 
-use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use crate::{Directory, Error, Module, Parameter, Values};
@@ -23,9 +22,6 @@ pub struct Site {
     pub named: bool,
     /// The process that all of the job's ranks on this host descend from, if known.
     pub agent_pid: Option<u32>,
-    /// A file in memory that they all have, for the shared-memory transport.
-    #[doc(hidden)]
-    pub commons: Option<BorrowedFd<'static>>,
 }
 
 impl Site {
@@ -39,7 +35,6 @@ impl Site {
             crowded: false,
             named: false,
             agent_pid: None,
-            commons: None,
         }
     }
 }

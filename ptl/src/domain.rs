@@ -1,7 +1,5 @@
 //! Access to a peer's memory.
 
-use std::ptr::NonNull;
-
 use crate::{Error, PeerId, Token};
 
 /// Memory of ours that peers can reach. Its value belongs to the domain.
@@ -38,14 +36,6 @@ pub enum Transfer {
 pub unsafe trait MemoryDomain {
     /// Whether `peer`, whose link is up, should get a key to `len` bytes rather than fragments.
     fn serves(&self, peer: PeerId, len: usize) -> bool;
-
-    /// As [`MemoryDomain::serves`], for the bytes of a message that is about to be offered. In an exchange, the
-    /// peer's offers have lately crossed ours.
-    #[doc(hidden)]
-    fn serves_message(&mut self, peer: PeerId, bytes: &[u8], is_exchange: bool) -> bool {
-        let _ = is_exchange;
-        self.serves(peer, bytes.len())
-    }
 
     /// Opens memory to the holders of its key.
     ///
@@ -91,26 +81,4 @@ pub unsafe trait MemoryDomain {
         len: usize,
         token: Token,
     ) -> Result<Transfer, Error>;
-
-    /// The start of the peer's region in our address space, until the key is released, where the
-    /// peer shares that memory.
-    fn map(&mut self, key: RemoteKey) -> Option<NonNull<u8>> {
-        let _ = key;
-        None
-    }
-
-    /// Page-aligned memory that peers can map. What is not freed outlives the module.
-    fn allocate(&mut self, len: usize) -> Option<NonNull<u8>> {
-        let _ = len;
-        None
-    }
-
-    /// Frees memory from `allocate`, or returns `false` for any other address.
-    ///
-    /// # Safety
-    /// If the memory is this domain's, nothing uses it any more.
-    unsafe fn free(&mut self, start: NonNull<u8>) -> bool {
-        let _ = start;
-        false
-    }
 }

@@ -14,19 +14,12 @@ mod error;
 mod free_list;
 pub mod handshake;
 mod module;
-mod outlet;
 mod parameter;
 mod peer;
 mod settings;
-mod sharing;
-mod stamp;
 
 pub use component::{Component, Registry, Resource, Site};
-#[doc(hidden)]
-pub use copy::{
-    copy_between_cores, copy_past_caches, copy_to_another_core, copy_unprefetched, finish_accesses, prefetch,
-    prefetch_to_write, string_copies_are_fast, string_copies_are_slow,
-};
+pub use copy::copy_payload;
 pub use domain::{Access, MemoryDomain, Region, RemoteKey, Transfer};
 pub use error::Error;
 pub use free_list::FreeList;
@@ -34,21 +27,9 @@ pub use module::{
     Arm, Clock, Counter, Direction, HEADER_LEN, Header, Lent, Module, Placement, Profile, Sent, Sink,
     Timestamp, Token, Turn,
 };
-#[doc(hidden)]
-pub use outlet::Outlet;
 pub use parameter::{Kind, Parameter, Values, parse_duration, parse_size};
 pub use peer::{Directory, Identity, Peer, PeerId, PeerMap, Secret};
 pub use settings::{Settings, nearest};
-#[doc(hidden)]
-pub use sharing::{Demand, Stance};
-#[doc(hidden)]
-pub use stamp::Stamp;
-
-/// Keeps the code of the branch that calls it out of the straight path.
-#[doc(hidden)]
-#[cold]
-#[inline]
-pub fn rarely() {}
 
 /// The version of all that ranks send each other. Ranks that differ in it refuse each other.
-pub const WIRE_VERSION: u32 = 5;
+pub const WIRE_VERSION: u32 = 6;

@@ -4,7 +4,7 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::{Demand, Error, MemoryDomain, Outlet, Peer, PeerId, Stance};
+use crate::{Error, MemoryDomain, Peer, PeerId};
 
 /// The length of a frame's header.
 pub const HEADER_LEN: usize = 16;
@@ -109,13 +109,6 @@ pub unsafe trait Sink {
     /// for, so that the module may leave further frames for its next turn.
     fn frame(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> bool;
 
-    /// As [`Sink::frame`] for each of these in turn, which a sink can take more quickly together.
-    fn frames(&mut self, peer: PeerId, frames: &[(Header, &[u8])]) -> bool {
-        frames
-            .iter()
-            .fold(true, |wants_more, (header, payload)| wants_more & self.frame(peer, header, payload))
-    }
-
     /// The header of the link's next frame arrived, and `len` bytes of payload are on their way.
     /// With `Some`, the frame counts as delivered, and the module writes the payload there. With
     /// `None`, the module gathers the frame and calls `frame`. A module need never ask.
@@ -123,16 +116,8 @@ pub unsafe trait Sink {
 
     /// As [`Sink::place`], from a module that would gather the frame, or wait for its end. The sink may then give
     /// a place where it would only keep a copy.
-    #[doc(hidden)]
     fn shelter(&mut self, peer: PeerId, header: &Header, len: usize) -> Option<Placement> {
         self.place(peer, header, len)
-    }
-
-    /// Whether a placement is part of a message that is better written past the caches.
-    #[doc(hidden)]
-    fn overflows_caches(&self, token: Token) -> bool {
-        let _ = token;
-        false
     }
 
     /// A placement has ended, before any later frame of its link. It is `whole` unless the link
@@ -246,7 +231,6 @@ pub unsafe trait Module: Send {
     }
 
     /// The length of message from which [`Module::lend_pages`] pays, if it does.
-    #[doc(hidden)]
     fn pages_from(&self) -> Option<usize> {
         None
     }
@@ -256,14 +240,12 @@ pub unsafe trait Module: Send {
     ///
     /// # Safety
     /// As for [`Module::lend`].
-    #[doc(hidden)]
     unsafe fn lend_pages(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: Token) -> Lent {
         // SAFETY: the contract is the same.
         unsafe { self.lend(peer, header, payload, token) }
     }
 
     /// As [`Module::send`], for `len` bytes that `fill` writes in place. `None` says to use that instead.
-    #[doc(hidden)]
     fn send_filled(
         &mut self,
         peer: PeerId,
@@ -273,41 +255,6 @@ pub unsafe trait Module: Send {
     ) -> Option<Sent> {
         let _ = (peer, header, len, fill);
         None
-    }
-
-    /// Spins for about a microsecond on the link to `peer` alone, and shows its next frame to `take`. If that
-    /// declines, as it does past `longest` bytes, the frame stays for [`Module::poll`].
-    /// Only a module with outlets is asked.
-    #[doc(hidden)]
-    fn catch(&mut self, peer: PeerId, longest: usize, take: &mut dyn FnMut(&Header, &[u8]) -> bool) {
-        let _ = (peer, longest, take);
-    }
-
-    /// As [`Module::catch`], with no spin, for the frame that `poll` would begin with.
-    #[doc(hidden)]
-    fn catch_any(&mut self, take: &mut dyn FnMut(PeerId, &Header, &[u8]) -> bool) {
-        let _ = take;
-    }
-
-    /// Tells the ranks on the caller's core what it does, and learns the same of them. A stance holds until the
-    /// next, or until a peer brings work.
-    #[doc(hidden)]
-    fn share_core(&mut self, stance: Stance) -> Demand {
-        let _ = stance;
-        Demand::Unknown
-    }
-
-    /// The outlet of a link that is up, if it has one. Its frames are in order with `send`'s.
-    #[doc(hidden)]
-    fn outlet(&self, peer: PeerId) -> Option<Arc<Outlet>> {
-        let _ = peer;
-        None
-    }
-
-    /// Tells the peer of a frame in its outlet, which needs attention.
-    #[doc(hidden)]
-    fn attend(&mut self, peer: PeerId) {
-        let _ = peer;
     }
 
     /// Sends what was held, as far as the links have room.

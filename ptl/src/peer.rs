@@ -90,7 +90,14 @@ pub trait Directory: Send + Sync {
     /// The peer in a slot.
     fn peer(&self, id: PeerId) -> Result<Arc<Peer>, Error>;
 
-    /// The peer that a dialler claims to be. The claim is proved afterwards, by the handshake.
+    /// Whether [`Directory::peer`] would return at once.
+    fn knows(&self, id: PeerId) -> bool {
+        let _ = id;
+        true
+    }
+
+    /// The peer that a dialler claims to be. The claim is proved afterwards, by the handshake. This never
+    /// waits, so the peer's addresses may be missing.
     fn identify(&self, identity: Identity) -> Option<Arc<Peer>>;
 }
 

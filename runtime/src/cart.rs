@@ -1,6 +1,6 @@
 //! Cartesian grids of ranks.
 
-use crate::{Error, ErrorKind, NULL_RANK};
+use rankwire_p2p::{Error, ErrorKind, NULL_RANK};
 
 /// A grid whose ranks are in row-major order: the last coordinate changes fastest.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -9,10 +9,11 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use rankwire_bootstrap::{Control, Facts, Identity, host_name};
+use rankwire_p2p::{Call, Callers, Error, ErrorKind, Membership, Worker};
 
 use self::hang::Enlistment;
-use crate::engine::Callers;
-use crate::{Call, Engine, Error, ErrorKind, Membership, Options, Setup, World};
+use crate::instance::Instance;
+use crate::options::{Options, Setup};
 
 /// Each rank takes two threads and several descriptors.
 const MOST_RANKS: usize = 1024;
@@ -27,7 +28,7 @@ const STACK_SIZE: usize = 8 << 20;
 pub fn run<R: Send, E: Display>(
     size: usize,
     options: &Options,
-    program: impl Fn(&World) -> Result<R, E> + Sync,
+    program: impl Fn(&Instance) -> Result<R, E> + Sync,
 ) -> Result<Vec<R>, Error> {
     run_wrapped(size, options, |world| world, |world| world, program)
 }
@@ -37,8 +38,8 @@ pub fn run<R: Send, E: Display>(
 pub fn run_wrapped<W, R: Send, E: Display>(
     size: usize,
     options: &Options,
-    wrap: fn(World) -> W,
-    unwrap: fn(&W) -> &World,
+    wrap: fn(Instance) -> W,
+    unwrap: fn(&W) -> &Instance,
     program: impl Fn(&W) -> Result<R, E> + Sync,
 ) -> Result<Vec<R>, Error> {
     if !(1..=MOST_RANKS).contains(&size) {
@@ -68,8 +69,8 @@ pub fn run_wrapped<W, R: Send, E: Display>(
         threads.into_iter().map(|thread| thread.join().ok().flatten()).collect()
     });
     let mut shared = job.shared();
-    // An engine holds its membership, and so the job.
-    shared.engines.clear();
+    // A worker holds its membership, and so the job.
+    shared.workers.clear();
     match shared.failure.take() {
         Some(failure) => Err(failure),
         None => (results.into_iter().collect::<Option<_>>())
@@ -91,8 +92,8 @@ struct Job {
 
 #[derive(Default)]
 struct Shared {
-    cards: Vec<Option<Vec<u8>>>,
-    engines: Vec<Arc<Engine>>,
+    addresses: Vec<Option<Vec<u8>>>,
+    workers: Vec<Arc<Worker>>,
     failure: Option<Error>,
 }
 
@@ -110,12 +111,11 @@ impl Job {
             local_size: size as u32,
             one_host: true,
             // Other jobs and other tests share the cores.
-            crowded: true,
+            oversubscribed: true,
             cores: cores.unwrap_or(size as u32),
             agent_pid: None,
-            commons: None,
         };
-        let shared = Mutex::new(Shared { cards: vec![None; size], ..Shared::default() });
+        let shared = Mutex::new(Shared { addresses: vec![None; size], ..Shared::default() });
         Ok(Self { facts, shared, changed: Condvar::new() })
     }
 
@@ -124,14 +124,14 @@ impl Job {
     }
 
     /// Joins on the rank's own thread. Gives `None` if the job has failed.
-    fn join(self: &Arc<Self>, rank: u32, setup: Setup) -> Option<World> {
+    fn join(self: &Arc<Self>, rank: u32, setup: Setup) -> Option<Instance> {
         let member = Member { job: Arc::clone(self), facts: Facts { rank, ..self.facts.clone() } };
-        let world = World::join(setup, Box::new(member)).map_err(|error| self.fail(error)).ok()?;
-        world.engine().set_callers(Callers::Shared);
+        let world = Instance::join(setup, Box::new(member)).map_err(|error| self.fail(error)).ok()?;
+        world.worker().set_callers(Callers::Shared);
         let mut shared = self.shared();
         let is_sound = shared.failure.is_none();
         if is_sound {
-            shared.engines.push(Arc::clone(world.engine()));
+            shared.workers.push(Arc::clone(world.worker()));
         }
         drop(shared);
         is_sound.then_some(world)
@@ -141,13 +141,13 @@ impl Job {
     fn attend<R, E: Display>(
         &self,
         rank: u32,
-        world: &World,
+        world: &Instance,
         program: impl FnOnce() -> Result<R, E>,
         finalize: &Call,
     ) -> Option<R> {
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             let result = program().map_err(|cause| format!("{cause:#}"))?;
-            match world.finalize(finalize) {
+            match world.release(finalize) {
                 // The program may have finalized by itself.
                 Err(error) if error.kind() != ErrorKind::Closed => Err(error.to_string()),
                 _ => Ok(result),
@@ -167,10 +167,10 @@ impl Job {
     fn fail(&self, failure: Error) {
         let mut shared = self.shared();
         shared.failure.get_or_insert(failure);
-        let engines = std::mem::take(&mut shared.engines);
+        let workers = std::mem::take(&mut shared.workers);
         drop(shared);
         self.changed.notify_all();
-        engines.iter().for_each(|engine| engine.shut_down());
+        workers.iter().for_each(|worker| worker.shut_down());
     }
 }
 
@@ -184,10 +184,10 @@ impl Membership for Member {
         &self.facts
     }
 
-    fn exchange(&self, card: &[u8]) -> Result<(), Error> {
+    fn exchange(&self, address: &[u8]) -> Result<(), Error> {
         let mut shared = self.job.shared();
-        shared.cards[self.facts.rank as usize] = Some(card.to_vec());
-        let must_wait = |shared: &mut Shared| shared.failure.is_none() && shared.cards.contains(&None);
+        shared.addresses[self.facts.rank as usize] = Some(address.to_vec());
+        let must_wait = |shared: &mut Shared| shared.failure.is_none() && shared.addresses.contains(&None);
         if !must_wait(&mut shared) {
             self.job.changed.notify_all();
         }
@@ -195,16 +195,16 @@ impl Membership for Member {
         shared.failure.clone().map_or(Ok(()), Err)
     }
 
-    fn card(&self, rank: u32) -> Result<Vec<u8>, Error> {
-        let card = self.job.shared().cards.get(rank as usize).cloned().flatten();
-        card.ok_or_else(|| Error::new(ErrorKind::Launcher, format!("rank {rank} has not joined the job")))
+    fn address(&self, rank: u32) -> Result<Vec<u8>, Error> {
+        let address = self.job.shared().addresses.get(rank as usize).cloned().flatten();
+        address.ok_or_else(|| Error::new(ErrorKind::Launcher, format!("rank {rank} has not joined the job")))
     }
 
     fn take_control(&self) -> Option<Control> {
         None
     }
 
-    fn finalize(&self) -> Result<(), Error> {
+    fn finalize(&self, _: bool) -> Result<(), Error> {
         Ok(())
     }
 
@@ -245,7 +245,7 @@ mod tests {
     #[test]
     fn a_panic_names_its_rank_and_releases_the_others() {
         let failure = run(3, &Options::default(), |world| {
-            world.comm().barrier(CALL)?;
+            world.comm().collectives().barrier(CALL)?;
             assert!(world.comm().rank() != 1, "out of luck");
             world.comm().probe(ANY_SOURCE, 0, CALL)
         });

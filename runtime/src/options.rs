@@ -2,27 +2,11 @@
 
 use std::sync::Arc;
 
-use rankwire_ptl::{Component, Kind, Module, Parameter, Registry, Settings, Site};
-
-use crate::{Error, ErrorKind, engine};
+use rankwire_p2p::{Error, ErrorKind};
+use rankwire_ptl::{Component, Module, Registry, Settings, Site};
 
 /// The variable that lists the transports to use.
 pub const PTL_VARIABLE: &str = "RANKWIRE_PTL";
-
-const PML: &[Parameter] = &[
-    Parameter::new(
-        "budget",
-        Kind::Size(0, 1 << 40),
-        "24MiB",
-        "The memory that a rank gives to messages that arrive before their receives. Past it, senders wait.",
-    ),
-    Parameter::new(
-        "strict",
-        Kind::Flag,
-        "false",
-        "Make every standard send synchronous, and report what is left over at finalize. --strict sets this.",
-    ),
-];
 
 /// What a program asks for, on top of the environment. Mistakes show in [`Options::resolve`].
 #[derive(Clone, Default)]
@@ -63,10 +47,7 @@ impl Options {
             Arc::new(rankwire_ptl_fabric::Fabric),
         ];
         let (mut registry, mut settings) = (Registry::default(), Settings::default());
-        settings.declare("pml", PML);
-        settings.declare("wait", engine::PARAMETERS);
-        settings.declare("hang", engine::HANG_PARAMETERS);
-        settings.declare("trace", crate::trace::PARAMETERS);
+        rankwire_p2p::declare_parameters(&mut settings);
         for component in built_in.into_iter().chain(self.components.iter().cloned()) {
             let (name, table) = (component.name(), component.parameters());
             registry.add(component).map_err(bad_setting)?;

@@ -1,13 +1,15 @@
-//! Who drives the engine: waiting threads, the watcher, or both in turn.
+//! Who drives the engine: waiting threads, the progress thread, or both in turn.
 
 use std::future::{Future, poll_fn};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rankwire_runtime::{Buffer, Call, Error, ErrorKind, Options, World, local};
+use rankwire_pml::{ActiveMessage, Failure, Handler};
+use rankwire_ptl::{PeerId, Token};
+use rankwire_runtime::{Buffer, Call, Error, ErrorKind, Instance, Options, Request, local};
 
 /// Far longer than any step takes, so that a lost wake-up fails a test instead of hanging it.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -16,7 +18,7 @@ fn call() -> Call {
     Call::named("test").until(Some(Instant::now() + PATIENCE))
 }
 
-fn on_each_transport(values: &[(&str, &str)], program: impl Fn(&World) -> Result<(), Error> + Sync) {
+fn on_each_transport(values: &[(&str, &str)], program: impl Fn(&Instance) -> Result<(), Error> + Sync) {
     for transports in ["shm", "tcp", "udp"] {
         let values = values.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         let options = Options { transports: Some(transports.into()), values, ..Options::default() };
@@ -24,12 +26,12 @@ fn on_each_transport(values: &[(&str, &str)], program: impl Fn(&World) -> Result
     }
 }
 
-fn send(world: &World, tag: i32, bytes: &[u8]) -> Result<(), Error> {
+fn send(world: &Instance, tag: i32, bytes: &[u8]) -> Result<(), Error> {
     // SAFETY: the slice outlives the call.
     unsafe { world.comm().send(1 - world.comm().rank(), tag, Buffer::of(bytes), &call()) }
 }
 
-fn recv(world: &World, tag: i32, bytes: &mut [u8]) -> Result<(), Error> {
+fn recv(world: &Instance, tag: i32, bytes: &mut [u8]) -> Result<(), Error> {
     // SAFETY: the slice outlives the call.
     unsafe { world.comm().recv(1 - world.comm().rank(), tag, Buffer::of_mut(bytes), &call()) }.map(drop)
 }
@@ -53,8 +55,8 @@ fn block_on<T>(future: impl Future<Output = T>) -> T {
 }
 
 /// Round trips with pauses around each of the engine's thresholds, by blocking calls and by futures.
-fn converse(world: &World, tag: i32, trips: u32) -> Result<(), Error> {
-    let (comm, engine) = (world.comm(), world.engine());
+fn converse(world: &Instance, tag: i32, trips: u32) -> Result<(), Error> {
+    let (comm, worker) = (world.comm(), world.worker());
     let mut rng = fastrand::Rng::with_seed(tag as u64 * 2 + comm.rank() as u64);
     for trip in 0..trips {
         let (out, mut back) = (trip.to_le_bytes(), [0; 4]);
@@ -67,7 +69,7 @@ fn converse(world: &World, tag: i32, trips: u32) -> Result<(), Error> {
         if rng.u8(..4) == 0 {
             // SAFETY: the array outlives the request, which is awaited here.
             let request = unsafe { comm.irecv(1 - comm.rank(), tag, Buffer::of_mut(&mut back)) }?;
-            block_on(poll_fn(|context| engine.poll(request, context)))?;
+            block_on(poll_fn(|context| worker.poll(request, context)))?;
         } else {
             recv(world, tag, &mut back)?;
         }
@@ -80,7 +82,7 @@ fn converse(world: &World, tag: i32, trips: u32) -> Result<(), Error> {
 }
 
 #[test]
-fn no_wake_up_is_lost_between_threads_futures_and_the_watcher() {
+fn no_wake_up_is_lost_between_threads_futures_and_the_progress_thread() {
     for values in [&[][..], &[("wait.mode", "sleep")], &[("wait.watcher", "false")]] {
         on_each_transport(values, |world| {
             converse(world, 0, 100)?;
@@ -94,7 +96,7 @@ fn no_wake_up_is_lost_between_threads_futures_and_the_watcher() {
     }
 }
 
-/// The busy thread never waits, so only the watcher can find the sleeper's message.
+/// The busy thread never waits, so only the progress thread can find the sleeper's message.
 #[test]
 fn a_sleeping_thread_hears_beside_one_that_keeps_calling_and_after_that_stops() {
     on_each_transport(&[], |world| {
@@ -104,11 +106,11 @@ fn a_sleeping_thread_hears_beside_one_that_keeps_calling_and_after_that_stops() 
         thread::scope(|scope| {
             let sleeper = scope.spawn(|| converse(world, 1, 100));
             while !sleeper.is_finished() {
-                world.engine().flush();
+                world.worker().flush();
             }
             sleeper.join().unwrap()?;
             let sleeper = scope.spawn(|| converse(world, 2, 100));
-            (0..100_000).for_each(|_| world.engine().flush());
+            (0..100_000).for_each(|_| world.worker().flush());
             sleeper.join().unwrap()
         })
     });
@@ -117,7 +119,7 @@ fn a_sleeping_thread_hears_beside_one_that_keeps_calling_and_after_that_stops() 
 #[test]
 fn threads_that_stream_at_once_lose_and_reorder_nothing() {
     const WINDOW: u32 = 50;
-    let stream = |world: &World, tag: i32| {
+    let stream = |world: &Instance, tag: i32| {
         let comm = world.comm();
         (0..200).try_for_each(|round| {
             let numbers: Vec<_> =
@@ -134,7 +136,7 @@ fn threads_that_stream_at_once_lose_and_reorder_nothing() {
             let requests: Vec<_> = data.iter_mut().map(start).collect();
             requests
                 .into_iter()
-                .try_for_each(|request| world.engine().wait_among(request?, &call()).map(drop))?;
+                .try_for_each(|request| world.worker().wait_among(request?, &call()).map(drop))?;
             assert_eq!(data, numbers);
             if comm.rank() == 0 { recv(world, tag, &mut []) } else { send(world, tag, &[]) }
         })
@@ -153,7 +155,7 @@ fn a_burst_and_a_long_message_arrive_while_their_sender_makes_no_call() {
     on_each_transport(&[], |world| {
         let (comm, long) = (world.comm(), vec![7; 8 << 20]);
         let lengths = [long.len(), 8, 8, 8, 8, 8, 8];
-        comm.barrier(&call())?;
+        comm.collectives().barrier(&call())?;
         if comm.rank() == 1 {
             let mut into = vec![0; long.len()];
             lengths.iter().try_for_each(|&len| recv(world, 0, &mut into[..len]))?;
@@ -168,12 +170,12 @@ fn a_burst_and_a_long_message_arrive_while_their_sender_makes_no_call() {
             assert!(began.elapsed() < PATIENCE, "nothing moved without a call");
             thread::sleep(Duration::from_millis(1));
         }
-        sends.into_iter().try_for_each(|request| world.engine().wait(request?, &call()).map(drop))
+        sends.into_iter().try_for_each(|request| world.worker().wait(request?, &call()).map(drop))
     });
 }
 
 /// Rank 0 starts a send, and makes no call until rank 1 has the message.
-fn send_and_leave(world: &World, bytes: &mut [u8], arrived: &AtomicBool) -> Result<(), Error> {
+fn send_and_leave(world: &Instance, bytes: &mut [u8], arrived: &AtomicBool) -> Result<(), Error> {
     if world.comm().rank() == 1 {
         return recv(world, 9, bytes).inspect(|()| arrived.store(true, Ordering::Release));
     }
@@ -184,49 +186,66 @@ fn send_and_leave(world: &World, bytes: &mut [u8], arrived: &AtomicBool) -> Resu
         assert!(began.elapsed() < PATIENCE / 2, "nothing moved without a call");
         thread::sleep(Duration::from_micros(200));
     }
-    world.engine().wait(request, &call()).map(drop)
+    world.worker().wait(request, &call()).map(drop)
 }
 
-/// Calls put the watcher's ticks off, and it may be ticking, dozing or on duty when they begin.
+/// Calls put the watchdog off, and it may be running, in its grace or out when they begin.
 #[test]
-fn the_watcher_steps_in_whatever_the_program_did_before_it_left() {
+fn the_progress_thread_steps_in_whatever_the_program_did_before_it_left() {
     let arrived = AtomicBool::new(false);
     on_each_transport(&[("shm.single_copy", "false")], |world| {
         let (mut rng, mut long) = (fastrand::Rng::with_seed(1), vec![0; 2 << 20]);
         (0..60).try_for_each(|_| {
             thread::sleep(Duration::from_micros(rng.u64(..12_000) >> rng.u32(..4)));
-            (0..rng.u32(..1000) >> rng.u32(..10)).try_for_each(|_| world.comm().barrier(&call()))?;
-            (0..rng.u32(..100)).for_each(|_| world.engine().flush());
+            (0..rng.u32(..1000) >> rng.u32(..10))
+                .try_for_each(|_| world.comm().collectives().barrier(&call()))?;
+            (0..rng.u32(..100)).for_each(|_| world.worker().flush());
             send_and_leave(world, &mut long, &arrived)
         })
     });
 }
 
 #[test]
-fn a_sender_that_left_after_one_long_message_is_not_needed_for_the_next() {
-    let values = [("wait.watcher", "false"), ("shm.single_copy_min", "1GiB")];
-    let values = values.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-    let options = Options { transports: Some("shm".into()), values, ..Options::default() };
-    let arrived = AtomicBool::new(false);
-    let program = |world: &World| {
-        let mut long = vec![1; 1 << 20];
-        world.comm().barrier(&call())?;
-        if world.comm().rank() == 0 {
-            // SAFETY: the vector outlives the request, which is waited for here.
-            let request = unsafe { world.comm().isend(1, 0, Buffer::of(&long)) }?;
-            thread::sleep(Duration::from_millis(1));
-            world.engine().wait(request, &call())?;
-            long.fill(2);
-        } else {
-            recv(world, 0, &mut long)?;
+fn an_active_message_is_answered_by_a_rank_that_has_nothing_outstanding_and_makes_no_call() {
+    /// Answers a question, and counts an answer.
+    struct Responder(Arc<AtomicUsize>);
+    // SAFETY: no message has a payload.
+    unsafe impl Handler for Responder {
+        fn place(&mut self, _: PeerId, header: &[u8], _: usize) -> (Buffer, Token) {
+            (Buffer::EMPTY, Token(header[0].into()))
         }
-        // The first message may still fill the queue, and then the next offer would wait for a call.
-        world.comm().barrier(&call())?;
-        send_and_leave(world, &mut long, &arrived)?;
-        assert!(long.iter().all(|&byte| byte == 2));
-        Ok::<_, Error>(())
-    };
-    local::run(2, &options, program).unwrap();
+
+        fn landed(&mut self, token: Token, _: Result<(), Failure>, reply: &mut rankwire_pml::Reply<'_>) {
+            match token {
+                Token(0) => reply(
+                    ActiveMessage { peer: PeerId(0), handler: 1, header: &[1], payload: Buffer::EMPTY },
+                    None,
+                ),
+                _ => _ = self.0.fetch_add(1, Ordering::Release),
+            }
+        }
+    }
+    let answers = Arc::new(AtomicUsize::new(0));
+    on_each_transport(&[], |world| {
+        assert!(world.worker().with(|pml| pml.add_handler(1, Box::new(Responder(answers.clone()))).is_ok()));
+        let before = answers.load(Ordering::Acquire);
+        world.comm().collectives().barrier(&call())?;
+        for question in 1..=5 {
+            if world.comm().rank() == 0 {
+                let message =
+                    ActiveMessage { peer: PeerId(1), handler: 1, header: &[0], payload: Buffer::EMPTY };
+                // SAFETY: there is no payload.
+                let id = world.worker().with(|pml| unsafe { pml.send_active(message) });
+                world.worker().wait(Request::from_id(id), &call())?;
+            }
+            let began = Instant::now();
+            while answers.load(Ordering::Acquire) < before + question {
+                assert!(began.elapsed() < PATIENCE, "nothing moved without a call");
+                thread::sleep(Duration::from_millis(1));
+            }
+        }
+        Ok(())
+    });
 }
 
 #[test]
@@ -251,7 +270,7 @@ fn a_receive_that_passes_its_deadline_takes_no_message() {
         // SAFETY: the array outlives the call.
         let late = unsafe { comm.recv(1 - comm.rank(), 0, Buffer::of_mut(&mut byte), &soon) };
         assert_eq!(late.unwrap_err().kind(), ErrorKind::TimedOut);
-        comm.barrier(&call())?;
+        comm.collectives().barrier(&call())?;
         send(world, 0, &[5])?;
         recv(world, 0, &mut byte)?;
         assert_eq!(byte, [5]);

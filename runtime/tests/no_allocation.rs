@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use rankwire_runtime::{Buffer, Call, Error, Options, Reduction, Request, World, local};
+use rankwire_runtime::{Buffer, Call, Error, Instance, Options, Reduction, Request, local};
 
 thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
 
@@ -30,7 +30,7 @@ const CALL: &Call = &Call::named("test");
 const WINDOW: usize = 32;
 
 /// A window of messages each way, that wait for their receives if `early` is set, or else the reverse.
-fn exchange(world: &World, early: bool) -> Result<(), Error> {
+fn exchange(world: &Instance, early: bool) -> Result<(), Error> {
     let (comm, other) = (world.comm(), 1 - world.comm().rank());
     let (out, mut into) = ([1; 8], [[0; 8]; WINDOW]);
     let mut requests = [[Request::DONE; WINDOW]; 2];
@@ -45,11 +45,16 @@ fn exchange(world: &World, early: bool) -> Result<(), Error> {
                 }
             }?;
         }
-        comm.barrier(CALL)?;
+        comm.collectives().barrier(CALL)?;
     }
     let combine = |left: &[u8], right: &mut [u8]| right[0] += left[0];
-    comm.allreduce(Some(&out), &mut [0; 8], &Reduction { element: 8, commutative: true, combine }, CALL)?;
-    requests.as_flattened().iter().try_for_each(|&request| world.engine().wait(request, CALL).map(drop))
+    comm.collectives().allreduce(
+        Some(&out),
+        &mut [0; 8],
+        &Reduction { element: 8, commutative: true, combine },
+        CALL,
+    )?;
+    requests.as_flattened().iter().try_for_each(|&request| world.worker().wait(request, CALL).map(drop))
 }
 
 #[test]

@@ -23,14 +23,14 @@ impl Communicator {
     /// Returns when every rank has called it.
     #[track_caller]
     pub fn barrier(&self) -> Result<()> {
-        Ok(self.raw.barrier(&Call::here("barrier"))?)
+        Ok(self.raw.collectives().barrier(&Call::here("barrier"))?)
     }
 
     /// Gives every rank the `data` of `root`.
     #[track_caller]
     pub fn broadcast<B: RecvBuffer + ?Sized>(&self, root: usize, data: &mut B) -> Result<()> {
         let (root, call) = (self.root(root)?, Call::here("broadcast"));
-        update(data, |bytes| self.raw.broadcast(bytes, root, &call))
+        update(data, |bytes| self.raw.collectives().broadcast(bytes, root, &call))
     }
 
     /// Replaces each element of `data` with its combination over all ranks.
@@ -53,7 +53,7 @@ impl Communicator {
         combine: impl Fn(T, T) -> T,
     ) -> Result<()> {
         let call = Call::here("all_reduce");
-        update(data, |bytes| self.raw.allreduce(None, bytes, &reduction(combine), &call))
+        update(data, |bytes| self.raw.collectives().allreduce(None, bytes, &reduction(combine), &call))
     }
 
     /// As [`Communicator::all_reduce`], but only the `data` of `root` changes.
@@ -66,9 +66,9 @@ impl Communicator {
     ) -> Result<()> {
         let (is_root, root, call) = (root == self.rank(), self.root(root)?, Call::here("reduce"));
         if is_root {
-            update(data, |bytes| self.raw.reduce(None, bytes, &reduction(combine), root, &call))
+            update(data, |bytes| self.raw.collectives().reduce(None, bytes, &reduction(combine), root, &call))
         } else {
-            Ok(self.raw.reduce(Some(&read(data)), &mut [], &reduction(combine), root, &call)?)
+            Ok(self.raw.collectives().reduce(Some(&read(data)), &mut [], &reduction(combine), root, &call)?)
         }
     }
 
@@ -80,7 +80,7 @@ impl Communicator {
         combine: impl Fn(T, T) -> T,
     ) -> Result<()> {
         let call = Call::here("scan");
-        update(data, |bytes| self.raw.scan(None, bytes, &reduction(combine), &call))
+        update(data, |bytes| self.raw.collectives().scan(None, bytes, &reduction(combine), &call))
     }
 
     /// Fills `all` at `root` with every rank's `data`, as equal blocks in rank order. On the other
@@ -93,7 +93,7 @@ impl Communicator {
         all: &mut R,
     ) -> Result<()> {
         let (root, call) = (self.root(root)?, Call::here("gather"));
-        update(all, |all| self.raw.gather(Some(&read(data)), all, root, &call))
+        update(all, |all| self.raw.collectives().gather(Some(&read(data)), all, root, &call))
     }
 
     /// As [`Communicator::gather`], to every rank.
@@ -104,7 +104,7 @@ impl Communicator {
         all: &mut R,
     ) -> Result<()> {
         let call = Call::here("all_gather");
-        update(all, |all| self.raw.allgather(Some(&read(data)), all, &call))
+        update(all, |all| self.raw.collectives().allgather(Some(&read(data)), all, &call))
     }
 
     /// Fills each rank's `buffer` with its equal block of `all` at `root`. On the other ranks `all`
@@ -117,7 +117,7 @@ impl Communicator {
         buffer: &mut R,
     ) -> Result<()> {
         let (root, call) = (self.root(root)?, Call::here("scatter"));
-        update(buffer, |buffer| self.raw.scatter(&read(all), Some(buffer), root, &call))
+        update(buffer, |buffer| self.raw.collectives().scatter(&read(all), Some(buffer), root, &call))
     }
 
     /// Sends block `i` of `data` to rank `i`, and fills block `i` of `buffer` from rank `i`. All
@@ -134,7 +134,7 @@ impl Communicator {
             let message = format!("all_to_all: {count} elements do not divide evenly among {size} ranks");
             return Err(Error::invalid_argument(message));
         }
-        update(buffer, |buffer| self.raw.alltoall(Some(&data), buffer, &call))
+        update(buffer, |buffer| self.raw.collectives().alltoall(Some(&data), buffer, &call))
     }
 }
 

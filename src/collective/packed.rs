@@ -10,8 +10,10 @@ use crate::{RecvBuffer, Result, SendBuffer};
 pub(super) fn read<B: SendBuffer + ?Sized>(data: &B) -> Cow<'_, [u8]> {
     match B::readable(data) {
         Buffer { len: 0, .. } => Cow::Borrowed(&[]),
-        // SAFETY: these bytes are readable and unchanged while `data` is borrowed.
-        Buffer { ptr, len, layout: None } => Cow::Borrowed(unsafe { std::slice::from_raw_parts(ptr, len) }),
+        Buffer { ptr, len, layout: None, .. } => {
+            // SAFETY: these bytes are readable and unchanged while `data` is borrowed.
+            Cow::Borrowed(unsafe { std::slice::from_raw_parts(ptr, len) })
+        }
         buffer => {
             let mut bytes = Vec::new();
             // SAFETY: the buffer is readable while `data` is borrowed.
@@ -29,7 +31,7 @@ pub(super) fn update<B: RecvBuffer + ?Sized>(
     match B::writable(data) {
         Buffer { len: 0, .. } => work(&mut [])?,
         // SAFETY: these bytes take any value, and are ours alone while `data` is borrowed.
-        Buffer { ptr, len, layout: None } => work(unsafe { std::slice::from_raw_parts_mut(ptr, len) })?,
+        Buffer { ptr, len, layout: None, .. } => work(unsafe { std::slice::from_raw_parts_mut(ptr, len) })?,
         buffer => {
             let mut bytes = read(data).into_owned();
             work(&mut bytes)?;

@@ -16,16 +16,29 @@ impl Communicator {
         let (call, data) = (Call::here("gather_vecs"), read(data));
         let (mut lens, root) =
             (vec![0_u64; if root == self.rank() { self.size() } else { 0 }], self.root(root)?);
-        self.raw.gather(Some(cast_slice(&[data.len() as u64])), cast_slice_mut(&mut lens), root, &call)?;
-        self.fill(&lens, &call, |blocks| self.raw.gatherv(Some((*data).into()), blocks, root, &call))
+        self.raw.collectives().gather(
+            Some(cast_slice(&[data.len() as u64])),
+            cast_slice_mut(&mut lens),
+            root,
+            &call,
+        )?;
+        self.fill(&lens, &call, |blocks| {
+            self.raw.collectives().gatherv(Some((*data).into()), blocks, root, &call)
+        })
     }
 
     /// As [`Communicator::gather_vecs`], to every rank.
     #[track_caller]
     pub fn all_gather_vecs<B: SendBuffer + ?Sized>(&self, data: &B) -> Result<Vec<Vec<B::Element>>> {
         let (call, data, mut lens) = (Call::here("all_gather_vecs"), read(data), vec![0_u64; self.size()]);
-        self.raw.allgather(Some(cast_slice(&[data.len() as u64])), cast_slice_mut(&mut lens), &call)?;
-        self.fill(&lens, &call, |blocks| self.raw.allgatherv(Some((*data).into()), blocks, &call))
+        self.raw.collectives().allgather(
+            Some(cast_slice(&[data.len() as u64])),
+            cast_slice_mut(&mut lens),
+            &call,
+        )?;
+        self.fill(&lens, &call, |blocks| {
+            self.raw.collectives().allgatherv(Some((*data).into()), blocks, &call)
+        })
     }
 
     /// Gives rank `i` block `i`, of any length, of `root`. On the other ranks `blocks` is not used,
@@ -35,8 +48,10 @@ impl Communicator {
         let (call, mut len) = (Call::here("scatter_vecs"), [0_u64]);
         let (lens, blocks) = if root == self.rank() { self.lend(blocks, &call)? } else { Default::default() };
         let root = self.root(root)?;
-        self.raw.scatter(cast_slice(&lens), Some(cast_slice_mut(&mut len)), root, &call)?;
-        Ok(self.fill(&len, &call, |own| self.raw.scatterv(&blocks, own.pop(), root, &call))?.remove(0))
+        self.raw.collectives().scatter(cast_slice(&lens), Some(cast_slice_mut(&mut len)), root, &call)?;
+        Ok(self
+            .fill(&len, &call, |own| self.raw.collectives().scatterv(&blocks, own.pop(), root, &call))?
+            .remove(0))
     }
 
     /// Sends block `i`, of any length, to rank `i`, and gives what each rank sent to this one.
@@ -44,8 +59,8 @@ impl Communicator {
     pub fn all_to_all_vecs<B: SendBuffer>(&self, blocks: &[B]) -> Result<Vec<Vec<B::Element>>> {
         let (call, mut lens) = (Call::here("all_to_all_vecs"), vec![0_u64; self.size()]);
         let (own_lens, blocks) = self.lend(blocks, &call)?;
-        self.raw.alltoall(Some(cast_slice(&own_lens)), cast_slice_mut(&mut lens), &call)?;
-        self.fill(&lens, &call, |received| self.raw.alltoallv(Some(&blocks), received, &call))
+        self.raw.collectives().alltoall(Some(cast_slice(&own_lens)), cast_slice_mut(&mut lens), &call)?;
+        self.fill(&lens, &call, |received| self.raw.collectives().alltoallv(Some(&blocks), received, &call))
     }
 
     /// A block for each rank, and their lengths in bytes.
@@ -77,7 +92,7 @@ impl Communicator {
             self.allocate(usize::try_from(len).unwrap_or(usize::MAX)).unwrap_or_else(|(kind, problem)| {
                 refusal.get_or_insert(Error::new(
                     kind,
-                    format!("{}: a block of {len} bytes {problem}", call.name),
+                    format!("{}: a block of {} {problem}", call.name, rankwire_runtime::counted(len, "byte")),
                 ));
                 Vec::new()
             })

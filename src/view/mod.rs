@@ -11,6 +11,7 @@ use rankwire_runtime::Buffer;
 
 use self::region::Region;
 use crate::buffer::sealed::{Readable, Writable};
+use crate::buffer::typed;
 use crate::{Error, RecvBuffer, Result, SendBuffer};
 
 /// A box within an `N`-dimensional array, such as a column or a face, to send or to read.
@@ -178,7 +179,7 @@ macro_rules! readable {
 
         impl<T: Pod, const N: usize> Readable for $view<'_, T, N> {
             fn readable(this: &Self) -> Buffer {
-                this.region.buffer()
+                typed::<T>(this.region.buffer())
             }
         }
 
@@ -206,6 +207,6 @@ impl<T: Pod, const N: usize> RecvBuffer for ViewMut<'_, T, N> {}
 
 impl<T: Pod, const N: usize> Writable for ViewMut<'_, T, N> {
     fn writable(this: &mut Self) -> Buffer {
-        this.region.buffer()
+        typed::<T>(this.region.buffer())
     }
 }

@@ -1,12 +1,12 @@
-//! What starts a job: hostfiles, PMI lines, cards and control messages.
+//! What starts a job: hostfiles, PMI lines, addresses and control messages.
 
 // What `failure` needs of the runtime is an error type.
 extern crate self as rankwire_runtime;
 
+#[path = "../../../p2p/src/address.rs"]
+mod address;
 #[path = "../../../launcher/src/placement/batch.rs"]
 mod batch;
-#[path = "../../../runtime/src/card.rs"]
-mod card;
 #[path = "../../../bootstrap/src/environment.rs"]
 mod environment;
 mod error {
@@ -47,7 +47,7 @@ fn main() {
         Target { name: "pmi-requests", heap_kib: 256, run: pmi_requests },
         Target { name: "pmi-replies", heap_kib: 4096, run: pmi_replies },
         // Serde sets aside up to 1 MiB for each level of a sequence.
-        Target { name: "cards", heap_kib: 4096, run: cards },
+        Target { name: "addresses", heap_kib: 4096, run: addresses },
         Target { name: "control", heap_kib: 4096, run: control },
     ]);
 }
@@ -106,13 +106,13 @@ fn pmi_replies(mut input: Input) {
     ours.set_nonblocking(true).unwrap();
     if let Ok(client) = pmi::Client::open(socket) {
         let _ = asks_appnum.then(|| client.appnum());
-        let _ = (client.get::<Vec<u8>>("card"), client.get::<Identity>("identity"), client.barrier());
+        let _ = (client.get::<Vec<u8>>("address"), client.get::<Identity>("identity"), client.barrier());
     }
 }
 
-fn cards(input: Input) {
-    if let Ok(card) = card::Card::decode(input.0) {
-        assert_eq!(card::Card::decode(&card.encode()).unwrap().addresses, card.addresses);
+fn addresses(input: Input) {
+    if let Ok(address) = address::Address::decode(input.0) {
+        assert_eq!(address::Address::decode(&address.encode()).unwrap().encode(), address.encode());
     }
 }
 

@@ -5,8 +5,10 @@ use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex};
 
 use rankwire_fuzz::{Guarded, Input, Pair, Target};
-use rankwire_pml::{Buffer, Config, Context, Envelope, Mode, Pml, Rank, RequestId, Tag};
-use rankwire_ptl::{Arm, Error, Header, Module, Peer, PeerId, Placement, Profile, Sent, Sink, Turn};
+use rankwire_pml::{
+    ActiveMessage, Buffer, Config, Context, Envelope, Failure, Handler, Mode, Pml, Rank, RequestId, Tag,
+};
+use rankwire_ptl::{Arm, Error, Header, Module, Peer, PeerId, Placement, Profile, Sent, Sink, Token, Turn};
 
 /// Rank 1 is in the job, and peer 2 is a program that connected later.
 const PEERS: [PeerId; 2] = [PeerId(1), PeerId(2)];
@@ -43,7 +45,9 @@ struct Link {
 impl Link {
     fn dial(&mut self) {
         if !std::mem::replace(&mut self.dialled, true) {
-            self.events.push_back(Event::Up);
+            // The peer's first credit follows.
+            let header = (15u128 | 256 << 16).to_le_bytes();
+            self.events.extend([Event::Up, Event::Frame { header, payload: Vec::new(), place: false }]);
         }
     }
 
@@ -69,7 +73,6 @@ impl Link {
                 Some(Event::Frame { header, payload, place }) => {
                     match place.then(|| sink.shelter(peer, &header, payload.len())).flatten() {
                         Some(placement) => self.landing = Some((placement, payload)),
-                        None if place => _ = sink.frames(peer, &[(header, &payload)]),
                         None => _ = sink.frame(peer, &header, &payload),
                     }
                 }
@@ -133,6 +136,23 @@ unsafe impl Module for Scripted {
     }
 }
 
+/// Lands all active messages in one place, and answers each.
+struct Answerer(Guarded);
+
+// SAFETY: the memory lives as long as the handler, and replies have no payload.
+unsafe impl Handler for Answerer {
+    fn place(&mut self, peer: PeerId, _: &[u8], _: usize) -> (Buffer, Token) {
+        (Buffer::contiguous(self.0.start(), MOST_BYTES / 2), Token(peer.0.into()))
+    }
+
+    fn landed(&mut self, token: Token, _: Result<(), Failure>, reply: &mut rankwire_pml::Reply<'_>) {
+        reply(
+            ActiveMessage { peer: PeerId(token.0 as u32), handler: 0, header: &[], payload: Buffer::EMPTY },
+            None,
+        );
+    }
+}
+
 /// A handle that is likely to name a request.
 fn handle(input: &mut Input) -> u64 {
     input.number() ^ input.pick(&[1, 1, 2, 3, 0]) << 32
@@ -140,8 +160,9 @@ fn handle(input: &mut Input) -> u64 {
 
 /// Any frame, and most likely one that is well formed.
 fn frame(input: &mut Input) -> Event {
-    let kind = u64::from(input.byte() % 16);
+    let kind = u64::from(input.byte() % 20);
     let (first, second) = match kind {
+        15.. => (input.number() & 0xff_ffff, 0),
         ..=4 => (input.number(), input.number() << 32),
         _ => (handle(input), input.number()),
     };
@@ -181,7 +202,7 @@ impl Program {
                 0 => pml.send(peer, envelope, buffer, Mode::Prompt),
                 1 => pml.send(peer, envelope, buffer, Mode::Synchronous),
                 2 => Some(pml.receive(from, pattern, buffer)),
-                3 => pml.receive_express(from, pattern, buffer.ptr, buffer.len),
+                3 => Some(pml.send_active(ActiveMessage { peer, handler: 0, header: &[1], payload: buffer })),
                 4 => Some(pml.claim(from, pattern)),
                 5 => Some(pml.probe(from, pattern)),
                 _ => Some(pml.close(Some(peer))),
@@ -210,13 +231,15 @@ impl Program {
 }
 
 fn run(mut input: Input) {
-    let config = Config { me: PeerId(0), job_size: 2, budget: input.pick(&[1 << 20, 20_000, 0]) };
+    let config =
+        Config { me: PeerId(0), job_size: 2, budget: input.pick(&[1 << 20, 20_000, 0]), has_referee: false };
     let (mut pml, rails) = (Pml::new(config, Arc::new(Pair(0))), <[Links; RAILS]>::default());
     for links in &rails {
         let mut profile = Profile::new("scripted", "rail", 1);
         (profile.eager_limit, profile.frag_size) = (256, 1000);
         assert!(pml.add_module(Box::new(Scripted(profile, links.clone()))).is_ok());
     }
+    assert!(pml.add_handler(0, Box::new(Answerer(Guarded::new(MOST_BYTES / 2)))).is_ok());
     let mut program = Program { pml, buffers: Vec::new(), requests: Vec::new() };
     for _ in 0..MOST_STEPS {
         let Some(choice) = input.step(u8::MAX).map(usize::from) else { break };

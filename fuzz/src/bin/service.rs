@@ -2,8 +2,6 @@
 
 #[path = "../../../runtime/src/connection/endpoint.rs"]
 mod endpoint;
-#[path = "../../../runtime/src/error.rs"]
-mod error;
 #[path = "../../../runtime/src/connection/line.rs"]
 mod line;
 
@@ -12,14 +10,10 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 
 use endpoint::Endpoint;
-use error::{Error, ErrorKind};
 use line::Line;
 use rankwire_connect::port::Stream;
 use rankwire_fuzz::{Input, Target};
 use rankwire_ptl::Secret;
-
-/// An error may carry one, but none of these does.
-type Completion = ();
 
 fn main() {
     rankwire_fuzz::main(&[
@@ -42,6 +36,6 @@ fn line(mut input: Input) {
     theirs.set_nonblocking(true).unwrap();
     let _ = theirs.write(&[&input.number().to_le_bytes(), input.0].concat());
     theirs.shutdown(Shutdown::Write).unwrap();
-    // A meeting has three rounds.
-    let _ = (0..3).try_for_each(|_| line.swap(b"ours", true, None).map(drop));
+    // A meeting has five rounds, as a rule.
+    let _ = (0..5).try_for_each(|_| line.swap(b"ours", true, None).map(drop));
 }

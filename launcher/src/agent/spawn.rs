@@ -3,19 +3,18 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::Arc;
 
 use nix::fcntl::{F_SETFD, FdFlag, fcntl};
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{AccessFlags, Pid, access, getpid, getppid};
-use rankwire_bootstrap::{allowed_cpus, commons, control};
+use rankwire_bootstrap::{allowed_cpus, control};
 use rankwire_diagnose::text::counted;
 
 use super::binding::Seats;
@@ -53,8 +52,6 @@ pub struct Spawner {
     /// Empty if ranks are not pinned.
     pub seats: Seats,
     descriptor_limits: (libc::rlim_t, libc::rlim_t),
-    /// Ranks can do without it.
-    commons: Option<Arc<OwnedFd>>,
 }
 
 impl Spawner {
@@ -79,8 +76,7 @@ impl Spawner {
                 entry.insert(locate(assignment, &assignment.programs[index])?);
             }
         }
-        let commons = commons::create().ok().map(Arc::new);
-        Ok(Self { host, size: assignment.size, local_size, programs, seats, descriptor_limits, commons })
+        Ok(Self { host, size: assignment.size, local_size, programs, seats, descriptor_limits })
     }
 
     pub fn spawn(&self, rank: u32, local_rank: usize, program: usize) -> Result<Spawned, Failure> {
@@ -119,8 +115,6 @@ impl Spawner {
             .env_clear()
             .envs(&located.environment)
             .envs(numbers.map(|(name, number)| (name, number.to_string())));
-        let commons = self.commons.clone();
-        command.env(commons::FD_VARIABLE, commons.as_ref().map_or(-1, |file| file.as_raw_fd()).to_string());
         command.stdin(if rank == 0 { Stdio::piped() } else { Stdio::null() });
         command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         let (agent, (soft, hard)) = (getpid(), self.descriptor_limits);
@@ -131,9 +125,6 @@ impl Spawner {
             }
             fcntl(&ranks_pmi, F_SETFD(FdFlag::empty()))?;
             fcntl(&ranks_control, F_SETFD(FdFlag::empty()))?;
-            if let Some(file) = &commons {
-                fcntl(file, F_SETFD(FdFlag::empty()))?;
-            }
             setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
             if let Some(mask) = &mask {
                 nix::sched::sched_setaffinity(Pid::from_raw(0), mask)?;

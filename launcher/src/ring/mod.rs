@@ -6,7 +6,7 @@ mod timestamps;
 
 use std::process::ExitCode;
 
-use rankwire_runtime::{Call, Options, World};
+use rankwire_runtime::{Call, Instance, Options};
 
 use crate::cli::{ProgramRequest, RingArgs, RingOptions};
 use crate::failure::Failure;
@@ -34,12 +34,12 @@ pub fn take_part(options: &RingOptions) -> Result<ExitCode, Failure> {
     if options.timestamps {
         timestamps::enable(&mut settings);
     }
-    let world = World::init(&settings)?;
+    let world = Instance::start(&settings)?;
     let ring = Ring::new(world.comm());
     let messages = SIZES.into_iter().map(|bytes| ring.measure(bytes)).collect::<Result<_, _>>()?;
     let hops = if options.timestamps { timestamps::measure(&world, &ring)? } else { None };
     let members = ring.gather(&Member::describe(&world, ring.next))?;
-    world.finalize(&Call::named("finalize"))?;
+    world.release(&Call::named("finalize"))?;
     match members {
         Some(members) => report::print(&Summary::new(members, messages, hops), options.json),
         None => Ok(ExitCode::SUCCESS),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use rankwire_runtime::World;
+use rankwire_runtime::Instance;
 use serde::{Deserialize, Serialize};
 
 use super::laps::Timing;
@@ -35,8 +35,8 @@ struct Link {
 }
 
 impl Member {
-    pub fn describe(world: &World, next: i32) -> Self {
-        let links = world.engine().links(world.comm().routes()[next as usize].peer).into_iter();
+    pub fn describe(world: &Instance, next: i32) -> Self {
+        let links = world.worker().links(rankwire_runtime::ptl::PeerId(next as u32)).into_iter();
         let links =
             links.map(|it| Link { transport: it.component.into(), resource: it.resource, detail: it.detail });
         Self { rank: world.facts().rank, host: world.facts().host.clone(), links: links.collect() }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::fmt;
 
 use rankwire_runtime::ptl::{Clock, Direction};
-use rankwire_runtime::{Buffer, Call, Options, World};
+use rankwire_runtime::{Buffer, Call, Instance, Options};
 use serde::{Deserialize, Serialize};
 
 use super::laps::Ring;
@@ -46,7 +46,7 @@ pub fn enable(options: &mut Options) {
 }
 
 /// Measures every hop. Rank 0 gets the result.
-pub fn measure(world: &World, ring: &Ring) -> Result<Option<Hops>, Failure> {
+pub fn measure(world: &Instance, ring: &Ring) -> Result<Option<Hops>, Failure> {
     let comm = world.comm();
     // SAFETY: an empty buffer lends no memory.
     let send = |to, tag| unsafe { comm.send(to, tag, Buffer::of(&[0u8; 0]), &Call::here("send")) };
@@ -67,7 +67,7 @@ pub fn measure(world: &World, ring: &Ring) -> Result<Option<Hops>, Failure> {
         }
     }
 
-    let stamps = world.engine().take_timestamps().into_iter();
+    let stamps = world.worker().take_timestamps().into_iter();
     // Earlier stamps are told apart here, not dropped beforehand: a neighbour's first ping may be among them.
     let stamps: HashMap<_, _> = stamps
         .filter(|(envelope, _)| envelope.context == comm.context())

@@ -9,11 +9,11 @@ use crate::object::region::Region;
 use crate::object::{datatype, request};
 
 pub unsafe fn barrier(comm: MPI_Comm) -> Result {
-    Ok(communicating(comm)?.barrier(call!("MPI_Barrier"))?)
+    Ok(communicating(comm)?.collectives().barrier(call!("MPI_Barrier"))?)
 }
 
 pub unsafe fn ibarrier(comm: MPI_Comm, request: Pointer<MPI_Request>) -> Result {
-    request.check()?.set(request::plain(communicating(comm)?.ibarrier()?, comm))
+    request.check()?.set(request::plain(communicating(comm)?.collectives().ibarrier()?, comm))
 }
 
 unsafe fn broadcast_region(
@@ -35,7 +35,7 @@ pub unsafe fn bcast(
     let comm = communicating(comm)?;
     let role = Role::of(comm, root)?;
     let mut data = Packed::new(broadcast_region(&role, buf, count, datatype)?, role.root)?;
-    comm.broadcast(data.bytes_mut(), root, call!("MPI_Bcast"))?;
+    comm.collectives().broadcast(data.bytes_mut(), root, call!("MPI_Bcast"))?;
     if role.root { Ok(()) } else { data.store() }
 }
 
@@ -50,7 +50,7 @@ pub unsafe fn ibcast(
     let (comm, request) = (communicating(comm)?, request.check()?);
     let region = broadcast_region(&Role::of(comm, root)?, buf, count, datatype)?;
     let buffer = region.buffer();
-    let started = comm.ibroadcast(
+    let started = comm.collectives().ibroadcast(
         region.len,
         root,
         |packed| region.pack_into(packed),
@@ -66,7 +66,7 @@ unsafe fn all_blocks(
     count: Number,
     datatype: MPI_Datatype,
 ) -> Result<Region> {
-    Region::new(buf, times(count, comm.routes().len())?, datatype)
+    Region::new(buf, times(count, comm.partners().size() as usize)?, datatype)
 }
 
 /// As [`all_blocks`], and checks that our `share` is not the first of them, nor the one that is ours.
@@ -98,7 +98,7 @@ pub unsafe fn gather(
     let role = Role::of(comm, root)?;
     let (send, all) = (role.share(sendbuf, sendcount, sendtype)?, (recvbuf, recvcount, recvtype));
     let recv = if role.root { all_blocks_beside(send, "sendbuf", comm, all)? } else { Region::EMPTY };
-    between(send, recv, |send, recv| comm.gather(send, recv, root, call!("MPI_Gather")))
+    between(send, recv, |send, recv| comm.collectives().gather(send, recv, root, call!("MPI_Gather")))
 }
 
 pub unsafe fn scatter(
@@ -116,7 +116,7 @@ pub unsafe fn scatter(
     let (share, all) = (role.share(recvbuf, recvcount, recvtype)?, (sendbuf, sendcount, sendtype));
     let send = if role.root { all_blocks_beside(share, "recvbuf", comm, all)? } else { Region::EMPTY };
     between(Some(send), share.unwrap_or(Region::EMPTY), |send, recv| {
-        comm.scatter(send.unwrap_or_default(), share.map(|_| recv), root, call!("MPI_Scatter"))
+        comm.collectives().scatter(send.unwrap_or_default(), share.map(|_| recv), root, call!("MPI_Scatter"))
     })
 }
 
@@ -132,7 +132,7 @@ pub unsafe fn allgather(
     let comm = communicating(comm)?;
     let send = unless_in_place(comm, sendbuf, sendcount, sendtype)?;
     let recv = all_blocks_beside(send, "sendbuf", comm, (recvbuf, recvcount, recvtype))?;
-    between(send, recv, |send, recv| comm.allgather(send, recv, call!("MPI_Allgather")))
+    between(send, recv, |send, recv| comm.collectives().allgather(send, recv, call!("MPI_Allgather")))
 }
 
 pub unsafe fn alltoall(
@@ -148,7 +148,7 @@ pub unsafe fn alltoall(
     let send = sends(comm, sendbuf).then(|| all_blocks(comm, sendbuf, sendcount, sendtype)).transpose()?;
     let recv = all_blocks(comm, recvbuf, recvcount, recvtype)?;
     check_apart(send, recv, "sendbuf")?;
-    between(send, recv, |send, recv| comm.alltoall(send, recv, call!("MPI_Alltoall")))
+    between(send, recv, |send, recv| comm.collectives().alltoall(send, recv, call!("MPI_Alltoall")))
 }
 
 /// Whether the send arguments count.
@@ -170,7 +170,7 @@ unsafe fn blocks(
     comm: &Communicator,
     (buf, counts, displacements, types): (*mut u8, Pointer<impl Integer>, Pointer<impl Integer>, Types),
 ) -> Result<Vec<Region>> {
-    let ranks = comm.routes().len();
+    let ranks = comm.partners().size() as usize;
     let block = |(rank, (count, displacement)): (usize, (Number, Number))| {
         let at = displacement.value as isize;
         let (datatype, offset) = match types {
@@ -216,7 +216,7 @@ unsafe fn exchange_blocks(
         .try_for_each(|(send, recv)| check_apart(Some(*send), *recv, "sendbuf"))?;
     let send: Option<Vec<_>> = send.map(|send| send.into_iter().map(|block| input(block)).collect());
     let mut recv: Vec<_> = recv.into_iter().map(|block| output(block)).collect();
-    Ok(comm.alltoallv(send.as_deref(), &mut recv, call)?)
+    Ok(comm.collectives().alltoallv(send.as_deref(), &mut recv, call)?)
 }
 
 pub unsafe fn gatherv(
@@ -243,7 +243,7 @@ pub unsafe fn gatherv(
     } else {
         Vec::new()
     };
-    Ok(comm.gatherv(send.map(|share| input(share)), &mut recv, root, call!("MPI_Gatherv"))?)
+    Ok(comm.collectives().gatherv(send.map(|share| input(share)), &mut recv, root, call!("MPI_Gatherv"))?)
 }
 
 pub unsafe fn scatterv(
@@ -270,7 +270,7 @@ pub unsafe fn scatterv(
     } else {
         Vec::new()
     };
-    Ok(comm.scatterv(&send, recv.map(|share| output(share)), root, call!("MPI_Scatterv"))?)
+    Ok(comm.collectives().scatterv(&send, recv.map(|share| output(share)), root, call!("MPI_Scatterv"))?)
 }
 
 pub unsafe fn allgatherv(
@@ -291,7 +291,7 @@ pub unsafe fn allgatherv(
         blocks(comm, (recvbuf, recvcounts, displs, Types::One(recvtype)))?,
         output,
     )?;
-    Ok(comm.allgatherv(send.map(|share| input(share)), &mut recv, call!("MPI_Allgatherv"))?)
+    Ok(comm.collectives().allgatherv(send.map(|share| input(share)), &mut recv, call!("MPI_Allgatherv"))?)
 }
 
 pub unsafe fn alltoallv<N: Integer, D: Integer>(

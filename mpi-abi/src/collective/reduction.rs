@@ -62,7 +62,9 @@ pub unsafe fn reduce(
     } else {
         reduction(MPI_BOR, MPI_BYTE, Number::new(0, ""))?
     };
-    between(send, recv, |send, recv| comm.reduce(send, recv, &reduction, root, call!("MPI_Reduce")))
+    between(send, recv, |send, recv| {
+        comm.collectives().reduce(send, recv, &reduction, root, call!("MPI_Reduce"))
+    })
 }
 
 pub unsafe fn allreduce(
@@ -76,7 +78,9 @@ pub unsafe fn allreduce(
     let comm = communicating(comm)?;
     let ((send, recv), reduction) =
         (regions(comm, sendbuf, recvbuf, count, datatype)?, reduction(op, datatype, count)?);
-    between(send, recv, |send, recv| comm.allreduce(send, recv, &reduction, call!("MPI_Allreduce")))
+    between(send, recv, |send, recv| {
+        comm.collectives().allreduce(send, recv, &reduction, call!("MPI_Allreduce"))
+    })
 }
 
 pub unsafe fn iallreduce(
@@ -92,10 +96,12 @@ pub unsafe fn iallreduce(
     let (send, recv) = regions(comm, sendbuf, recvbuf, count, datatype)?;
     let (operand, result) = (Packed::new(send.unwrap_or(recv), true)?, recv.buffer());
     let threads = if op::is_predefined(op) { Threads::Any } else { Threads::Program };
-    let started =
-        comm.iallreduce(operand.bytes(), threads, reduction(op, datatype, count)?, move |packed| {
-            result.write(0, packed)
-        })?;
+    let started = comm.collectives().iallreduce(
+        operand.bytes(),
+        threads,
+        reduction(op, datatype, count)?,
+        move |packed| result.write(0, packed),
+    )?;
     request.set(request::plain(started, comm.handle))
 }
 
@@ -110,7 +116,7 @@ pub unsafe fn scan(
     let comm = communicating(comm)?.intra()?;
     let ((send, recv), reduction) =
         (regions(comm, sendbuf, recvbuf, count, datatype)?, reduction(op, datatype, count)?);
-    between(send, recv, |send, recv| comm.scan(send, recv, &reduction, call!("MPI_Scan")))
+    between(send, recv, |send, recv| comm.collectives().scan(send, recv, &reduction, call!("MPI_Scan")))
 }
 
 pub unsafe fn exscan(
@@ -129,7 +135,7 @@ pub unsafe fn exscan(
         _ => regions(comm, sendbuf, recvbuf, count, datatype)?,
     };
     let reduction = reduction(op, datatype, count)?;
-    between(send, recv, |send, recv| comm.exscan(send, recv, &reduction, call!("MPI_Exscan")))
+    between(send, recv, |send, recv| comm.collectives().exscan(send, recv, &reduction, call!("MPI_Exscan")))
 }
 
 unsafe fn reduce_and_scatter(
@@ -151,7 +157,7 @@ unsafe fn reduce_and_scatter(
     let (recv, reduction) =
         (Region::new(recvbuf, send.map_or(total, |_| own), datatype)?, reduction(op, datatype, total)?);
     check_apart(send, recv, "sendbuf")?;
-    between(send, recv, |send, recv| comm.reduce_scatter(send, recv, &lens, &reduction, call))
+    between(send, recv, |send, recv| comm.collectives().reduce_scatter(send, recv, &lens, &reduction, call))
 }
 
 pub unsafe fn reduce_scatter(

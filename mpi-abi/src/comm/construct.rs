@@ -23,7 +23,7 @@ pub unsafe fn comm_idup(handle: MPI_Comm, new: Pointer<MPI_Comm>, request: Point
     let offspring = comm.offspring()?;
     new.set(offspring.handle)?;
     let copied = comm.attributes.copy_to(handle, &offspring.attributes);
-    let started = copied.and_then(|()| Ok(comm.idup(|made| offspring.complete(made))?));
+    let started = copied.map(|()| comm.idup(|made| offspring.complete(made)));
     request.set(request::plain(started.inspect_err(|_| drop(comm_free(new)))?, handle))
 }
 

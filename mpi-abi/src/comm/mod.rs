@@ -17,7 +17,7 @@ pub unsafe fn comm_size(comm: MPI_Comm, size: Pointer<c_int>) -> Result {
 }
 
 pub unsafe fn comm_remote_size(comm: MPI_Comm, size: Pointer<c_int>) -> Result {
-    size.set_exactly(COMMS.get(comm)?.inter()?.routes().len())
+    size.set_exactly(COMMS.get(comm)?.inter()?.partners().size() as usize)
 }
 
 pub unsafe fn comm_test_inter(comm: MPI_Comm, flag: Pointer<c_int>) -> Result {

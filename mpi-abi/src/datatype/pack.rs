@@ -16,7 +16,8 @@ unsafe fn advance<'a>(
     if start + len > size.count()? {
         bail!(
             MPI_ERR_TRUNCATE,
-            "{len} bytes at position {start} do not fit: {} is {}",
+            "there is no room for {} at position {start}: {} is {}",
+            rankwire_runtime::counted(len, "byte"),
             size.name,
             size.value
         );

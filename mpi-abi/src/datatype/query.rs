@@ -136,7 +136,9 @@ pub fn type_match_size(class: c_int, size: c_int, datatype: Pointer<MPI_Datatype
         }
         _ => false,
     });
-    let Some(found) = found else { bail!(MPI_ERR_ARG, "typeclass {class} has no datatype of {size} bytes") };
+    let Some(found) = found else {
+        bail!(MPI_ERR_ARG, "typeclass {class} has no datatype whose size is {size}")
+    };
     datatype.set(found)
 }
 

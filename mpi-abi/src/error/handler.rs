@@ -30,7 +30,7 @@ pub(super) unsafe fn invoke(comm: MPI_Comm, mut code: c_int, message: &str) {
     match HANDLERS.get(handle) {
         Ok(custom) => (custom.callback)(&mut comm, &mut code),
         // A rank that outlives the signal which ends the job has nothing to add to the cause.
-        Err(_) if library::engine().is_ok_and(|engine| engine.is_failure_explained()) => {
+        Err(_) if library::worker().is_ok_and(|worker| worker.is_failure_explained()) => {
             library::end_job(code)
         }
         Err(_) => library::fail(code, &format!("{message} ({})", code_name(code))),

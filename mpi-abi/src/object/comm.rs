@@ -97,7 +97,7 @@ impl Communicator {
     /// Checks the rank and the tag of a send.
     #[inline(always)]
     pub fn check_dest(&self, dest: c_int, tag: c_int, tag_name: &'static str) -> Result {
-        if (dest as usize) < self.routes().len() && tag >= 0 {
+        if (dest as usize) < self.partners().size() as usize && tag >= 0 {
             return Ok(());
         }
         self.check_unusual("dest", dest, tag_name, tag)
@@ -106,7 +106,7 @@ impl Communicator {
     /// Checks the rank and the tag of a receive or a probe.
     #[inline(always)]
     pub fn check_source(&self, source: c_int, tag: c_int, tag_name: &'static str) -> Result {
-        let known = (source as usize) < self.routes().len() || source == MPI_ANY_SOURCE;
+        let known = (source as usize) < self.partners().size() as usize || source == MPI_ANY_SOURCE;
         if known && (tag >= 0 || tag == MPI_ANY_TAG) {
             return Ok(());
         }
@@ -125,7 +125,7 @@ impl Communicator {
 
     /// Checks a rank that messages can be addressed to.
     pub fn check_rank(&self, class: c_int, name: &str, rank: c_int) -> Result {
-        let size = self.routes().len();
+        let size = self.partners().size() as usize;
         if rank as usize >= size {
             bail!(class, "{name} is {rank}, but the communicator's ranks are 0 to {}", size - 1);
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rankwire_runtime::{Call, Engine, Request};
+use rankwire_runtime::{Call, Request, Worker};
 
 use crate::abi::*;
 use crate::library;
@@ -25,8 +25,8 @@ impl Outgoing {
 
 impl Drop for Outgoing {
     fn drop(&mut self) {
-        if let Ok(engine) = library::engine() {
-            engine.detach(self.request, Some(Box::new(std::mem::take(&mut self.copy))));
+        if let Ok(worker) = library::worker() {
+            worker.detach(self.request, Some(Box::new(std::mem::take(&mut self.copy))));
         }
     }
 }
@@ -39,20 +39,20 @@ pub struct Progress {
 
 impl Progress {
     /// A part that has not ended, or else the main one.
-    pub fn awaited(&self, engine: &Engine) -> Request {
-        self.sends.iter().map(|send| send.request).rfind(|send| !engine.is_done(*send)).unwrap_or(self.main)
+    pub fn awaited(&self, worker: &Worker) -> Request {
+        self.sends.iter().map(|send| send.request).rfind(|send| !worker.is_done(*send)).unwrap_or(self.main)
     }
 
-    pub fn check_sends(&self, engine: &Engine) -> Result {
-        self.sends.iter().try_for_each(|send| engine.peek(send.request).map(drop)).map_err(Error::from)
+    pub fn check_sends(&self, worker: &Worker) -> Result {
+        self.sends.iter().try_for_each(|send| worker.peek(send.request).map(drop)).map_err(Error::from)
     }
 
     /// Waits for every part.
-    pub unsafe fn finish(self, engine: &Engine, call: &Call, status: *mut Status) -> Result {
-        let main = Status::conclude(engine.wait(self.main, call), status);
+    pub unsafe fn finish(self, worker: &Worker, call: &Call, status: *mut Status) -> Result {
+        let main = Status::conclude(worker.wait(self.main, call), status);
         for send in &self.sends {
-            engine.wait_any(&[send.request], call)?;
+            worker.wait_any(&[send.request], call)?;
         }
-        main.and(self.check_sends(engine))
+        main.and(self.check_sends(worker))
     }
 }

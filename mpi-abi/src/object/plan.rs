@@ -36,7 +36,7 @@ impl Mode {
             Self::Receive => comm.check_source(peer, tag, "tag")?,
             _ => comm.check_dest(peer, tag, "tag")?,
         }
-        Ok((comm, region.buffer()))
+        Ok((comm, region.message(datatype, comm.worker())))
     }
 
     #[inline(always)]

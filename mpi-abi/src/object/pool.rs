@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use rankwire_runtime::{Buffer, Call, Comm, Engine, Request};
+use rankwire_runtime::{Buffer, Call, Comm, Request, Worker};
 
 use super::outgoing::{Outgoing, Progress};
 use super::region::zeroed;
@@ -36,12 +36,12 @@ impl Attached {
     }
 
     /// Forgets the sends that have ended among the first `count`, and reports one that failed.
-    fn reap(&mut self, engine: &Engine, count: usize) -> Result {
+    fn reap(&mut self, worker: &Worker, count: usize) -> Result {
         for _ in 0..count {
             let Some(send) = self.pending.pop_front() else { break };
-            if engine.is_done(send.request) {
+            if worker.is_done(send.request) {
                 self.used -= cost(send.len());
-                engine.peek(send.request)?;
+                worker.peek(send.request)?;
             } else {
                 self.pending.push_back(send);
             }
@@ -50,12 +50,12 @@ impl Attached {
     }
 
     unsafe fn send(&mut self, comm: &Comm, dest: c_int, tag: c_int, buffer: &Buffer) -> Result {
-        let (engine, len) = (comm.engine(), buffer.len);
+        let (worker, len) = (comm.worker(), buffer.len);
         // Looking at two for each one added keeps the list as short as what is really pending.
-        self.reap(engine, 2)?;
+        self.reap(worker, 2)?;
         if !self.has_room(len) {
-            engine.advance();
-            self.reap(engine, self.pending.len())?;
+            worker.advance();
+            self.reap(worker, self.pending.len())?;
         }
         if !self.has_room(len) {
             let (needed, used, size) = (cost(len), self.used, self.size);
@@ -66,8 +66,8 @@ impl Attached {
         }
         let mut copy = zeroed(len)?;
         buffer.copy_to(&Buffer::of_mut(&mut copy), len);
-        let request = comm.isend(dest, tag, Buffer::of(&copy))?;
-        engine.flush();
+        let request = comm.isend(dest, tag, Buffer { code: buffer.code, ..Buffer::of(&copy) })?;
+        worker.flush();
         if request != Request::DONE {
             self.used += cost(len);
             self.pending.push_back(Outgoing::new(request, copy));
@@ -115,7 +115,7 @@ impl Pool {
     }
 
     pub unsafe fn flush(&self, call: &Call) -> Result {
-        self.progress().finish(library::engine()?, call, std::ptr::null_mut())
+        self.progress().finish(library::worker()?, call, std::ptr::null_mut())
     }
 
     pub unsafe fn detach(&self, address: *mut u8, size: Pointer<impl Integer>, call: &Call) -> Result {

@@ -2,7 +2,7 @@
 
 use rankwire_datatype::Float::{Double, Half, Quad, Single};
 use rankwire_datatype::Scalar::{Complex, Logical, Real};
-use rankwire_datatype::{Element, Float, Scalar};
+use rankwire_datatype::{Element, Float, Scalar, TypeCode};
 
 use crate::abi::*;
 
@@ -91,4 +91,18 @@ pub fn scalar_size(handle: MPI_Datatype) -> usize {
         sizes
     };
     SIZES.get(index(handle)).map_or(0, |size| usize::from(*size))
+}
+
+/// The code of a predefined type. Any other matches anything.
+#[cold]
+pub fn code(handle: MPI_Datatype) -> TypeCode {
+    static CODES: [TypeCode; RANGE] = {
+        let (mut codes, mut rest) = ([TypeCode::ANY; RANGE], ALL);
+        while let [(handle, name, _), tail @ ..] = rest {
+            codes[index(*handle)] = TypeCode::named(name);
+            rest = tail;
+        }
+        codes
+    };
+    CODES.get(index(handle)).copied().unwrap_or_default()
 }

@@ -4,7 +4,7 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use rankwire_datatype::Datatype;
-use rankwire_runtime::Buffer;
+use rankwire_runtime::{Buffer, Worker};
 
 use super::datatype::for_count;
 use super::predefined;
@@ -79,14 +79,25 @@ impl Region {
     /// For the runtime, which may use it after the datatype's handle is freed.
     #[inline(always)]
     pub fn buffer(self) -> Buffer {
-        Buffer { ptr: self.start, len: self.len, layout: self.layout.map(|layout| layout.clone() as _) }
+        let layout = self.layout.map(|layout| layout.clone() as _);
+        Buffer { layout, ..Buffer::contiguous(self.start, self.len) }
+    }
+
+    /// [`Region::buffer`] for a send or a receive, whose predefined types `--strict` compares.
+    #[inline(always)]
+    pub fn message(self, datatype: MPI_Datatype, worker: &Worker) -> Buffer {
+        let mut buffer = self.buffer();
+        if worker.is_strict() {
+            buffer.code = predefined::code(datatype);
+        }
+        buffer
     }
 
     /// For a call that keeps nothing. It leaves the layout's count alone, as an atomic change of that
     /// would wait for the stores of the last send to reach their reader's lines.
     pub unsafe fn lend<R>(self, call: impl FnOnce(&Buffer) -> R) -> R {
         let layout = self.layout.map(|layout| std::ptr::read(layout) as _);
-        call(&ManuallyDrop::new(Buffer { ptr: self.start, len: self.len, layout }))
+        call(&ManuallyDrop::new(Buffer { layout, ..Buffer::contiguous(self.start, self.len) }))
     }
 
     /// One of `blocks` equal parts, each a whole number of items.

@@ -6,7 +6,7 @@
 
 use std::sync::{Mutex, MutexGuard};
 
-use rankwire_runtime::{Call, Completion, Engine, ErrorKind, Request};
+use rankwire_runtime::{Call, Completion, ErrorKind, Request, Worker};
 
 use super::comm::COMMS;
 use super::outgoing::Progress;
@@ -76,10 +76,10 @@ pub unsafe fn progress(handle: MPI_Request) -> Result<MutexGuard<'static, Option
 
 /// The part to wait for next. It has ended only if all have. `None` for a null or inactive request.
 #[inline]
-pub unsafe fn awaited(engine: &Engine, handle: MPI_Request) -> Result<Option<Request>> {
+pub unsafe fn awaited(worker: &Worker, handle: MPI_Request) -> Result<Option<Request>> {
     match as_plain(handle) {
         None if handle != MPI_REQUEST_NULL => {
-            Ok(progress(handle)?.as_ref().map(|progress| progress.awaited(engine)))
+            Ok(progress(handle)?.as_ref().map(|progress| progress.awaited(worker)))
         }
         plain => Ok(plain),
     }
@@ -88,14 +88,14 @@ pub unsafe fn awaited(engine: &Engine, handle: MPI_Request) -> Result<Option<Req
 /// Waits for a request, and makes it null or inactive. `alone` says that the caller waits for no other.
 #[inline(always)]
 pub unsafe fn finish(
-    engine: &Engine,
+    worker: &Worker,
     handle: &mut MPI_Request,
     status: *mut Status,
     alone: bool,
     call: &Call,
 ) -> Result {
-    let Some(request) = as_plain(*handle) else { return finish_stored(engine, handle, status, call) };
-    let ended = if alone { engine.wait(request, call) } else { engine.wait_among(request, call) };
+    let Some(request) = as_plain(*handle) else { return finish_stored(worker, handle, status, call) };
+    let ended = if alone { worker.wait(request, call) } else { worker.wait_among(request, call) };
     conclude_plain(std::mem::replace(handle, MPI_REQUEST_NULL), ended, status)
 }
 
@@ -118,26 +118,26 @@ pub unsafe fn conclude_plain(
 
 #[inline(never)]
 unsafe fn finish_stored(
-    engine: &Engine,
+    worker: &Worker,
     handle: &mut MPI_Request,
     status: *mut Status,
     call: &Call,
 ) -> Result {
-    let Some(awaited) = awaited(engine, *handle)? else { return Status::report_empty(status) };
+    let Some(awaited) = awaited(worker, *handle)? else { return Status::report_empty(status) };
     let stored = STORED.get(*handle)?;
     let comm = stored.comm;
     // It stays active while this thread blocks, so that another can cancel it.
-    engine.wait_any(&[awaited], call)?;
+    worker.wait_any(&[awaited], call)?;
     let Some(progress) = lock(&stored.progress).take() else { return Status::report_empty(status) };
     if stored.plan.is_none() {
         STORED.remove(std::mem::replace(handle, MPI_REQUEST_NULL))?;
     }
-    progress.finish(engine, call, status).map_err(|error| error.on(comm))
+    progress.finish(worker, call, status).map_err(|error| error.on(comm))
 }
 
 /// Reports on a request that has ended, and leaves it as it is.
-pub unsafe fn inspect(engine: &Engine, handle: MPI_Request, status: *mut Status) -> Result {
-    let peek = |request| engine.peek(request).map(|ended| ended.unwrap_or(Completion::NULL));
+pub unsafe fn inspect(worker: &Worker, handle: MPI_Request, status: *mut Status) -> Result {
+    let peek = |request| worker.peek(request).map(|ended| ended.unwrap_or(Completion::NULL));
     if let Some(request) = as_plain(handle) {
         return conclude_plain(handle, peek(request), status);
     }
@@ -147,7 +147,7 @@ pub unsafe fn inspect(engine: &Engine, handle: MPI_Request, status: *mut Status)
     let comm = STORED.get(handle)?.comm;
     let Some(progress) = &*progress(handle)? else { return Status::report_empty(status) };
     Status::conclude(peek(progress.main), status)
-        .and(progress.check_sends(engine))
+        .and(progress.check_sends(worker))
         .map_err(|error| error.on(comm))
 }
 

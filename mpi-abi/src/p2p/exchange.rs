@@ -36,8 +36,9 @@ pub unsafe fn sendrecv(
     status: Pointer<Status>,
 ) -> Result {
     let comm = check(comm, dest, sendtag, source, recvtag)?;
-    let sent = (dest, sendtag, Region::new(sendbuf, sendcount, sendtype)?.buffer());
-    let received = (source, recvtag, Region::new(recvbuf, recvcount, recvtype)?.buffer());
+    let sent = (dest, sendtag, Region::new(sendbuf, sendcount, sendtype)?.message(sendtype, comm.worker()));
+    let received =
+        (source, recvtag, Region::new(recvbuf, recvcount, recvtype)?.message(recvtype, comm.worker()));
     Status::conclude(comm.sendrecv(sent, received, call!("MPI_Sendrecv")), status.raw)
 }
 
@@ -54,7 +55,9 @@ pub unsafe fn sendrecv_replace(
 ) -> Result {
     let (comm, region) = (check(comm, dest, sendtag, source, recvtag)?, Region::new(buf, count, datatype)?);
     let copy = region.to_vec()?;
-    let (sent, received) = ((dest, sendtag, Buffer::of(&copy)), (source, recvtag, region.buffer()));
+    let into = region.message(datatype, comm.worker());
+    let (sent, received) =
+        ((dest, sendtag, Buffer { code: into.code, ..Buffer::of(&copy) }), (source, recvtag, into));
     Status::conclude(comm.sendrecv(sent, received, call!("MPI_Sendrecv_replace")), status.raw)
 }
 
@@ -76,8 +79,12 @@ pub unsafe fn isendrecv(
     let (sent, received) =
         (Region::new(sendbuf, sendcount, sendtype)?, Region::new(recvbuf, recvcount, recvtype)?);
     request.check()?.set(request::compound(comm.handle, || {
-        let send = Outgoing::new(comm.isend(dest, sendtag, sent.buffer())?, Vec::new());
-        Ok(Progress { main: comm.irecv(source, recvtag, received.buffer())?, sends: vec![send] })
+        let send =
+            Outgoing::new(comm.isend(dest, sendtag, sent.message(sendtype, comm.worker()))?, Vec::new());
+        Ok(Progress {
+            main: comm.irecv(source, recvtag, received.message(recvtype, comm.worker()))?,
+            sends: vec![send],
+        })
     })?)
 }
 
@@ -95,7 +102,9 @@ pub unsafe fn isendrecv_replace(
     let (comm, region) = (check(comm, dest, sendtag, source, recvtag)?, Region::new(buf, count, datatype)?);
     let copy = region.to_vec()?;
     request.check()?.set(request::compound(comm.handle, || {
-        let send = Outgoing::new(comm.isend(dest, sendtag, Buffer::of(&copy))?, copy);
-        Ok(Progress { main: comm.irecv(source, recvtag, region.buffer())?, sends: vec![send] })
+        let into = region.message(datatype, comm.worker());
+        let send =
+            Outgoing::new(comm.isend(dest, sendtag, Buffer { code: into.code, ..Buffer::of(&copy) })?, copy);
+        Ok(Progress { main: comm.irecv(source, recvtag, into)?, sends: vec![send] })
     })?)
 }

@@ -42,7 +42,7 @@ unsafe fn hand_over(
 ) -> Result {
     Status::report(found, status.raw);
     let Some(matched) = found.message else { return message.set(MPI_MESSAGE_NO_PROC) };
-    message.set(MESSAGES.insert((matched, comm.handle)).inspect_err(|_| comm.engine().put_back(matched))?)
+    message.set(MESSAGES.insert((matched, comm.handle)).inspect_err(|_| comm.worker().put_back(matched))?)
 }
 
 pub unsafe fn mprobe(
@@ -77,7 +77,7 @@ unsafe fn start(
     datatype: MPI_Datatype,
     message: Pointer<MPI_Message>,
 ) -> Result<(Request, MPI_Comm)> {
-    let (engine, handle) = (library::engine()?, message.get()?);
+    let (worker, handle) = (library::worker()?, message.get()?);
     if handle == MPI_MESSAGE_NO_PROC {
         Region::new(buf, count, datatype)?;
         return message.set(MPI_MESSAGE_NULL).map(|()| (Request::DONE, MPI_COMM_SELF));
@@ -86,7 +86,12 @@ unsafe fn start(
     let region = Region::new(buf, count, datatype).map_err(|error| error.on(comm))?;
     MESSAGES.remove(handle)?;
     message.set(MPI_MESSAGE_NULL)?;
-    Ok((engine.irecv_message(matched, region.buffer()).map_err(|error| Error::from(error).on(comm))?, comm))
+    Ok((
+        worker
+            .irecv_message(matched, region.message(datatype, worker))
+            .map_err(|error| Error::from(error).on(comm))?,
+        comm,
+    ))
 }
 
 pub unsafe fn mrecv(
@@ -97,7 +102,7 @@ pub unsafe fn mrecv(
     status: Pointer<Status>,
 ) -> Result {
     let (request, comm) = start(buf, count, datatype, message)?;
-    let ended = library::engine()?.wait(request, call!("MPI_Mrecv"));
+    let ended = library::worker()?.wait(request, call!("MPI_Mrecv"));
     Status::conclude(ended, status.raw).map_err(|error| error.on(comm))
 }
 

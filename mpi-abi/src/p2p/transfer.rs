@@ -8,7 +8,7 @@ use crate::object::plan::Mode;
 use crate::object::region::Region;
 use crate::object::{pool, predefined, request};
 
-/// The communicator and a contiguous buffer, if the arguments are plainly right. The runtime's express
+/// The communicator and a contiguous buffer, if the arguments are plainly right. The runtime's fast
 /// path checks the rest, and what it declines gets the full checks.
 #[inline(always)]
 unsafe fn plain(
@@ -26,30 +26,6 @@ fn out_of_line(call: impl FnOnce() -> Result) -> Result {
     call()
 }
 
-/// Keeps a call that is common, but not the shortest, from costing that one any registers.
-#[inline(always)]
-fn apart(call: impl FnOnce() -> Result) -> Result {
-    #[inline(never)]
-    fn run(call: impl FnOnce() -> Result) -> Result {
-        call()
-    }
-    rankwire_runtime::ptl::rarely();
-    run(call)
-}
-
-#[inline(always)]
-unsafe fn send_short(
-    buf: *mut u8,
-    count: i64,
-    datatype: MPI_Datatype,
-    dest: c_int,
-    tag: c_int,
-    comm: MPI_Comm,
-) -> bool {
-    let Some((comm, buffer)) = plain(buf, count, datatype, comm) else { return false };
-    comm.send_short(dest, tag, &buffer)
-}
-
 /// Sends items of a derived datatype, if that can be done at once.
 unsafe fn send_derived(
     (buf, count, datatype): (*mut u8, Number, MPI_Datatype),
@@ -65,21 +41,6 @@ unsafe fn send_derived(
 
 #[inline(always)]
 pub unsafe fn send(
-    buf: *mut u8,
-    count: Number,
-    datatype: MPI_Datatype,
-    dest: c_int,
-    tag: c_int,
-    comm: MPI_Comm,
-) -> Result {
-    if send_short(buf, count.value, datatype, dest, tag, comm) {
-        return Ok(());
-    }
-    apart(move || send_longer(buf, count, datatype, dest, tag, comm))
-}
-
-#[inline(always)]
-unsafe fn send_longer(
     buf: *mut u8,
     count: Number,
     datatype: MPI_Datatype,
@@ -110,7 +71,7 @@ pub unsafe fn ssend(
     comm: MPI_Comm,
 ) -> Result {
     let (comm, buffer) = Mode::Synchronous.check(buf, count, datatype, dest, tag, comm)?;
-    comm.engine().wait(comm.issend(dest, tag, buffer)?, call!("MPI_Ssend"))?;
+    comm.worker().wait(comm.issend(dest, tag, buffer)?, call!("MPI_Ssend"))?;
     Ok(())
 }
 
@@ -155,7 +116,7 @@ macro_rules! non_blocking {
             if let Some((comm, buffer)) = plain(buf, count.value, datatype, handle).filter(|_| !request.raw.is_null()) {
                 let started = match Mode::$mode {
                     Mode::Standard => comm.try_send(peer, tag, &buffer, true).then_some(Request::DONE),
-                    Mode::Receive => comm.try_irecv(peer, tag, &buffer),
+                    Mode::Receive => comm.try_irecv(peer, tag, buffer),
                     Mode::Synchronous | Mode::Buffered => None,
                 };
                 if let Some(started) = started {
@@ -175,26 +136,10 @@ macro_rules! non_blocking {
     )*};
 }
 non_blocking! {
-    isend_longer Standard,
+    isend Standard,
     issend Synchronous,
     ibsend Buffered,
     irecv Receive,
-}
-
-#[inline(always)]
-pub unsafe fn isend(
-    buf: *mut u8,
-    count: Number,
-    datatype: MPI_Datatype,
-    dest: c_int,
-    tag: c_int,
-    handle: MPI_Comm,
-    request: Pointer<MPI_Request>,
-) -> Result {
-    if !request.raw.is_null() && send_short(buf, count.value, datatype, dest, tag, handle) {
-        return request.set(request::plain(Request::DONE, handle));
-    }
-    apart(move || isend_longer(buf, count, datatype, dest, tag, handle, request))
 }
 
 pub use {isend as irsend, send as rsend};

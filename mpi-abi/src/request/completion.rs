@@ -1,10 +1,10 @@
 //! The wait, test and get-status families.
 
-use rankwire_runtime::{Call, Engine};
+use rankwire_runtime::{Call, Worker};
 
 use super::scan::{LONG, scan, search};
 use crate::abi::*;
-use crate::library::engine;
+use crate::library::worker;
 use crate::object::request::{as_plain, awaited, conclude_plain, finish, inspect, unchecked};
 
 /// What a call does about requests that have not ended, and with those that have.
@@ -17,18 +17,18 @@ enum Manner {
 
 impl Manner {
     /// Deals with a request that has ended, or is null or inactive.
-    unsafe fn collect(self, engine: &Engine, handle: *mut MPI_Request, status: *mut Status) -> Result {
+    unsafe fn collect(self, worker: &Worker, handle: *mut MPI_Request, status: *mut Status) -> Result {
         match self {
-            Self::Wait(call) | Self::Test(call) => finish(engine, &mut *handle, status, false, call),
-            Self::GetStatus => inspect(engine, *handle, status),
+            Self::Wait(call) | Self::Test(call) => finish(worker, &mut *handle, status, false, call),
+            Self::GetStatus => inspect(worker, *handle, status),
         }
     }
 
     /// Waits, if this manner does, until one of `handles` has ended. Some are active.
-    unsafe fn pause(self, engine: &Engine, handles: &[MPI_Request]) -> Result {
+    unsafe fn pause(self, worker: &Worker, handles: &[MPI_Request]) -> Result {
         if let Self::Wait(call) = self {
-            let pending = handles.iter().filter_map(|handle| awaited(engine, *handle).transpose());
-            engine.wait_any(&pending.collect::<Result<Vec<_>>>()?, call)?;
+            let pending = handles.iter().filter_map(|handle| awaited(worker, *handle).transpose());
+            worker.wait_any(&pending.collect::<Result<Vec<_>>>()?, call)?;
         }
         Ok(())
     }
@@ -45,10 +45,10 @@ impl Manner {
         status: *mut Status,
         flag: Pointer<c_int>,
     ) -> Result {
-        let (engine, handles) = (engine()?, requests.slice(Number::new(count, "count").count()?)?);
+        let (worker, handles) = (worker()?, requests.slice(Number::new(count, "count").count()?)?);
         let (mut is_active, mut has_advanced) = (false, false);
         let first = loop {
-            let first = search(engine, handles, |_, has_ended| {
+            let first = search(worker, handles, |_, has_ended| {
                 is_active = true;
                 has_ended
             })?;
@@ -57,17 +57,17 @@ impl Manner {
             }
             // A long array is worth a try at catching up, before it is copied for a wait.
             if has_advanced || handles.len() < LONG {
-                self.pause(engine, handles)?;
+                self.pause(worker, handles)?;
             }
             if !self.waits() || handles.len() >= LONG {
-                engine.catch_up(handles.len());
+                worker.catch_up(handles.len());
             }
             has_advanced = true;
         };
         index.set_or_undefined(first)?;
         flag.set((!is_active || first.is_some()).into())?;
         match first {
-            Some(first) => self.collect(engine, requests.raw.add(first), status),
+            Some(first) => self.collect(worker, requests.raw.add(first), status),
             None if is_active => Ok(()),
             None => Status::report_empty(status),
         }
@@ -81,12 +81,12 @@ impl Manner {
         indices: Pointer<c_int>,
         statuses: *mut Status,
     ) -> Result {
-        let (engine, handles) = (engine()?, requests.slice(Number::new(count, "incount").count()?)?);
+        let (worker, handles) = (worker()?, requests.slice(Number::new(count, "incount").count()?)?);
         let (mut is_active, mut ended) = (false, Vec::new());
         // So that a request which is always ready cannot keep the others from advancing.
-        engine.catch_up(handles.len());
+        worker.catch_up(handles.len());
         loop {
-            scan(engine, handles, 0..handles.len(), |index, has_ended| {
+            scan(worker, handles, 0..handles.len(), |index, has_ended| {
                 is_active = true;
                 if has_ended {
                     ended.push(index);
@@ -96,14 +96,14 @@ impl Manner {
             if !ended.is_empty() || !is_active || !self.waits() {
                 break;
             }
-            self.pause(engine, handles)?;
+            self.pause(worker, handles)?;
             if handles.len() >= LONG {
-                engine.catch_up(handles.len());
+                worker.catch_up(handles.len());
             }
         }
         found.set_or_undefined(is_active.then_some(ended.len()))?;
         indices.fill(ended.iter().map(|index| *index as c_int))?;
-        self.collect_each(engine, requests.raw, ended.into_iter(), statuses)
+        self.collect_each(worker, requests.raw, ended.into_iter(), statuses)
     }
 
     /// For the calls that do not wait.
@@ -114,18 +114,18 @@ impl Manner {
         flag: Pointer<c_int>,
         statuses: *mut Status,
     ) -> Result {
-        let (engine, handles) = (engine()?, requests.slice(Number::new(count, "count").count()?)?);
-        engine.advance();
-        if search(engine, handles, |_, has_ended| !has_ended)?.is_some() {
+        let (worker, handles) = (worker()?, requests.slice(Number::new(count, "count").count()?)?);
+        worker.advance();
+        if search(worker, handles, |_, has_ended| !has_ended)?.is_some() {
             return flag.set(0);
         }
         flag.set(1)?;
-        self.collect_each(engine, requests.raw, 0..handles.len(), statuses)
+        self.collect_each(worker, requests.raw, 0..handles.len(), statuses)
     }
 
     unsafe fn collect_each(
         self,
-        engine: &Engine,
+        worker: &Worker,
         handles: *mut MPI_Request,
         indices: impl Iterator<Item = usize>,
         statuses: *mut Status,
@@ -135,15 +135,15 @@ impl Manner {
             outcomes.record(
                 position,
                 index,
-                self.collect(engine, handles.add(index), nth(statuses, position)),
+                self.collect(worker, handles.add(index), nth(statuses, position)),
             );
         }
         outcomes.error.map_or(Ok(()), Err)
     }
 }
 
-unsafe fn has_ended(engine: &Engine, handle: MPI_Request) -> Result<bool> {
-    Ok(awaited(engine, handle)?.is_none_or(|request| engine.is_done(request)))
+unsafe fn has_ended(worker: &Worker, handle: MPI_Request) -> Result<bool> {
+    Ok(awaited(worker, handle)?.is_none_or(|request| worker.is_done(request)))
 }
 
 /// An element of an array that may be `MPI_STATUSES_IGNORE`.
@@ -179,15 +179,15 @@ impl Outcomes {
 
 #[inline(always)]
 pub unsafe fn wait(request: Pointer<MPI_Request>, status: Pointer<Status>) -> Result {
-    finish(engine()?, &mut *request.check()?.raw, status.raw, true, call!("MPI_Wait"))
+    finish(worker()?, &mut *request.check()?.raw, status.raw, true, call!("MPI_Wait"))
 }
 
 pub unsafe fn test(request: Pointer<MPI_Request>, flag: Pointer<c_int>, status: Pointer<Status>) -> Result {
-    let (engine, handle, flag) = (engine()?, request.get()?, flag.check()?);
+    let (worker, handle, flag) = (worker()?, request.get()?, flag.check()?);
     let Some(plain) = as_plain(handle) else {
         return Manner::Test(call!("MPI_Test")).any(1, request, Pointer::new(&mut 0, ""), status.raw, flag);
     };
-    let Some(ended) = engine.test(plain).transpose() else { return flag.set(0) };
+    let Some(ended) = worker.test(plain).transpose() else { return flag.set(0) };
     flag.set(1).and(request.set(MPI_REQUEST_NULL)).and(conclude_plain(handle, ended, status.raw))
 }
 
@@ -203,21 +203,21 @@ const WAITALL: &Call = call!("MPI_Waitall");
 
 #[inline(always)]
 pub unsafe fn waitall(count: c_int, requests: Pointer<MPI_Request>, statuses: Pointer<Status>) -> Result {
-    let (engine, handles) = (engine()?, requests.slice_mut(Number::new(count, "count").count()?)?);
+    let (worker, handles) = (worker()?, requests.slice_mut(Number::new(count, "count").count()?)?);
     let mut next = 0;
     loop {
         let (rest, first) = (&mut handles[next..], nth(statuses.raw, next));
         next += if first.is_null() {
-            engine.take_run(rest, unchecked, |_, handle, _| *handle = MPI_REQUEST_NULL)
+            worker.take_run(rest, unchecked, |_, handle, _| *handle = MPI_REQUEST_NULL)
         } else {
-            engine.take_run(rest, unchecked, |place, handle, completion| {
+            worker.take_run(rest, unchecked, |place, handle, completion| {
                 *handle = MPI_REQUEST_NULL;
                 Status::report(completion, first.add(place));
             })
         };
         let Some(handle) = handles.get_mut(next) else { return Ok(()) };
-        if let Err(error) = finish(engine, handle, nth(statuses.raw, next), false, WAITALL) {
-            return waitall_after(error, next, engine, handles, statuses.raw);
+        if let Err(error) = finish(worker, handle, nth(statuses.raw, next), false, WAITALL) {
+            return waitall_after(error, next, worker, handles, statuses.raw);
         }
         next += 1;
     }
@@ -230,7 +230,7 @@ pub unsafe fn waitall(count: c_int, requests: Pointer<MPI_Request>, statuses: Po
 unsafe fn waitall_after(
     error: Error,
     failed: usize,
-    engine: &Engine,
+    worker: &Worker,
     handles: &mut [MPI_Request],
     statuses: *mut Status,
 ) -> Result {
@@ -238,8 +238,8 @@ unsafe fn waitall_after(
     let mut outcomes = Outcomes { statuses, error: None };
     outcomes.record(failed, failed, Err(error));
     for (index, handle) in handles.iter_mut().enumerate().skip(failed + 1) {
-        if patient || has_ended(engine, *handle).unwrap_or(true) {
-            let result = finish(engine, handle, nth(statuses, index), false, WAITALL);
+        if patient || has_ended(worker, *handle).unwrap_or(true) {
+            let result = finish(worker, handle, nth(statuses, index), false, WAITALL);
             patient &= result.as_ref().err().is_none_or(|error| error.code() == MPI_ERR_TRUNCATE);
             outcomes.record(index, index, result);
         } else {

@@ -82,6 +82,7 @@ impl From<rankwire_runtime::Error> for Error {
             ErrorKind::InvalidHandle => MPI_ERR_REQUEST,
             ErrorKind::InvalidArgument => MPI_ERR_ARG,
             ErrorKind::Truncated => MPI_ERR_TRUNCATE,
+            ErrorKind::Mistyped => MPI_ERR_TYPE,
             ErrorKind::PeerLost => MPI_ERR_PROC_ABORTED,
             _ => MPI_ERR_OTHER,
         };

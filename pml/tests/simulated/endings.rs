@@ -185,8 +185,8 @@ fn forged_frames_cause_no_panic_and_no_write_outside_a_buffer() {
                 _ => 1 << 32 | rng.u64(..8),
             };
             let (handle, second, payload) = (word(), word(), [word(), word(), word()]);
-            let kind = rng.u64(..16);
-            let first = if kind <= 4 { kind } else { kind | handle << 8 };
+            let kind = rng.u64(..20);
+            let first = if kind <= 4 || kind >= 15 { kind } else { kind | handle << 8 };
             let mut payload = payload.map(u64::to_le_bytes).concat();
             payload.resize([0, 8, 16, 24, rng.usize(..7000)][rng.usize(..5)], 1);
             net.lock().forge(1, 0, (u128::from(first) | u128::from(second) << 64).to_le_bytes(), payload);

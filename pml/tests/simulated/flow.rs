@@ -88,3 +88,25 @@ fn a_long_message_is_striped_over_the_rails_that_work() {
     let bytes = net.lock().bytes_by_rail.clone();
     assert!(bytes[0] == 0 && bytes[1] > 400_000 && bytes[2] > 400_000, "{bytes:?}");
 }
+
+#[test]
+fn first_credits_come_out_of_the_budget_and_a_sender_with_none_still_gets_through() {
+    const SENDERS: usize = 40;
+    for budget in [0, 256 << 10] {
+        let (_net, mut ranks) = Net::start(SENDERS as u32 + 1, Shape { budget, ..Shape::ROOMY }, 1);
+        let (mut sent, mut into) = (Memory::message(1, 4000, false), Memory::blank(4000, false));
+        let senders = || (1..=SENDERS).flat_map(|from| [from; 3]);
+        let sends: Vec<_> =
+            senders().map(|from| send(&mut ranks, from, 0, 0, &mut sent, Mode::Prompt)).collect();
+        settle(&mut ranks);
+        let is_held =
+            |(from, id): &(usize, Option<_>)| id.is_none_or(|id| ranks[*from].is_done(id) == Some(true));
+        let held = senders().zip(sends).filter(is_held).count() * 4000;
+        assert!((budget / 2..=budget).contains(&held), "{held} bytes wait at the receiver");
+        for from in senders() {
+            let id = receive(&mut ranks, 0, from, 0, &mut into);
+            settle(&mut ranks);
+            assert!(ranks[0].take(id).is_some() && into.holds(1, 4000));
+        }
+    }
+}

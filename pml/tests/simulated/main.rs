@@ -1,7 +1,8 @@
 //! The PML under a seeded simulator. `SEEDS=FIRST..LAST` runs other seeds than the default ones.
 
-mod catching;
+mod active;
 mod endings;
+mod faults;
 mod flow;
 mod memory;
 mod model;

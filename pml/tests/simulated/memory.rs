@@ -46,7 +46,7 @@ impl Memory {
 
     pub fn buffer(&mut self) -> Buffer {
         let layout = (self.stride == 2).then(|| Arc::new(Alternate) as Arc<dyn Layout>);
-        Buffer { ptr: self.bytes.as_mut_ptr(), len: self.len, layout }
+        Buffer { layout, ..Buffer::contiguous(self.bytes.as_mut_ptr(), self.len) }
     }
 
     /// Whether it holds the first `len` bytes of a message, and nothing else.

@@ -45,7 +45,7 @@ struct Run {
 }
 
 fn take(pml: &mut Pml, id: RequestId) -> Option<Outcome> {
-    let found = pml.taking(|taker| taker.take(id).or_else(|| taker.take_with_layout(id)));
+    let found = pml.take_found(id);
     let Some(Found { source, tag, len }) = found else { return pml.take(id) };
     Some(Outcome { source, tag, len, cancelled: false, message: None, failure: None })
 }
@@ -134,13 +134,7 @@ impl Run {
             pml.claim(peer, pattern)
         } else {
             // SAFETY: the memory is kept until the request is done.
-            unsafe {
-                let express = buffer
-                    .layout
-                    .is_none()
-                    .then(|| pml.receive_express(peer, pattern, buffer.ptr, buffer.len));
-                express.flatten().unwrap_or_else(|| pml.receive(peer, pattern, buffer))
-            }
+            unsafe { pml.receive(peer, pattern, buffer) }
         };
         self.receives.push(Receive { rank, pattern, id, memory, claims, message });
     }

@@ -19,6 +19,7 @@ pub struct Shape {
     pub remote_reads: bool,
     pub pages_from: Option<usize>,
     pub budget: usize,
+    pub has_referee: bool,
 }
 
 impl Shape {
@@ -30,6 +31,7 @@ impl Shape {
         remote_reads: false,
         pages_from: None,
         budget: 24 << 20,
+        has_referee: false,
     };
 
     pub fn random(rng: &mut Rng) -> Self {
@@ -41,6 +43,7 @@ impl Shape {
             remote_reads: rng.bool(),
             pages_from: rng.bool().then_some(300),
             budget: [0, 20_000, 1 << 20][rng.usize(..3)],
+            has_referee: false,
         }
     }
 }
@@ -97,15 +100,19 @@ pub struct Network {
     pub dead_rails: u64,
     pub bytes_by_rail: Vec<usize>,
     pub bytes_as_pages: usize,
+    pub are_addresses_known: bool,
 }
 
 #[derive(Clone)]
 pub struct Net(Arc<Mutex<Network>>);
 
-struct Names;
+impl Directory for Net {
+    fn knows(&self, _: PeerId) -> bool {
+        self.lock().are_addresses_known
+    }
 
-impl Directory for Names {
     fn peer(&self, id: PeerId) -> Result<Arc<Peer>, Error> {
+        assert!(self.knows(id), "a look-up would block the engine");
         Ok(Arc::new(Peer::new(id, Identity { job: 0, rank: id.0 }, Identity::default(), Secret::default())))
     }
 
@@ -128,10 +135,16 @@ impl Net {
             dead_rails: 0,
             bytes_by_rail: vec![0; shape.rails],
             bytes_as_pages: 0,
+            are_addresses_known: true,
         })));
         let rank = |rank| {
-            let config = Config { me: PeerId(rank), job_size: size, budget: shape.budget };
-            let mut pml = Pml::new(config, Arc::new(Names));
+            let config = Config {
+                me: PeerId(rank),
+                job_size: size,
+                budget: shape.budget,
+                has_referee: shape.has_referee,
+            };
+            let mut pml = Pml::new(config, Arc::new(net.clone()));
             for rail in 0..shape.rails {
                 let mut profile = Profile::new("sim", format!("rail{rail}"), 1);
                 (profile.eager_limit, profile.frag_size) = (shape.eager_limit, shape.frag_size);
@@ -216,7 +229,7 @@ impl Simulated {
 
     /// Hands over the next thing from `peer`. Returns whether there was any.
     fn deliver(&self, net: &mut Network, peer: u32, sink: &mut dyn Sink) -> bool {
-        let (ask, run) = (net.rng.u8(..4), net.rng.usize(..12).saturating_sub(8));
+        let ask = net.rng.u8(..4);
         let end = net.end(self.rail, self.rank, peer);
         if let Some((placement, bytes)) = end.landing.take() {
             if !end.closed {
@@ -230,20 +243,6 @@ impl Simulated {
             return false;
         }
         end.inbox.front_mut().into_iter().for_each(Packet::read_pages);
-        let is_frame = |packet: &&Packet| matches!(packet, Packet::Frame(..));
-        let run = end.inbox.iter().take(run).take_while(is_frame).count();
-        if run != 0 {
-            let packets: Vec<_> = end.inbox.drain(..run).collect();
-            let frames = packets.iter().filter_map(|packet| match packet {
-                Packet::Frame(header, bytes) => Some((*header, &bytes[..])),
-                _ => None,
-            });
-            let frames: Vec<_> = frames.collect();
-            sink.frames(PeerId(peer), &frames);
-            let envelopes = frames.iter().filter_map(|(header, _)| envelope_of(header));
-            net.arrivals[self.rank as usize].extend(envelopes.map(|envelope| (peer, envelope)));
-            return true;
-        }
         match end.inbox.pop_front() {
             Some(Packet::Frame(header, bytes)) => {
                 let placement = match ask {
@@ -321,27 +320,6 @@ unsafe impl Module for Simulated {
         let mut payload = self.net.lock().rng.bool().then(|| vec![0xaa; len])?;
         fill(&mut payload);
         Some(self.send(peer, header, &payload, false))
-    }
-
-    /// It never has room, but lets the layer try `catch`.
-    fn outlet(&self, _: PeerId) -> Option<Arc<rankwire_ptl::Outlet>> {
-        Some(Arc::default())
-    }
-
-    fn catch(&mut self, peer: PeerId, _: usize, take: &mut dyn FnMut(&Header, &[u8]) -> bool) {
-        let mut net = self.net.lock();
-        let end = net.end(self.rail, self.rank, peer.0);
-        if let Some(Packet::Frame(header, bytes)) = end.inbox.front()
-            && end.landing.is_none()
-            && take(header, bytes)
-        {
-            end.inbox.pop_front();
-        }
-    }
-
-    fn catch_any(&mut self, take: &mut dyn FnMut(PeerId, &Header, &[u8]) -> bool) {
-        let peer = PeerId((self.rank + self.net.lock().rng.u32(1..self.size)) % self.size);
-        self.catch(peer, usize::MAX, &mut |header, bytes| take(peer, header, bytes));
     }
 
     unsafe fn lend(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: Token) -> Lent {

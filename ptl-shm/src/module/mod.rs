@@ -1,7 +1,7 @@
 //! The module: sending, polling and sleeping.
 
-mod lanes;
 mod reading;
+mod rings;
 
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -10,23 +10,23 @@ use std::time::{Duration, Instant};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rankwire_ptl::{
-    Arm, Counter, Demand, Error, Header, Lent, MemoryDomain, Module, Outlet, Peer, PeerId, PeerMap, Profile,
-    Sent, Sink, Site, Stance, Token, Turn,
+    Arm, Counter, Error, Header, MemoryDomain, Module, Peer, PeerId, PeerMap, Profile, Sent, Sink, Site,
+    Token, Turn,
 };
 
 use crate::connection::{self, Connections, Event};
 use crate::domain::Domain;
 use crate::inbox::{self, Room, Ticket};
 use crate::inlet::Inlet;
-use crate::limits::Limits;
-use crate::link::{Inbound, Link};
-use crate::offer::{Bell, Local, Notice, Remote, Wishes};
-use crate::partner::{self, Partner};
-use crate::ring::Arrival;
-use crate::segment::{Segment, map_cores};
+use crate::limits::{Limits, NAME, RESOURCE};
+use crate::link::Link;
+use crate::offer::{Bell, Local, Notice, Remote, random};
+use crate::partner::Partner;
+use crate::reach;
+use crate::record::{Control, Label};
+use crate::segment::Segment;
 use crate::sleep::Sleeper;
 use crate::socket::Socket;
-use crate::{area, barrier};
 
 const PRIORITY: u32 = 100;
 /// How long to sleep on something that will not wake us.
@@ -44,11 +44,6 @@ impl Traffic {
         self.frames += 1;
         self.bytes += len as u64;
     }
-
-    fn with(self, outlet: &Outlet) -> Self {
-        let (frames, bytes) = outlet.traffic();
-        Self { frames: self.frames + frames, bytes: self.bytes + bytes }
-    }
 }
 
 pub struct ShmModule {
@@ -59,8 +54,8 @@ pub struct ShmModule {
     /// Placements that the end of their link cut short, and that are yet to be reported.
     cut_landings: Vec<Token>,
     /// The ring that the next turn starts with, so that a turn that stops early starves none.
-    first_ring: usize,
-    rings_granted: usize,
+    next_ring: usize,
+    rings_lent: usize,
     sleeper: Sleeper,
     /// The links whose `blocked` is set.
     blocked: Vec<PeerId>,
@@ -91,10 +86,6 @@ fn make_room_for_links(count: u32) {
     }
 }
 
-fn current_core() -> u32 {
-    nix::sched::sched_getcpu().unwrap_or(0) as u32
-}
-
 /// Out of line, so that the quickest send has no registers to save.
 #[inline(never)]
 fn ring_after_send(bell: &Bell) -> Sent {
@@ -104,32 +95,24 @@ fn ring_after_send(bell: &Bell) -> Sent {
 
 impl ShmModule {
     pub fn open(limits: Limits, site: &Site) -> io::Result<Self> {
-        let mut profile = Profile::new(crate::NAME, crate::RESOURCE, PRIORITY);
+        let mut profile = Profile::new(NAME, RESOURCE, PRIORITY);
         (profile.eager_limit, profile.frag_size) = (limits.eager_limit, limits.frag_size);
         let max_payload = profile.max_payload();
         make_room_for_links(site.local_size);
         if let Some(agent) = site.agent_pid.filter(|_| limits.single_copy) {
-            partner::admit_descendants_of(agent);
+            reach::admit_descendants_of(agent);
         }
-        let registered = limits.unfence_after != 0 && barrier::register();
-        let file = area::create(Segment::file_len(limits.inbox_size))?;
+        let file = Segment::create(limits.inbox_size, limits.has_core)?;
         let segment = Segment::map(&file, limits.inbox_size)?;
-        let mut sleeper = Sleeper::new(segment.sleep, if registered { limits.unfence_after } else { 0 });
-        let commons = site.commons.filter(|_| site.crowded && limits.unfence_after == 0);
-        let cores = commons.and_then(|commons| map_cores(commons).ok());
-        if let Some(cores) = &cores {
-            sleeper.take_seat(cores.clone(), current_core());
-        }
-        let wishes = Wishes { single_copy: limits.single_copy, shuttles: limits.shuttles, cores };
-        let local = Local::new(file, limits.inbox_size, max_payload, wishes, registered)?;
+        let local = Local::new(file, limits.inbox_size, max_payload, limits.single_copy)?;
         Ok(Self {
             links: PeerMap::default(),
             inbox: inbox::Reader::new(segment.inbox, limits.inbox_size),
             rings: Vec::new(),
             cut_landings: Vec::new(),
-            first_ring: 0,
-            rings_granted: 0,
-            sleeper,
+            next_ring: 0,
+            rings_lent: 0,
+            sleeper: Sleeper::new(segment.sleep, limits.has_core),
             blocked: Vec::new(),
             sent: Traffic::default(),
             received: Traffic::default(),
@@ -139,53 +122,55 @@ impl ShmModule {
             max_payload,
             limits,
             profile,
-            domain: Domain::new(segment.regions, limits),
+            domain: Domain::new(segment.tables, limits, random()? as u32),
             connections: Connections::new(local, site)?,
         })
     }
 
-    #[inline(never)]
-    fn send_in_full(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
-        assert!(payload.len() <= self.max_payload, "the payload is longer than the profile allows");
-        let Some(link) = self.links.get_mut(peer) else { return Sent::Busy };
-        let is_gone = link.send(header, payload);
-        self.note_send(peer, payload.len(), is_gone)
-    }
-
+    /// Has `push` publish a frame with `len` bytes of payload.
     #[inline(always)]
-    fn note_send(&mut self, peer: PeerId, len: usize, is_gone: bool) -> Sent {
-        if is_gone {
+    fn send_with(&mut self, peer: PeerId, len: usize, push: impl FnOnce(&mut Link) -> bool) -> Sent {
+        assert!(len <= self.max_payload, "the payload is longer than the profile allows");
+        let Some(link) = self.links.get_mut(peer) else { return Sent::Busy };
+        if push(link) {
+            link.bell.ring();
             self.sent.count(len);
             return Sent::Gone;
-        }
-        if self.links.get_mut(peer).is_some_and(|link| link.blocked.replace(len).is_none()) {
+        } else if link.blocked.replace(len).is_none() {
             self.blocked.push(peer);
         }
         Sent::Busy
     }
 
     #[inline(never)]
+    fn send_in_full(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
+        self.send_with(peer, payload.len(), |link| link.push(Label::of(payload.len()), header, payload))
+    }
+
+    #[inline(never)]
     fn poll_in_full(&mut self, sink: &mut dyn Sink, ready: bool) -> Turn {
-        let before = self.received.frames;
-        self.domain.crossover.note_turn(Instant::now);
-        if self.inbox.refresh() {
+        let (before, mut moved) = (self.received.frames, self.inbox.refresh());
+        if moved {
             self.read_inbox(sink, false);
         }
-        let mut turn = self.finish_turn(sink, before);
+        moved |= self.read_rings(sink);
         if ready || self.more_events || self.connections.is_pending() {
-            turn.moved |= self.serve_sockets(sink);
-            turn.pending = self.more_events || self.connections.is_pending();
+            moved |= self.serve_sockets(sink);
         }
-        if self.domain.is_active() {
-            if let Some(peer) = self.domain.take_ring_wish() {
-                self.grant_ring(peer);
-            }
-            // A frame may need an answer that the peer waits for, so it goes before helping.
-            turn.moved |= self.domain.poll(sink, self.received.frames == before);
-            turn.pending |= self.domain.has_loans();
+        // A frame may need an answer that the peer waits for, or start more reads, so it goes before copying. It
+        // does not when `ready` is set, so that a flood cannot starve the copies.
+        if self.domain.is_active() && (self.received.frames == before || ready) {
+            moved |= self.domain.poll(sink, |peer, request: Control, wakes| {
+                if let Some(link) = self.links.get_mut(peer)
+                    && link.push(Label::CONTROL, &request.header(), &[])
+                    && wakes
+                {
+                    link.bell.ring();
+                }
+            });
         }
-        self.has_chores = turn.pending || self.domain.is_active();
-        turn
+        self.has_chores = self.more_events || self.connections.is_pending() || self.domain.is_active();
+        Turn { moved, pending: self.has_chores }
     }
 
     #[cold]
@@ -205,7 +190,10 @@ impl ShmModule {
                 moved = true;
                 match event {
                     Event::Up(peer, socket, remote) => self.bring_up(peer, ticket, socket, *remote, sink),
-                    Event::Notice(peer, Notice::Lane(file, size)) => self.accept_ring(peer, &file, size),
+                    Event::Notice(peer, Notice::Ring(file, size)) => self.accept_ring(peer, &file, size),
+                    Event::Notice(peer, Notice::Recall) => {
+                        self.links.get_mut(peer).into_iter().for_each(|link| link.switch_to(None));
+                    }
                     Event::Notice(peer, Notice::Denied) => self.domain.denied_to(peer),
                     Event::Ended => self.end(ticket, sink),
                 }
@@ -227,28 +215,22 @@ impl ShmModule {
         remote: Remote,
         sink: &mut dyn Sink,
     ) {
-        if remote.reach == partner::DENIED {
+        if remote.reach == reach::DENIED {
             let _ = Notice::Denied.send(&socket);
         }
-        self.sleeper.meet(&remote.bell.waker);
-        self.domain.add(ticket, Partner::new(peer, socket.clone(), &remote));
+        self.domain.add(peer, ticket, Partner::new(peer, socket.clone(), &remote));
         self.links.insert(peer, Link::new(ticket, socket, remote));
         sink.up(peer);
     }
 
     /// The peer has hung up or died: delivers all that it published, and frees its ticket.
     fn end(&mut self, ticket: Ticket, sink: &mut dyn Sink) {
-        self.inbox.evict(ticket);
         self.inbox.refresh();
         self.read_inbox(sink, true);
+        self.inbox.evict(ticket);
+        self.release_inbox();
         if let Some(peer) = self.connections.peer(ticket) {
-            if let Some(inlet) = self.rings.iter_mut().find(|inlet| inlet.peer == peer) {
-                for _ in 0..inlet.ring.capacity() {
-                    let Some(taken) = inlet.read(sink) else { break };
-                    self.received.frames += taken.frames as u64;
-                    self.received.bytes += taken.bytes as u64;
-                }
-            }
+            self.on_leave_ring(peer, sink);
             self.forget(peer);
             self.report_cut_landings(sink);
             sink.failed(peer, Error::new("its process ended, or closed the shared-memory link"));
@@ -269,13 +251,8 @@ impl ShmModule {
     }
 
     fn forget(&mut self, peer: PeerId) {
-        let Some(link) = self.links.remove(peer) else { return };
-        self.sent = self.sent.with(&link.outlet);
-        self.rings_granted -= usize::from(!matches!(link.inbound, Inbound::Inbox(_)));
-        if let Some(at) = self.rings.iter().position(|inlet| inlet.peer == peer) {
-            self.cut_landings.extend(self.rings.remove(at).abandon());
-            self.more_events |= !self.cut_landings.is_empty();
-        }
+        self.free_ring(peer);
+        self.links.remove(peer);
         self.blocked.retain(|&blocked| blocked != peer);
         self.domain.close(peer);
     }
@@ -325,9 +302,11 @@ unsafe impl Module for ShmModule {
     #[inline]
     fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8], _hold: bool) -> Sent {
         let Some(link) = self.links.get_mut(peer) else { return Sent::Busy };
-        if !link.push_short(header, payload) {
+        let label = Label::of(payload.len());
+        if !link.ring.as_mut().is_some_and(|ring| ring.push_inline(label, header, payload)) {
             return self.send_in_full(peer, header, payload);
         }
+        self.sent.count(payload.len());
         if link.bell.may_be_heard() { ring_after_send(&link.bell) } else { Sent::Gone }
     }
 
@@ -338,50 +317,17 @@ unsafe impl Module for ShmModule {
         len: usize,
         fill: &dyn Fn(&mut [u8]),
     ) -> Option<Sent> {
-        assert!(len <= self.max_payload, "the payload is longer than the profile allows");
-        let is_gone = self.links.get_mut(peer)?.send_filled(header, len, fill)?;
-        Some(self.note_send(peer, len, is_gone))
+        self.links.get(peer)?.ring.as_ref()?;
+        let push =
+            |link: &mut Link| link.ring.as_mut().is_some_and(|ring| ring.push_filled(header, len, fill));
+        Some(self.send_with(peer, len, push))
     }
 
-    unsafe fn lend(&mut self, peer: PeerId, header: &Header, payload: &[u8], _: Token) -> Lent {
-        let ring_tail = |module: &Self| {
-            module.links.get(peer).filter(|link| link.leads_far()).map(|link| link.outlet.tail())
-        };
-        let (before, sent) = (ring_tail(self), self.send(peer, header, payload, false));
-        if before.is_some() && ring_tail(self) > before {
-            self.domain.crossover.note_far(payload.len(), Instant::now);
-        }
-        Lent::Copied(sent)
-    }
-
-    fn attend(&mut self, peer: PeerId) {
-        self.links.get(peer).inspect(|link| link.bell.ring());
-    }
-
-    fn outlet(&self, peer: PeerId) -> Option<Arc<Outlet>> {
-        self.links.get(peer).map(|link| link.outlet.clone())
-    }
-
-    #[inline]
     fn poll(&mut self, sink: &mut dyn Sink, ready: bool) -> Turn {
         if ready || self.has_chores || self.inbox.refresh() {
             return self.poll_in_full(sink, ready);
         }
-        self.poll_rings(sink)
-    }
-
-    fn catch(&mut self, peer: PeerId, longest: usize, take: &mut dyn FnMut(&Header, &[u8]) -> bool) {
-        self.catch_from_ring(peer, longest, take);
-    }
-
-    fn catch_any(&mut self, take: &mut dyn FnMut(PeerId, &Header, &[u8]) -> bool) {
-        if !self.has_chores && !self.inbox.refresh() {
-            self.catch_from_rings(take);
-        }
-    }
-
-    fn share_core(&mut self, stance: Stance) -> Demand {
-        self.sleeper.share_core(stance, current_core)
+        Turn { moved: self.read_rings(sink), pending: self.has_chores }
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {
@@ -389,19 +335,19 @@ unsafe impl Module for ShmModule {
     }
 
     fn arm(&mut self) -> Arm {
-        let sound = self.sleeper.arm();
+        let settled = self.sleeper.arm();
         let room = self.await_room();
         if room == Room::Free
             || self.inbox.refresh()
-            || self.rings.iter().any(|inlet| inlet.ring.peek().is_some_and(Arrival::is_whole))
+            || self.rings.iter().any(|inlet| inlet.ring.peek().is_some_and(Label::is_finished))
             || self.more_events
             || self.connections.has_failures()
             || self.domain.has_work()
         {
             return Arm::Busy;
         }
-        let retry = !sound || room == Room::Locked || self.connections.has_stalled();
-        Arm::Sleep(retry.then(|| Instant::now() + RETRY))
+        let retry = room == Room::Locked || self.connections.has_stalled();
+        Arm::Sleep(settled.or_else(|| retry.then(|| Instant::now() + RETRY)))
     }
 
     fn disarm(&mut self) {
@@ -418,17 +364,14 @@ unsafe impl Module for ShmModule {
     }
 
     fn counters(&self) -> Vec<Counter> {
-        let copied = &self.domain.transfers.copied;
-        let sent = self.links.iter().fold(self.sent, |sent, (_, link)| sent.with(&link.outlet));
         vec![
-            Counter::new("frames_sent", sent.frames),
-            Counter::new("bytes_sent", sent.bytes),
+            Counter::new("frames_sent", self.sent.frames),
+            Counter::new("bytes_sent", self.sent.bytes),
             Counter::new("frames_received", self.received.frames),
             Counter::new("bytes_received", self.received.bytes),
             Counter::new("rings", self.rings.len() as u64),
-            Counter::new("bytes_copied", copied.own),
-            Counter::new("bytes_copied_for_peers", copied.for_peers),
-            Counter::new("mappings", self.domain.transfers.mappings.len() as u64),
+            Counter::new("bytes_copied", self.domain.transfers.bytes_copied),
+            Counter::new("bytes_copied_for_peers", self.domain.bytes_copied_for_peers),
         ]
     }
 }

@@ -2,213 +2,93 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use rankwire_ptl::{Header, Stamp};
+use rankwire_ptl::Header;
 
-use super::{DATA, HEAD, Shuttles, UNFINISHED, WAITING};
-use crate::area::{Area, View};
-use crate::barrier::fence;
-use crate::record::{self, LINE, MAX_PAYLOAD};
+use super::layout::{FREED_DATA, FREED_SLOTS, Layout, WAITING, WRITTEN_AT};
+use crate::area::{Area, View, fence};
+use crate::record::{self, INLINE, INLINE_AT, LINE, Label};
 
-/// The most short frames that are shown at once.
-const RUN: usize = 16;
-/// How much of a long frame is asked for before the sink sees it.
-const AHEAD: usize = 7 * LINE;
-
-/// The length in a record's flag, with its mark, if it has this stamp. Otherwise it is more than those can be.
-#[inline(always)]
-fn flagged(record: View, stamp: Stamp) -> usize {
-    usize::try_from((record.word(0).load(Acquire) ^ stamp.0).wrapping_sub(1)).unwrap_or(usize::MAX)
-}
-
-/// The next frame, whole or unfinished.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Arrival {
-    /// The shuttle that it lies in, or 0 for the ring.
-    shuttle: u64,
-    flagged: usize,
-}
-
-impl Arrival {
-    /// The length of its payload.
-    #[inline(always)]
-    pub fn len(self) -> usize {
-        (self.flagged % UNFINISHED).min(MAX_PAYLOAD)
-    }
-
-    #[inline(always)]
-    pub fn is_whole(self) -> bool {
-        self.flagged <= MAX_PAYLOAD
-    }
-
-    #[inline(always)]
-    pub fn is_shuttled(self) -> bool {
-        self.shuttle != 0
-    }
-
-    /// Where its payload starts, if it is not short. In a shuttle that does not hang on the flag, so the
-    /// processor can fetch both at once.
-    #[inline(always)]
-    fn payload_at(self) -> usize {
-        if self.is_shuttled() { record::APART } else { record::payload_at(self.len()) }
-    }
-
-    /// Whether it is whole, and takes one line.
-    #[inline(always)]
-    pub fn is_short(self) -> bool {
-        self.flagged <= record::ONE_LINE
-    }
-}
+/// How much of a payload is asked for at once, so that it travels while the sink looks for the receive.
+const AHEAD: usize = 8 * LINE;
 
 pub struct Consumer {
     area: Area,
-    size: usize,
-    head: u64,
-    released: u64,
-    /// The next frame's.
-    stamp: Stamp,
-    pub shuttles: Option<Shuttles>,
+    layout: Layout,
+    /// The number of the next frame, and the position of its data.
+    number: u32,
+    position: u64,
+    /// The same as of the last release.
+    released: (u32, u64),
 }
 
 impl Consumer {
     pub fn new(area: Area, size: usize) -> Self {
-        Self { area, size, head: 0, released: 0, stamp: Stamp::default(), shuttles: None }
+        Self { area, layout: Layout::new(size), number: 0, position: 0, released: (0, 0) }
     }
 
     #[inline(always)]
-    fn record(&self, shuttle: u64, len: usize) -> View<'_> {
-        match &self.shuttles {
-            Some(shuttles) if shuttle != 0 => shuttles.record(shuttle, len),
-            _ => self.area.view(DATA + record::offset(self.head, self.size), len),
-        }
+    fn slot(&self) -> View<'_> {
+        self.area.view(self.layout.slot(self.number), LINE)
     }
 
-    /// The next frame, once it has begun to arrive.
-    #[inline(always)]
-    pub fn peek(&self) -> Option<Arrival> {
-        let look = |shuttle: u64, record: View, stamp: Stamp| {
-            let flagged = flagged(record, stamp);
-            (flagged <= UNFINISHED + MAX_PAYLOAD).then_some(Arrival { shuttle, flagged })
-        };
-        if let Some(shuttles) = &self.shuttles {
-            // The sender numbers the shuttles the other way round.
-            let look = |shuttle: u64| {
-                let stamp = self.stamp.in_shuttle(3 - shuttle);
-                shuttles.is_away(shuttle).then(|| look(shuttle, shuttles.record(shuttle, LINE), stamp))?
-            };
-            if let Some(arrival) = look(1).or_else(|| look(2)) {
-                return Some(arrival);
-            }
-        }
-        look(0, self.record(0, LINE), self.stamp)
-    }
-
-    /// As `peek`, for about a microsecond. A payload of up to `longest` bytes is expected.
-    #[inline(always)]
-    pub fn await_frame(&self, longest: usize) -> Option<Arrival> {
-        // A pause delays the sight of a frame, but lets the writer of several lines keep them.
-        let pauses = longest > record::ONE_LINE;
-        (0..if pauses { 64 } else { 256 }).find_map(|look| {
-            if pauses && look != 0 {
-                std::hint::spin_loop();
-            }
-            self.peek()
-        })
-    }
-
-    /// The header of the frame that `peek` found.
-    #[inline]
-    pub fn header(&self, arrival: Arrival) -> Header {
-        record::header(self.record(arrival.shuttle, LINE))
-    }
-
-    /// What is there so far of an unfinished frame's payload, past the first `skip` bytes.
-    pub fn written(&self, arrival: Arrival, skip: usize) -> &[u8] {
-        let (at, len) = (arrival.payload_at(), arrival.len());
-        let record = self.record(arrival.shuttle, at + len);
-        let end = record.word(record::WRITTEN_AT).load(Acquire).clamp(skip as u64, len as u64);
-        record.bytes(at + skip, end as usize - skip)
-    }
-
-    /// Consumes a whole frame that `peek` found.
-    #[inline(always)]
-    pub fn pop<T>(&mut self, arrival: Arrival, take: impl FnOnce(&Header, &[u8]) -> T) -> T {
-        let result = self.show(arrival, take);
-        self.move_past(arrival);
-        result
-    }
-
-    /// Shows a whole frame that `peek` found, and leaves it.
-    #[inline(always)]
-    pub fn show<T>(&self, arrival: Arrival, take: impl FnOnce(&Header, &[u8]) -> T) -> T {
-        if arrival.is_short() {
-            return record::read(self.record(arrival.shuttle, LINE), arrival.flagged, take);
-        }
-        let (at, len) = (arrival.payload_at(), arrival.len());
-        let record = self.record(arrival.shuttle, at + len);
-        // These lines travel while the sink looks for the receive.
-        let first = at.max(LINE);
-        (first..(at + len).min(first + AHEAD)).step_by(LINE).for_each(|at| record.prefetch(at));
-        take(&record::header(record), record.bytes(at, len))
-    }
-
-    /// Consumes a frame that has been shown.
-    #[inline(always)]
-    pub fn move_past(&mut self, arrival: Arrival) {
-        match &self.shuttles {
-            Some(shuttles) if arrival.is_shuttled() => {
-                shuttles.keep(arrival.shuttle, arrival.len());
-                self.stamp = self.stamp.after_trip();
-            }
-            _ if arrival.is_short() => self.advance(LINE as u64),
-            _ => self.advance(record::next(self.head, arrival.len(), self.size).wrapping_sub(self.head)),
-        }
-    }
-
-    #[inline(always)]
-    fn advance(&mut self, bytes: u64) {
-        (self.head, self.stamp) = (self.head.wrapping_add(bytes), self.stamp.after(bytes));
-    }
-
-    /// Consumes the ring's next frames that take one line each, if there are any, and shows them all at
-    /// once, with the sum of their lengths.
-    #[inline(always)]
-    pub fn pop_run<T>(&mut self, take: impl FnOnce(&[(Header, &[u8])], usize) -> T) -> Option<T> {
-        let stamp = |line: usize| self.stamp.after((line * LINE) as u64);
-        let run = self.record(0, RUN * LINE);
-        if flagged(run, stamp(0)) > record::ONE_LINE {
-            return None;
-        }
-        let lines = RUN.min((self.size - record::offset(self.head, self.size)) / LINE);
-        let (mut frames, mut count, mut bytes) = ([(Header::default(), &[][..]); RUN], 0, 0);
-        while count < lines {
-            let record = run.view(count * LINE, LINE);
-            let len = flagged(record, stamp(count));
-            if len > record::ONE_LINE {
-                break;
-            }
-            frames[count] = record::read(record, len, |header, payload| (*header, payload));
-            (count, bytes) = (count + 1, bytes + len);
-        }
-        let result = take(&frames[..count], bytes);
-        self.advance((count * LINE) as u64);
-        Some(result)
-    }
-
-    /// Gives room back, a quarter of the ring at a time. Returns whether to wake the producer.
-    #[inline]
-    pub fn release(&mut self) -> bool {
-        if self.head.wrapping_sub(self.released) < self.size as u64 / 4 {
-            return false;
-        }
-        self.released = self.head;
-        self.area.word(HEAD).store(self.head, Release);
-        fence(SeqCst);
-        let waiting = self.area.word(WAITING);
-        waiting.load(Relaxed) != 0 && waiting.swap(0, Acquire) != 0
+    /// How many frames have been consumed. It wraps.
+    pub fn count(&self) -> u32 {
+        self.number
     }
 
     /// The most frames that can be waiting.
     pub fn capacity(&self) -> usize {
-        self.size / LINE + 2
+        self.layout.slots as usize
+    }
+
+    /// The next frame's label, once it has begun to arrive.
+    #[inline(always)]
+    pub fn peek(&self) -> Option<Label> {
+        let word = self.slot().word(0).load(Acquire);
+        ((word >> 32) as u32 == self.number.wrapping_add(1)).then_some(Label(word as u32))
+    }
+
+    /// The header of the frame that `peek` found.
+    #[inline(always)]
+    pub fn header(&self) -> Header {
+        record::header(self.slot())
+    }
+
+    /// What is there so far of an unfinished frame's `len` bytes, past the first `skip`.
+    pub fn written(&self, len: usize, skip: usize) -> &[u8] {
+        let end = self.slot().word(WRITTEN_AT).load(Acquire).clamp(skip as u64, len as u64) as usize;
+        self.area.view(self.layout.data(self.position), len).bytes(skip, end - skip)
+    }
+
+    /// Consumes the finished frame that `peek` found, which has `len` bytes.
+    #[inline(always)]
+    pub fn pop<T>(&mut self, len: usize, take: impl FnOnce(&Header, &[u8]) -> T) -> T {
+        let result = if len <= INLINE {
+            take(&self.header(), self.slot().bytes(INLINE_AT, len))
+        } else {
+            let at = self.layout.data(self.position);
+            (at..at + len.min(AHEAD)).step_by(LINE).for_each(|line| self.area.prefetch(line));
+            self.position = record::next(self.position, len, self.layout.size);
+            take(&self.header(), self.area.view(at, len).bytes(0, len))
+        };
+        self.number = self.number.wrapping_add(1);
+        result
+    }
+
+    /// Whether a quarter of the slots or of the data has been consumed since the last release.
+    #[inline(always)]
+    pub fn owes_room(&self) -> bool {
+        self.number.wrapping_sub(self.released.0) > self.layout.slots / 4
+            || self.position.wrapping_sub(self.released.1) >= self.layout.size as u64 / 4
+    }
+
+    /// Gives room back. Returns whether to wake the producer.
+    pub fn release(&mut self) -> bool {
+        self.released = (self.number, self.position);
+        self.area.word(FREED_SLOTS).store(self.number.into(), Release);
+        self.area.word(FREED_DATA).store(self.position, Release);
+        fence(SeqCst);
+        let waiting = self.area.word(WAITING);
+        waiting.load(Relaxed) != 0 && waiting.swap(0, Acquire) != 0
     }
 }

@@ -1,154 +1,93 @@
 //! The writing end of a ring.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 
-use rankwire_ptl::{Header, Outlet, Stamp, string_copies_are_fast};
+use rankwire_ptl::Header;
 
-use super::way::Way;
-use super::{DATA, HEAD, Shuttles, WAITING};
-use crate::area::{Area, View};
-use crate::barrier::fence;
-use crate::record::{self, LINE};
-use crate::stores::Stores;
+use super::layout::{FREED_DATA, FREED_SLOTS, Layout, WAITING, WRITTEN_AT};
+use crate::area::{Area, View, fence};
+use crate::record::{self, INLINE, INLINE_AT, LINE, Label};
 
-/// How many lines the producer looks ahead at a time, and how many of them it wipes.
-const LOOK_AHEAD: usize = 64;
-const MOST_WIPED: usize = 8;
-/// The most that it asks for after a long frame.
-const MOST_AHEAD: usize = 64 * LINE;
+/// A line has to come back from the consumer's cache before it is written. So the producer asks for the slot
+/// this many frames ahead, and after a payload for up to this many bytes of the next.
+const SLOTS_AHEAD: u32 = 8;
+const DATA_AHEAD: usize = 4 << 10;
+/// A long payload is shown to the consumer in this many pieces, unless they would be shorter than the next.
+/// Each showing moves the slot's line to and fro. Short pieces keep the loom model small.
+const PIECES: usize = 8;
+const SHORTEST_PIECE: usize = if cfg!(test) { 5 * LINE } else { 2 << 10 };
 
 pub struct Producer {
     area: Area,
-    size: usize,
-    /// It has the tail, and the position up to which there is room and no line is stale.
-    outlet: Arc<Outlet>,
-    /// `HEAD`, as last seen.
-    head: u64,
-    /// For each line, whether it starts with old payload, which could pass for a flag.
-    stale: Box<[bool]>,
-    /// From this position on no line is stale, as a whole lap has passed since the last long frame.
-    stale_until: u64,
-    pub stores: Stores,
-    pub shuttles: Option<Shuttles>,
+    layout: Layout,
+    /// The number of the next frame, and the first number that had no free slot at the last look.
+    number: u32,
+    last_number: u32,
+    /// The same for positions in the data.
+    position: u64,
+    last_position: u64,
 }
 
 impl Producer {
-    /// `outlet` is a new one.
-    pub fn new(area: Area, size: usize, outlet: Arc<Outlet>) -> Self {
-        // SAFETY: dropping the producer closes the outlet.
-        unsafe { area.open(&outlet, DATA, size) };
-        Self {
-            area,
-            size,
-            outlet,
-            head: 0,
-            stale: vec![false; size / LINE].into(),
-            stale_until: 0,
-            stores: Stores::default(),
-            shuttles: None,
-        }
+    pub fn new(area: Area, size: usize) -> Self {
+        let layout = Layout::new(size);
+        Self { area, layout, number: 0, last_number: layout.slots, position: 0, last_position: size as u64 }
     }
 
+    /// Publishes a frame that fits its slot, if one is known to be free.
     #[inline(always)]
-    fn tail(&self) -> u64 {
-        self.outlet.tail()
-    }
-
-    fn clear_until(&mut self, position: u64) {
-        // SAFETY: the outlet is open for as long as we live.
-        unsafe { self.outlet.clear_until(position) }
-    }
-
-    #[inline]
-    pub fn has_room(&mut self, len: usize) -> bool {
-        let (next, size) = (record::next(self.tail(), len, self.size), self.size as u64);
-        let load = || self.area.word(HEAD).load(Acquire);
-        if self.stores.need_distance(len) && next.wrapping_sub(self.head) > size / 2 {
-            self.head = self.stores.look(self.head, load);
-        } else if next.wrapping_sub(self.head) > size {
-            self.head = load();
+    pub fn push_inline(&mut self, label: Label, header: &Header, payload: &[u8]) -> bool {
+        let fits = payload.len() <= INLINE && self.number != self.last_number;
+        if fits {
+            self.area.prefetch_to_write(self.layout.slot(self.number.wrapping_add(SLOTS_AHEAD)));
+            let number = self.number;
+            self.number = number.wrapping_add(1);
+            let slot = self.slot(number);
+            record::write_header(slot, header);
+            slot.write(INLINE_AT, payload);
+            publish(slot, number, label);
         }
-        next.wrapping_sub(self.head) <= size
+        fits
     }
 
     /// Publishes a frame, unless the ring is full.
-    #[inline]
-    pub fn push(&mut self, header: &Header, payload: &[u8]) -> bool {
-        self.push_with(payload.len(), |way, record, stamp| way.publish(record, stamp, header, payload))
+    pub fn push(&mut self, label: Label, header: &Header, payload: &[u8]) -> bool {
+        let len = payload.len();
+        if !self.has_room(len) {
+            return false;
+        } else if len <= INLINE {
+            return self.push_inline(label, header, payload);
+        }
+        let (slot, data) = (self.slot(self.number), self.area.view(self.layout.data(self.position), len));
+        let step = (len / PIECES).next_multiple_of(LINE).max(SHORTEST_PIECE);
+        for (index, piece) in payload.chunks(step).enumerate() {
+            if index != 0 {
+                slot.word(WRITTEN_AT).store((index * step) as u64, Release);
+            }
+            if index == 1 {
+                publish(slot, self.number, label.unfinished());
+            }
+            data.write(index * step, piece);
+            // The consumer is polling the slot, so that is written late.
+            if index == 0 {
+                record::write_header(slot, header);
+            }
+        }
+        self.finish(len)
     }
 
     /// As `push`, for `len` bytes that `fill` makes.
     pub fn push_filled(&mut self, header: &Header, len: usize, fill: &dyn Fn(&mut [u8])) -> bool {
-        self.push_with(len, |way, record, stamp| way.publish_filled(record, stamp, header, len, fill))
-    }
-
-    #[inline(always)]
-    fn push_with(&mut self, len: usize, publish: impl FnOnce(Way, View, Stamp) + Copy) -> bool {
-        if !self.shuttles.as_mut().is_some_and(|shuttles| shuttles.push(len, publish)) {
-            return self.push_to_ring(len, publish);
-        }
-        // The outlet takes short frames only while the ring would.
-        if len <= record::ONE_LINE && !self.outlet.has_room() && self.has_room(len) {
-            self.clear_ahead();
-        }
-        true
-    }
-
-    fn push_to_ring(&mut self, len: usize, publish: impl FnOnce(Way, View, Stamp)) -> bool {
-        if !self.has_room(len) {
+        if len <= INLINE {
+            let payload = &mut [0; INLINE][..len];
+            fill(payload);
+            return self.push(Label::of(len), header, payload);
+        } else if !self.has_room(len) {
             return false;
         }
-        let (tail, next) = (self.tail(), record::next(self.tail(), len, self.size));
-        let (at, next_at) = (record::offset(tail, self.size), record::offset(next, self.size));
-        if std::mem::take(&mut self.stale[next_at / LINE]) {
-            self.area.word(DATA + next_at).store(0, Relaxed);
-        }
-        let record = self.area.view(DATA + at, record::span(len));
-        let way = if self.stores.bypass_caches(len) { Way::Memory } else { Way::Ring };
-        publish(way, record, self.outlet.stamp());
-        // SAFETY: the outlet is ours.
-        unsafe { self.outlet.advance(next.wrapping_sub(tail)) };
-        let lines = next.wrapping_sub(tail) as usize / LINE;
-        self.stale[at / LINE + 1..at / LINE + lines].fill(true);
-        self.clear_until(0);
-        if lines == 1 {
-            self.clear_ahead();
-        } else {
-            self.stale_until = next.wrapping_add(self.size as u64);
-            self.prepare_for(len);
-        }
-        true
-    }
-
-    /// Asks for the first lines that another payload of `len` bytes would take, while the last one travels.
-    fn prepare_for(&self, len: usize) {
-        // These copies take whole lines without fetching them.
-        if (len > 2 * MOST_AHEAD && string_copies_are_fast()) || self.stores.bypass_caches(len) {
-            return;
-        }
-        let start = DATA + record::offset(self.tail(), self.size) + record::payload_at(len).max(LINE);
-        (0..len.min(MOST_AHEAD)).step_by(LINE).for_each(|at| self.area.prefetch_to_write(start + at));
-    }
-
-    /// Finds how far short frames can go with no further look, and wipes some stale lines on the way.
-    fn clear_ahead(&mut self) {
-        let end = self.head.wrapping_add(self.size as u64);
-        if self.tail() >= self.stale_until {
-            self.clear_until(end);
-            return;
-        }
-        let room = end.wrapping_sub(self.tail()) as usize / LINE;
-        let (mut clear, mut wiped) = (0, 0);
-        while clear < room.min(LOOK_AHEAD) && wiped < MOST_WIPED {
-            clear += 1;
-            let at = record::offset(self.tail().wrapping_add((clear * LINE) as u64), self.size);
-            if std::mem::take(&mut self.stale[at / LINE]) {
-                self.area.word(DATA + at).store(0, Relaxed);
-                wiped += 1;
-            }
-        }
-        self.clear_until(self.tail().wrapping_add((clear * LINE) as u64));
+        self.area.view(self.layout.data(self.position), len).fill(0, len, fill);
+        record::write_header(self.slot(self.number), header);
+        self.finish(len)
     }
 
     /// Asks to be woken by the next release, and says whether there is room for `len` already.
@@ -157,10 +96,38 @@ impl Producer {
         fence(SeqCst);
         self.has_room(len)
     }
+
+    #[inline(always)]
+    fn slot(&self, number: u32) -> View<'_> {
+        self.area.view(self.layout.slot(number), LINE)
+    }
+
+    #[inline(always)]
+    fn has_room(&mut self, len: usize) -> bool {
+        let end = record::next(self.position, if len <= INLINE { 0 } else { len }, self.layout.size);
+        if self.number == self.last_number || end > self.last_position {
+            let freed = |at| self.area.word(at).load(Acquire);
+            self.last_number = (freed(FREED_SLOTS) as u32).wrapping_add(self.layout.slots);
+            self.last_position = freed(FREED_DATA).wrapping_add(self.layout.size as u64);
+        }
+        self.number != self.last_number && end <= self.last_position
+    }
+
+    /// Publishes the frame whose `len` bytes are in the data.
+    #[inline(always)]
+    fn finish(&mut self, len: usize) -> bool {
+        publish(self.slot(self.number), self.number, Label::of(len));
+        self.number = self.number.wrapping_add(1);
+        self.position = record::next(self.position, len, self.layout.size);
+        self.area.prefetch_to_write(self.layout.slot(self.number.wrapping_add(SLOTS_AHEAD)));
+        let next = self.layout.data(self.position);
+        (next..next + len.min(DATA_AHEAD)).step_by(LINE).for_each(|line| self.area.prefetch_to_write(line));
+        true
+    }
 }
 
-impl Drop for Producer {
-    fn drop(&mut self) {
-        self.outlet.close();
-    }
+/// The word counts from 1, so that a slot that was never written holds no frame.
+#[inline(always)]
+fn publish(slot: View, number: u32, label: Label) {
+    slot.word(0).store(u64::from(number.wrapping_add(1)) << 32 | u64::from(label.0), Release);
 }

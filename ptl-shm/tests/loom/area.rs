@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use loom::sync::atomic::AtomicU64;
+pub use loom::sync::atomic::fence;
 
 #[derive(Clone)]
 pub struct Area {
@@ -33,12 +34,7 @@ impl Area {
 
     pub fn prefetch_to_write(&self, _offset: usize) {}
 
-    pub fn first_line(&self) -> std::ptr::NonNull<u8> {
-        std::ptr::NonNull::dangling()
-    }
-
-    /// The models use an outlet only for its positions.
-    pub unsafe fn open(&self, _: &rankwire_ptl::Outlet, _offset: usize, _len: usize) {}
+    pub fn prefetch(&self, _offset: usize) {}
 }
 
 #[derive(Clone, Copy)]
@@ -56,20 +52,10 @@ impl<'a> View<'a> {
         &self.words[&(self.start + offset)]
     }
 
-    pub fn prefetch(self, _offset: usize) {}
-
     pub fn write(self, offset: usize, bytes: &[u8]) {
         for (at, word) in (offset..).step_by(8).zip(bytes.chunks(8)) {
             self.word(at).store(u64::from_le_bytes(word.try_into().unwrap()), Relaxed);
         }
-    }
-
-    pub fn overwrite(self, offset: usize, bytes: &[u8]) {
-        self.write(offset, bytes);
-    }
-
-    pub fn write_to_memory(self, offset: usize, bytes: &[u8]) {
-        self.write(offset, bytes);
     }
 
     pub fn fill(self, offset: usize, len: usize, fill: &dyn Fn(&mut [u8])) {

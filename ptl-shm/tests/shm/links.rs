@@ -1,6 +1,5 @@
 //! Inboxes, rings and connections, with every module in this process.
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rankwire_ptl::conformance::{Frame, Rig};
 use rankwire_ptl::{Arm, PeerId, Sent};
 
@@ -109,50 +108,8 @@ fn another_host_is_out_of_reach() {
     assert!(rig[0].module().reaches(&peer).unwrap_err().to_string().contains("another host"));
 }
 
-#[test]
-fn an_outlet_keeps_order_wakes_a_sleeper_and_closes_with_its_link() {
-    let mut rig = Rig::pair(&crate::setup().set("ring_after", "1").set("unfence_after", "1"));
-    let outlet = rig[0].module().outlet(PeerId(1)).unwrap();
-    assert!(!outlet.has_room(), "there is no ring yet");
-    for _ in 0..3 {
-        let frame = Frame::numbered(9, 8);
-        rig.send(0, 1, &frame, false);
-        rig.expect(0, 1, &[frame]);
-        rig.settle();
-    }
-    let (frames, counted) =
-        ([0, 1, 2].map(|number| Frame::numbered(number, 40)), rig[0].counter("frames_sent"));
-    let push = |frame: &Frame| {
-        assert!(outlet.has_room());
-        // SAFETY: only this thread uses the module, and the frame fits.
-        unsafe {
-            outlet.push(&frame.header, &frame.payload);
-            outlet.needs_attention()
-        }
-    };
-    push(&frames[0]);
-    assert_eq!(rig[0].send(1, &frames[1], false), Sent::Gone);
-    rig.expect(0, 1, &frames[..2]);
-
-    assert_eq!(rig[1].module().arm(), Arm::Sleep(None));
-    assert!(push(&frames[2]));
-    let is_woken = |rig: &mut Rig| {
-        let mut descriptors = [PollFd::new(rig[1].module().descriptor(), PollFlags::POLLIN)];
-        poll(&mut descriptors, PollTimeout::ZERO).unwrap() == 1
-    };
-    assert!(!is_woken(&mut rig));
-    rig[0].module().attend(PeerId(1));
-    assert!(is_woken(&mut rig));
-    rig[1].module().disarm();
-    rig.expect(0, 1, &frames[2..]);
-
-    rig[0].module().disconnect(PeerId(1));
-    assert!(!outlet.has_room());
-    assert_eq!(rig[0].counter("frames_sent"), counted + 3);
-}
-
-fn pair_with_rings(shuttles: &'static str) -> Rig {
-    let mut rig = Rig::pair(&crate::setup().set("ring_after", "1").set("shuttles", shuttles));
+fn pair_with_rings() -> Rig {
+    let mut rig = Rig::pair(&crate::setup().set("ring_after", "1"));
     for from in [0, 1].repeat(3) {
         let frame = Frame::numbered(9, 8);
         rig.send(from, 1 - from, &frame, false);
@@ -164,71 +121,73 @@ fn pair_with_rings(shuttles: &'static str) -> Rig {
 
 #[test]
 fn frames_filled_in_place_keep_order_and_wait_for_room() {
-    for shuttles in ["off", "on"] {
-        let mut rig = pair_with_rings(shuttles);
-        let fill = |rig: &mut Rig, frame: &Frame| {
-            let fill = |out: &mut [u8]| out.copy_from_slice(&frame.payload);
-            rig[0].module().send_filled(PeerId(1), &frame.header, frame.payload.len(), &fill)
+    let mut rig = pair_with_rings();
+    let fill = |rig: &mut Rig, frame: &Frame| {
+        let fill = |out: &mut [u8]| out.copy_from_slice(&frame.payload);
+        rig[0].module().send_filled(PeerId(1), &frame.header, frame.payload.len(), &fill)
+    };
+    let frames = (0..).map(|number| Frame::numbered(number, 2000));
+    let sent: Vec<_> = frames.take_while(|frame| fill(&mut rig, frame).unwrap() == Sent::Gone).collect();
+    assert!(sent.len() > 30);
+    rig.expect(0, 1, &sent);
+    assert_eq!(rig[0].module().arm(), Arm::Busy, "there is room again");
+}
+
+#[test]
+fn only_the_sleeps_just_after_a_run_of_frames_with_no_fence_are_short() {
+    let mut rig = pair_with_rings();
+    let sleep = |rig: &mut Rig| {
+        let arm = rig[1].module().arm();
+        rig[1].module().disarm();
+        arm
+    };
+    assert_eq!(sleep(&mut rig), Arm::Sleep(None));
+    for number in 0..5000 {
+        assert_eq!(rig[0].send(1, &Frame::numbered(number, 8), false), Sent::Gone);
+        rig[1].poll(false);
+    }
+    let before = std::time::Instant::now();
+    // A thread that loses its core in the call may find the time past.
+    if let Arm::Sleep(Some(settled)) = sleep(&mut rig) {
+        std::thread::sleep(settled.saturating_duration_since(before));
+    }
+    assert!(before.elapsed().as_millis() >= 1);
+    assert_eq!(sleep(&mut rig), Arm::Sleep(None));
+}
+
+#[test]
+fn a_quiet_sender_gives_its_ring_to_a_busy_one_and_loses_no_frame() {
+    let setup = crate::setup().set("rings", "1").set("ring_after", "1");
+    for (idle, is_taken) in [("0s", true), ("100s", false)] {
+        let mut rig = Rig::new(&setup.clone().set("ring_idle", idle), 3);
+        let chat = |rig: &mut Rig, rank| (0..6).for_each(|_| (rig.exchange(rank, 0), rig.settle()).1);
+        for rank in [1, 2] {
+            rig.link(rank, 0);
+            chat(&mut rig, rank);
+        }
+        // Only a ring takes frames that are filled in place.
+        let has_ring = |rig: &mut Rig, rank: usize| {
+            rig[rank].module().send_filled(PeerId(0), &[0; 16], 0, &|_| ()).is_some()
         };
-        let outlet = rig[0].module().outlet(PeerId(1)).unwrap();
-        assert_eq!(outlet.holds(1) || outlet.holds(2), shuttles == "on");
-        let frames = (0..).map(|number| Frame::numbered(number, 2000));
-        let sent: Vec<_> = frames.take_while(|frame| fill(&mut rig, frame).unwrap() == Sent::Gone).collect();
-        assert!(sent.len() > 30);
-        rig.expect(0, 1, &sent);
-        assert_eq!(rig[0].module().arm(), Arm::Busy, "there is room again");
+        assert_eq!([1, 2].map(|rank| has_ring(&mut rig, rank)), [!is_taken, is_taken]);
+        assert_eq!(rig[0].counter("rings"), 1);
     }
 }
 
 #[test]
-fn a_frame_that_is_caught_is_gone_and_one_that_is_declined_stays() {
-    for (shuttles, len) in [("off", 8), ("off", 500), ("on", 8), ("on", 500)] {
-        let mut rig = pair_with_rings(shuttles);
-        let catch = |rig: &mut Rig, takes: bool| {
-            let mut seen = None;
-            rig[1].module().catch(PeerId(0), len, &mut |header, payload| {
-                seen = Some((*header, payload.to_vec()));
-                takes
-            });
-            seen
-        };
-        assert_eq!(catch(&mut rig, true), None);
-        // More than a ring holds, so the room has to come back.
-        for number in 0..20_000 {
-            let frame = Frame::numbered(number, len);
-            assert_eq!(rig[0].send(1, &frame, false), Sent::Gone);
-            assert_eq!(catch(&mut rig, true), Some((frame.header, frame.payload)));
+fn order_holds_as_a_ring_passes_from_sender_to_sender() {
+    let mut rig =
+        Rig::new(&crate::setup().set("rings", "1").set("ring_after", "1").set("ring_idle", "0s"), 3);
+    let (mut random, mut sent) = (fastrand::Rng::with_seed(1), [(); 3].map(|()| Vec::new()));
+    [1, 2].into_iter().for_each(|rank| rig.link(rank, 0));
+    for number in 0..20_000 {
+        let rank = if random.u8(..8) == 0 { random.usize(..3) } else { number / 50 % 3 };
+        let frame = Frame::numbered(number, random.usize(..200));
+        if rank != 0 && rig[rank].send(0, &frame, false) == Sent::Gone {
+            sent[rank].push(frame);
         }
-        let frame = Frame::numbered(1, len);
-        rig.send(0, 1, &frame, false);
-        assert!(catch(&mut rig, false).is_some());
-        rig.expect(0, 1, &[frame]);
+        rig[0].sink.sated = random.bool();
+        rig[random.usize(..3)].poll(random.bool());
     }
-}
-
-#[test]
-fn senders_take_turns_when_any_frame_is_caught() {
-    let mut rig = Rig::new(&crate::setup().set("ring_after", "1"), 3);
-    for rank in [1, 2] {
-        rig.link(rank, 0);
-        for _ in 0..3 {
-            rig.exchange(rank, 0);
-            rig.settle();
-        }
-    }
-    for (rank, number) in [(1, 0), (1, 1), (1, 2), (2, 0), (2, 1)] {
-        assert_eq!(rig[rank].send(0, &Frame::numbered(number, 100), false), Sent::Gone);
-    }
-    let mut senders = Vec::new();
-    for takes in [false, true].repeat(6) {
-        rig[0].module().catch_any(&mut |peer, _, payload| {
-            assert_eq!(
-                payload,
-                Frame::numbered(senders.iter().filter(|&&it| it == peer.0).count(), 100).payload
-            );
-            senders.extend(takes.then_some(peer.0));
-            takes
-        });
-    }
-    assert!(senders == [1, 2, 1, 2, 1] || senders == [2, 1, 2, 1, 1], "{senders:?}");
+    [1, 2].into_iter().for_each(|rank| rig.expect(rank, 0, &sent[rank]));
 }

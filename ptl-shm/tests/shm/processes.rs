@@ -90,17 +90,31 @@ fn source() -> &'static [u8] {
     Frame::numbered(5, LONG).payload.leak()
 }
 
-fn allocate(node: &mut Node) -> &'static mut [u8] {
-    // SAFETY: the memory is new, zeroed and never freed.
-    unsafe { std::slice::from_raw_parts_mut(domain(node).allocate(LONG).unwrap().as_ptr(), LONG) }
+extern "C" fn stop(_: libc::c_int) {
+    // SAFETY: `raise` may be called in a handler.
+    unsafe { libc::raise(libc::SIGSTOP) };
+}
+
+/// Stops the process as this thread begins to write to another's memory.
+fn trap_copies() {
+    let step = |code: u32, skip, k| libc::sock_filter { code: code as u16, jt: 0, jf: skip, k };
+    let mut filter = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        step(libc::BPF_JMP | libc::BPF_JEQ, 1, libc::SYS_process_vm_writev as u32),
+        step(libc::BPF_RET, 0, libc::SECCOMP_RET_TRAP),
+        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
+    ];
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    // SAFETY: the program is valid for the call, and the handler only raises a signal.
+    unsafe {
+        libc::signal(libc::SIGSYS, stop as *const () as libc::sighandler_t);
+        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+        assert_eq!(libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program), 0);
+    }
 }
 
 /// Memory whose last page stops the process when it is touched.
 fn with_trap(len: usize) -> &'static [u8] {
-    extern "C" fn stop(_: libc::c_int) {
-        // SAFETY: `raise` may be called in a handler.
-        unsafe { libc::raise(libc::SIGSTOP) };
-    }
     // SAFETY: the mapping is new and never unmapped, and no access to its last page completes.
     unsafe {
         let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
@@ -152,25 +166,6 @@ fn both_processes_share_a_copy() {
 }
 
 #[test]
-fn allocated_memory_is_copied_through_mappings() {
-    let child = |node: &mut Node| {
-        let memory = allocate(node);
-        memory.copy_from_slice(source());
-        deny_copies();
-        help_once(node, memory);
-    };
-    let (mut rig, child) = start("allocated_memory_is_copied_through_mappings", "1", || (), child);
-    let copy = allocate(&mut rig[0]);
-    // SAFETY: `copy` is never freed.
-    unsafe { await_help(&mut rig[0], &child, copy) };
-    finish_read(&mut rig[0]).unwrap();
-    assert!(copy == source() && rig[0].counter("bytes_copied") < LONG as u64);
-    assert_eq!(rig[0].counter("mappings"), 1);
-    rig[0].disconnect(1);
-    assert_eq!(rig[0].counter("mappings"), 0);
-}
-
-#[test]
 fn a_reader_redoes_what_a_denied_owner_claimed() {
     let child = |node: &mut Node| {
         deny_copies();
@@ -219,12 +214,10 @@ fn a_later_denial_fails_one_read_and_tells_the_owner() {
 #[test]
 fn a_claim_lasts_until_its_claimant_is_dead() {
     for disconnect in [false, true] {
-        let child = |node: &mut Node| help_once(node, with_trap(LONG));
-        let (mut rig, child) = start("a_claim_lasts_until_its_claimant_is_dead", "1", || (), child);
-        // With a mapped destination the child copies in user space, where the trap stops it.
-        let copy = allocate(&mut rig[0]);
-        // SAFETY: `copy` is never freed.
-        unsafe { await_help(&mut rig[0], &child, copy) };
+        let (child, mut copy) = (|node: &mut Node| help_once(node, source()), vec![0; LONG]);
+        let (mut rig, child) = start("a_claim_lasts_until_its_claimant_is_dead", "1", trap_copies, child);
+        // SAFETY: `copy` outlives the rig.
+        unsafe { await_help(&mut rig[0], &child, &mut copy) };
         if disconnect {
             rig[0].disconnect(1);
         }
@@ -237,7 +230,7 @@ fn a_claim_lasts_until_its_claimant_is_dead() {
 }
 
 #[test]
-fn a_sender_killed_in_mid_write_blocks_nobody() {
+fn a_sender_stopped_or_killed_in_mid_write_blocks_nobody() {
     for rings in ["0", "1"] {
         let child = |node: &mut Node| {
             send(node, 0, Vec::new());
@@ -245,20 +238,23 @@ fn a_sender_killed_in_mid_write_blocks_nobody() {
             send(node, 0, b"whole".into());
             node.module().send(PARENT, &[0; 16], with_trap(9000), false);
         };
-        let (mut rig, child) = start("a_sender_killed_in_mid_write_blocks_nobody", rings, || (), child);
+        let (mut rig, child) =
+            start("a_sender_stopped_or_killed_in_mid_write_blocks_nobody", rings, || (), child);
         receive(&mut rig[0], CHILD);
         rig.link(2, 0);
         send(&mut rig[0], 1, Vec::new());
         child.wait_until_stopped();
         let frame = Frame::numbered(1, 300);
-        if rings == "0" {
-            assert_eq!(rig[2].send(0, &frame, false), Sent::Busy, "the child holds the inbox");
-        }
-        drop(child);
-        rig.send(2, 0, &frame, false);
+        assert_eq!(rig[2].send(0, &frame, false), Sent::Gone);
         rig.expect(2, 0, &[frame]);
+        drop(child);
         rig.until("the link fails", |rig| !rig[0].sink.is_up(CHILD));
         rig.expect(1, 0, &[Frame { header: [0; 16], payload: b"whole".into() }]);
+        // The room that it had reserved comes back.
+        for frame in (0..100).map(|number| Frame::numbered(number, 16 << 10)) {
+            rig.send(2, 0, &frame, false);
+            rig.expect(2, 0, &[frame]);
+        }
     }
 }
 

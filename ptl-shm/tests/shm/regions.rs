@@ -53,23 +53,20 @@ fn a_long_read_gets_the_owners_help_from_the_first_message() {
 }
 
 #[test]
-fn in_an_exchange_a_read_waits_for_a_turn_and_only_a_far_longer_one_is_shared() {
-    for (ours, is_shared) in [(LONG, false), (LONG / 4, true)] {
-        let (source, mut copy) = (&*vec![1; LONG].leak(), vec![0; LONG]);
-        let mut rig = Rig::pair(&crate::setup().set("ring_after", "1"));
-        rig.exchange(0, 1);
-        rig.settle();
-        let (_, packed) = share(&mut rig[1], source);
-        let (region, _) = share(&mut rig[0], &source[..ours]);
-        domain(&mut rig[0]).pack_key(region, PeerId(1), &mut Vec::new());
-        let key = domain(&mut rig[0]).unpack_key(PeerId(1), &packed).unwrap();
+fn of_several_reads_the_owner_takes_the_last_ones_whole() {
+    const LEN: usize = 100_000;
+    let (source, mut copies) = (&*Frame::numbered(1, LEN).payload.leak(), vec![vec![0; LEN]; 30]);
+    let mut rig = Rig::pair(&crate::setup());
+    let (_, packed) = share(&mut rig[1], source);
+    let key = domain(&mut rig[0]).unpack_key(PeerId(1), &packed).unwrap();
+    for copy in &mut copies {
         // SAFETY: `copy` outlives the rig.
-        assert_eq!(unsafe { start_read(&mut rig[0], key, &mut copy) }, Ok(Transfer::Started));
-        assert_eq!(rig[0].counter("bytes_copied"), 0);
-        rig.until("the read ends", |rig| rig[0].sink.outstanding() == 0);
-        assert!(copy == source);
-        assert_eq!(rig[1].counter("bytes_copied_for_peers") > 0, is_shared);
+        assert_eq!(unsafe { start_read(&mut rig[0], key, copy) }, Ok(Transfer::Started));
     }
+    rig.until("the reads end", |rig| rig[0].sink.outstanding() == 0);
+    assert!(copies.iter().all(|copy| copy == source));
+    let (own, helped) = (rig[0].counter("bytes_copied"), rig[1].counter("bytes_copied_for_peers"));
+    assert!(helped > 0 && helped % LEN as u64 == 0 && own + helped == 30 * LEN as u64, "{own} and {helped}");
 }
 
 #[test]
@@ -102,17 +99,4 @@ fn a_full_table_sends_messages_as_fragments() {
     assert_eq!(regions.len(), 4096);
     domain(&mut rig[1]).deregister(regions[7]);
     assert!(domain(&mut rig[1]).serves(PeerId(0), LONG));
-}
-
-#[test]
-fn allocations_outlive_the_module_and_absurd_ones_fail() {
-    let mut rig = Rig::new(&crate::setup(), 1);
-    assert!([1 << 46, usize::MAX].iter().all(|&len| domain(&mut rig[0]).allocate(len).is_none()));
-    let memory = domain(&mut rig[0]).allocate(0).unwrap();
-    // SAFETY: the memory is never freed.
-    unsafe {
-        memory.write(7);
-        drop(rig);
-        assert_eq!(memory.read_volatile(), 7);
-    }
 }

@@ -110,28 +110,6 @@ pub fn many_reads_may_be_under_way(setup: &Setup) {
     assert!(local == remote);
 }
 
-/// Where a domain allocates memory, a peer maps it, and both see the same bytes.
-pub fn shared_memory_is_mapped(setup: &Setup) {
-    let Some(mut rig) = pair(setup) else { return };
-    let mut foreign = 0u8;
-    // SAFETY: the address is not the domain's.
-    assert!(!unsafe { domain(&mut rig, 1).free((&mut foreign).into()) });
-    let Some(memory) = domain(&mut rig, 1).allocate(LEN) else { return };
-    assert_eq!(memory.addr().get() % 4096, 0);
-    // SAFETY: all offsets are within the allocation, which is freed last, and one thread runs.
-    unsafe {
-        let (start, len) = (memory.add(5000), LEN - 5000);
-        let (region, _, key) = share(&mut rig, start.as_ptr(), len, Access::ReadWrite);
-        let mapped = domain(&mut rig, 0).map(key).expect("allocated memory can be mapped");
-        start.write_volatile(41);
-        mapped.add(len - 1).write_volatile(42);
-        assert_eq!((mapped.read_volatile(), start.add(len - 1).read_volatile()), (41, 42));
-        domain(&mut rig, 0).release_key(key);
-        domain(&mut rig, 1).deregister(region);
-        assert!(domain(&mut rig, 1).free(memory));
-    }
-}
-
 /// Cut keys, ranges outside the region and writes to a region for reading are refused.
 pub fn bad_keys_and_ranges_are_errors(setup: &Setup) {
     let mut remote = vec![1; LEN + 100];

@@ -64,7 +64,6 @@ macro_rules! conformance_suite {
             sleep::two_threads_miss_no_wake_up
             memory::reads_and_writes_move_the_right_bytes
             memory::many_reads_may_be_under_way
-            memory::shared_memory_is_mapped
             memory::bad_keys_and_ranges_are_errors
             memory::a_transfer_ends_with_its_link
         }

@@ -2,21 +2,20 @@
 
 use std::collections::HashSet;
 
-use rankwire_pml::Context;
-use rankwire_ptl::PeerId;
+use rankwire_p2p::{Agreement, Buffer, Call, Error, ErrorKind, Group};
+use rankwire_ptl::{Identity, PeerId};
 
-use super::Comm;
 use super::construct::ordered;
-use crate::{Buffer, Call, Error, ErrorKind, Route};
+use super::members::Comm;
 
-/// A peer and a context, as leaders send them.
-type Record = [u8; 8];
+/// A peer's job and rank, as leaders send them.
+type Record = [u8; 12];
 
 impl Comm {
     /// An intercommunicator between this group and another of the same job.
     ///
     /// Only `leader` needs `bridge`: a communicator, and the other leader's rank in it. The two
-    /// leaders swap one message there, with `tag`, which never meets the program's own.
+    /// leaders swap messages there, with `tag`, which never meets the program's own.
     pub fn create_inter(
         &self,
         leader: i32,
@@ -24,40 +23,50 @@ impl Comm {
         tag: i32,
         call: &Call,
     ) -> Result<Self, Error> {
-        self.require_intra(call.name)?;
-        let local: Vec<_> = self.bid(0, 0, call)?.into_iter().map(|bid| bid.route).collect();
-        let heard = if self.rank() == leader { self.meet(&local, bridge, tag, call) } else { Ok(Vec::new()) };
+        let (collectives, local, roster) = (self.collectives(), self.group(), &self.worker().roster);
+        collectives.require_intra(call.name)?;
+        let is_leader = self.rank() == leader;
+        let heard = if is_leader { self.meet(&local, bridge, tag, call) } else { Ok(Vec::new()) };
         // A leader that has failed says so with a count of 0, or its group would wait for ever.
         let mut count = (heard.as_ref().map_or(0, Vec::len) as u32).to_le_bytes();
-        self.broadcast(&mut count, leader, call)?;
+        collectives.broadcast(&mut count, leader, call)?;
         let (mut records, count) = (heard?, u32::from_le_bytes(count));
-        let job_size = self.engine().roster.facts().size;
         let invalid = |what| Error::new(ErrorKind::InvalidArgument, format!("{}: {what}", call.name));
-        self.require_one_job(&local, call)?;
-        if !(1..=job_size).contains(&count) {
+        self.name(local.peers(), call)?;
+        if !(1..=roster.facts().size).contains(&count) {
             return Err(invalid(format!("the leader, rank {leader}, could not learn the other group")));
         }
         records.resize(count as usize, Record::default());
-        self.broadcast(records.as_flattened_mut(), leader, call)?;
+        collectives.broadcast(records.as_flattened_mut(), leader, call)?;
 
-        let remote: Vec<_> = records.into_iter().map(decode).collect();
+        let remote: Option<Vec<_>> = records.into_iter().map(|record| roster.find(decode(record))).collect();
+        let remote = remote.ok_or_else(|| {
+            invalid(format!("another message with tag {tag} was taken for the other leader's"))
+        })?;
         let mut seen = HashSet::new();
-        match local.iter().chain(&remote).find(|route| route.peer.0 >= job_size || !seen.insert(route.peer)) {
-            Some(route) if route.peer.0 >= job_size => {
-                Err(invalid(format!("another message with tag {tag} was taken for the other leader's")))
-            }
-            Some(route) => Err(invalid(format!("rank {} of the world is in both groups", route.peer.0))),
-            None => {
-                let leads = local[0].peer.0 < remote[0].peer.0;
-                Ok(Self::new_inter(self.engine(), self.rank(), &local, &remote, leads))
-            }
+        if let Some(peer) = local.peers().chain(remote.iter().copied()).find(|&peer| !seen.insert(peer)) {
+            return Err(invalid(format!("rank {} of the world is in both groups", peer.0)));
         }
+        let context = Agreement::new(self.worker()).reach(|vote| {
+            let (ours, mut theirs) = (collectives.largest(vote, call)?.to_be_bytes(), [0; 4]);
+            let heard =
+                bridge.filter(|_| is_leader).map(|bridge| swap(bridge, tag, (&ours, &mut theirs), call));
+            let mut largest = if matches!(heard, Some(Err(_))) {
+                Agreement::FAILED.to_be_bytes()
+            } else {
+                ours.max(theirs)
+            };
+            collectives.broadcast(&mut largest, leader, call)?;
+            heard.transpose().map(|_| u32::from_be_bytes(largest))
+        })?;
+        let leads = local.peer(0) < remote.first().copied();
+        Ok(Self::new_inter(self.worker(), context, self.rank(), (&local, Group::of(remote)), leads))
     }
 
     /// Swaps groups with the other leader.
     fn meet(
         &self,
-        local: &[Route],
+        local: &Group,
         bridge: Option<(&Self, i32)>,
         tag: i32,
         call: &Call,
@@ -66,31 +75,31 @@ impl Comm {
         let (bridge, other) = bridge.ok_or_else(|| {
             invalid(ErrorKind::InvalidArgument, "the leader has no way to the other leader")
         })?;
-        let route = bridge.routes().get(other as usize).ok_or_else(|| {
-            let size = bridge.routes().len();
+        let peer = bridge.partners().peer(other).ok_or_else(|| {
+            let size = bridge.partners().size();
             let what = format!("the other leader, rank {other}, is not in a communicator of size {size}");
             invalid(ErrorKind::InvalidRank, &what)
         })?;
-        // A group that cannot be described is sent empty, so that the other one fails too.
-        let usable = self.require_one_job(local, call).and(self.require_one_job(&[*route], call));
-        let ours: Vec<_> = local.iter().filter(|_| usable.is_ok()).map(encode).collect();
-        let mut theirs = vec![Record::default(); self.engine().roster.facts().size as usize];
-        let (sent, into) = (Buffer::of(ours.as_flattened()), Buffer::of_mut(theirs.as_flattened_mut()));
-        // SAFETY: these are two live vectors, and the call ends both loans.
-        let heard = unsafe { bridge.annex().messages.sendrecv((other, tag, sent), (other, tag, into), call) };
-        usable?;
-        theirs.truncate(heard?.len / size_of::<Record>());
+        // A group that cannot be named is sent empty, so that the other one fails too.
+        let ours = self.name([peer], call).and_then(|_| self.name(local.peers(), call));
+        let mut theirs = vec![Record::default(); self.worker().roster.facts().size as usize];
+        let sent = ours.as_deref().unwrap_or_default().as_flattened();
+        let heard = swap((bridge, other), tag, (sent, theirs.as_flattened_mut()), call);
+        ours?;
+        theirs.truncate(heard? / size_of::<Record>());
         Ok(theirs)
     }
 
-    /// The number of a peer outside the job means nothing to another process.
-    fn require_one_job(&self, routes: &[Route], call: &Call) -> Result<(), Error> {
-        if routes.iter().all(|route| route.peer.0 < self.engine().roster.facts().size) {
-            return Ok(());
-        }
-        let advice = "connect the two groups directly instead";
-        let message = format!("{} cannot join groups that span programs started apart; {advice}", call.name);
-        Err(Error::new(ErrorKind::InvalidArgument, message))
+    /// Names peers as other processes know them.
+    fn name(&self, peers: impl IntoIterator<Item = PeerId>, call: &Call) -> Result<Vec<Record>, Error> {
+        let names: Option<_> =
+            peers.into_iter().map(|peer| self.worker().roster.identity(peer).map(encode)).collect();
+        names.ok_or_else(|| {
+            let advice = "connect the two groups directly instead";
+            let message =
+                format!("{} cannot join groups that span programs started apart; {advice}", call.name);
+            Error::new(ErrorKind::InvalidArgument, message)
+        })
     }
 
     /// One communicator of both groups of an intercommunicator. If only one group says `high`, its
@@ -100,18 +109,32 @@ impl Comm {
             let message = format!("{} needs an intercommunicator", call.name);
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
-        let routes = ordered(self.bid(0, high.into(), call)?);
-        let me = self.engine().roster.me();
-        let rank = routes.iter().position(|route| route.peer == me).expect("a rank is in its own group");
-        Ok(Self::new(self.engine(), routes[rank].context, rank as i32, routes.into()))
+        let (context, bids) = self.bid(0, high.into(), call)?;
+        let group = ordered(bids);
+        let rank = group.rank_of(self.worker().roster.me()).expect("a rank is in its own group");
+        Ok(Self::new(self.worker(), context, rank, group))
     }
 }
 
-fn encode(route: &Route) -> Record {
-    (u64::from(route.peer.0) << 32 | u64::from(route.context.0)).to_le_bytes()
+/// Swaps a message with the other leader, and gives the length of that one's.
+fn swap(
+    (bridge, other): (&Comm, i32),
+    tag: i32,
+    (ours, theirs): (&[u8], &mut [u8]),
+    call: &Call,
+) -> Result<usize, Error> {
+    let (sent, into) = ((other, tag, Buffer::of(ours)), (other, tag, Buffer::of_mut(theirs)));
+    // SAFETY: these are two live slices, and the call ends both loans.
+    unsafe { bridge.annex().sendrecv(sent, into, call) }.map(|heard| heard.len)
 }
 
-fn decode(record: Record) -> Route {
-    let bits = u64::from_le_bytes(record);
-    Route { peer: PeerId((bits >> 32) as u32), context: Context(bits as u32) }
+fn encode(Identity { job, rank }: Identity) -> Record {
+    let mut record = Record::default();
+    record[..8].copy_from_slice(&job.to_le_bytes());
+    record[8..].copy_from_slice(&rank.to_le_bytes());
+    record
+}
+
+fn decode([job @ .., a, b, c, d]: Record) -> Identity {
+    Identity { job: u64::from_le_bytes(job), rank: u32::from_le_bytes([a, b, c, d]) }
 }

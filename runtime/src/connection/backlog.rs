@@ -8,7 +8,7 @@ use std::future::poll_fn;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::{Buffer, Call, Channel, Engine, Error, ErrorKind, Purpose, Request, Route};
+use rankwire_p2p::{Buffer, Call, Channel, Error, ErrorKind, Group, Purpose, Request, Worker};
 
 /// With this many clients waiting or on their way in, further ones are left to the kernel's queue.
 const ROOM: usize = 128;
@@ -24,15 +24,19 @@ pub struct Backlog<T> {
 pub struct Place<T>(Arc<Backlog<T>>);
 
 impl<T> Backlog<T> {
-    pub fn new(engine: &Arc<Engine>) -> Result<Arc<Self>, Error> {
-        let context = engine.new_context()?;
-        let routes = Arc::new([Route { peer: engine.roster.me(), context }]);
-        let bell = Channel::new(Arc::clone(engine), context, 0, routes, Purpose::Collectives);
+    pub fn new(worker: &Arc<Worker>) -> Result<Arc<Self>, Error> {
+        let bell = Channel::new(
+            worker,
+            worker.new_context()?,
+            0,
+            Group::of([worker.roster.me()]),
+            Purpose::Collectives,
+        );
         Ok(Arc::new(Self { waiting: Mutex::new(Some(VecDeque::new())), reserved: AtomicUsize::new(0), bell }))
     }
 
-    pub fn engine(&self) -> &Arc<Engine> {
-        self.bell.engine()
+    pub fn worker(&self) -> &Arc<Worker> {
+        self.bell.worker()
     }
 
     pub fn is_full(&self) -> bool {
@@ -45,12 +49,12 @@ impl<T> Backlog<T> {
     }
 
     pub fn take(&self, call: &Call) -> Result<T, Error> {
-        self.engine().finish(self.listen()?, call)?;
+        self.worker().finish(self.listen()?, call)?;
         self.pop()
     }
 
     pub async fn take_async(&self) -> Result<T, Error> {
-        let mut ear = Ear(self.engine(), Some(self.listen()?));
+        let mut ear = Ear(self.worker(), Some(self.listen()?));
         let heard = poll_fn(|context| ear.0.poll(ear.1.unwrap_or(Request::DONE), context)).await;
         ear.1 = None;
         heard.and_then(|_| self.pop())
@@ -78,7 +82,7 @@ impl<T> Backlog<T> {
     fn ring(&self) {
         // SAFETY: the buffer is empty.
         if let Ok(request) = unsafe { self.bell.isend(0, 0, Buffer::EMPTY) } {
-            self.engine().detach(request, None);
+            self.worker().detach(request, None);
         }
     }
 
@@ -93,7 +97,7 @@ impl<T> Drop for Backlog<T> {
         while let Ok(Some(_)) = self.bell.iprobe(0, 0)
             && let Ok(request) = self.listen()
         {
-            self.engine().detach(request, None);
+            self.worker().detach(request, None);
         }
     }
 }
@@ -115,7 +119,7 @@ impl<T> Drop for Place<T> {
 }
 
 /// A receive of the bell, which gives a ring back if it is dropped unheard.
-struct Ear<'a>(&'a Engine, Option<Request>);
+struct Ear<'a>(&'a Worker, Option<Request>);
 
 impl Drop for Ear<'_> {
     fn drop(&mut self) {

@@ -3,9 +3,8 @@
 use std::env::{self, VarError};
 
 use rankwire_connect::port::{Address, Terms};
+use rankwire_p2p::{Error, ErrorKind};
 use rankwire_ptl::Secret;
-
-use crate::{Error, ErrorKind};
 
 /// The variable that holds the secret, unless the program gives one.
 pub const SECRET_VARIABLE: &str = "RANKWIRE_SECRET";
@@ -24,7 +23,7 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub(super) fn parse(&self) -> Result<(Address<'_>, Terms), Error> {
+    pub(crate) fn parse(&self) -> Result<(Address<'_>, Terms), Error> {
         let address = Address::parse(&self.address).map_err(|problem| {
             let shown: String = self.address.chars().take(Address::LONGEST).collect();
             Error::new(ErrorKind::InvalidArgument, format!("the address {shown:?} {problem}"))

@@ -5,12 +5,13 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use rankwire_p2p::{Error, Worker};
 use rankwire_ptl::Site;
 
-use crate::{Engine, Error, Setup};
+use crate::options::Setup;
 
 pub(crate) struct Gateway {
-    pub engine: Arc<Engine>,
+    pub worker: Arc<Worker>,
     setup: Setup,
     site: Site,
     /// A bit for each module that serves other hosts, and the same for this host; 0 until needed.
@@ -19,35 +20,31 @@ pub(crate) struct Gateway {
 
 impl Gateway {
     /// `site` is where the job's own modules were opened.
-    pub fn new(engine: &Arc<Engine>, setup: Setup, mut site: Site) -> Self {
-        let own = engine.roster.job_modules();
+    pub fn new(worker: &Arc<Worker>, setup: Setup, mut site: Site) -> Self {
+        let own = worker.roster.job_modules();
         let sets = Mutex::new([if site.one_host { 0 } else { own }, own]);
         // A transport may take a job of one to need no module.
         site.job_size = site.job_size.max(2);
-        Self { engine: Arc::clone(engine), setup, site, sets }
+        Self { worker: Arc::clone(worker), setup, site, sets }
     }
 
     /// A bit for each module that serves peers on this host, or else on others.
-    pub(super) fn modules(&self, same_host: bool) -> Result<u64, Error> {
+    pub(crate) fn modules(&self, same_host: bool) -> Result<u64, Error> {
         let mut sets = self.sets.lock().unwrap_or_else(PoisonError::into_inner);
         let set = &mut sets[usize::from(same_host)];
         if *set == 0 {
             let mut site = self.site.clone();
             site.one_host = same_host;
             let modules = self.setup.open_only(&site, |name| same_host || name != "shm")?;
-            self.engine.with(|state| {
-                modules.into_iter().try_for_each(|module| {
-                    state.add_module(module).map(|()| *set |= 1 << (state.pml.modules().len() - 1))
-                })
-            })?;
+            *set = self.worker.add_modules(modules)?;
         }
         Ok(*set)
     }
 
     /// What a peer needs to dial a set of modules.
-    pub(super) fn addresses(&self, set: u64) -> Vec<(String, Vec<u8>)> {
-        self.engine.with(|state| {
-            let modules = state.pml.modules().iter().enumerate().filter(|(index, _)| set >> index & 1 != 0);
+    pub(crate) fn addresses(&self, set: u64) -> Vec<(String, Vec<u8>)> {
+        self.worker.with(|pml| {
+            let modules = pml.modules().iter().enumerate().filter(|(index, _)| set >> index & 1 != 0);
             modules.map(|(_, module)| (module.profile().component.into(), module.address())).collect()
         })
     }

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use rankwire_connect::is_hang_up;
 use rankwire_connect::port::{PATIENCE, Stream};
+use rankwire_p2p::{Error, ErrorKind};
 use rankwire_ptl::Secret;
 use socket2::Socket;
 
 use super::endpoint::Endpoint;
-use crate::{Error, ErrorKind};
 
 /// The most that one group says in one round.
 const LONGEST_MESSAGE: usize = 16 << 20;

@@ -1,13 +1,14 @@
 //! How two groups become each other's peers.
 //!
-//! In three rounds over the line every process says which host it is on, how to reach it, and that
-//! it is ready to be dialled. Then each pair swaps an empty message, as only a link that has carried
+//! In rounds over the line every process says which host it is on, which contexts suit it, how to reach it,
+//! and that it is ready to be dialled. Then each pair swaps an empty message, as only a link that has carried
 //! one counts as lost when it ends.
 
+use std::collections::HashSet;
 use std::time::Instant;
 
 use rankwire_bootstrap::host_key;
-use rankwire_pml::Context;
+use rankwire_p2p::{Agreement, Buffer, Call, Error, ErrorKind, Group};
 use rankwire_ptl::{Identity, Peer, Secret};
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +16,7 @@ use super::gateway::Gateway;
 use super::line::soon;
 use super::party::Party;
 use super::tie::Tie;
-use crate::{Buffer, Call, Comm, Error, ErrorKind, Route};
+use crate::comm::Comm;
 
 /// The most processes in the other group. It bounds what their word makes us allocate.
 const LARGEST_GROUP: usize = 1 << 16;
@@ -26,22 +27,19 @@ struct Introduction {
     host_key: [u8; 24],
     host: String,
     pid: u32,
-    context: u32,
+    /// Its job and rank. A rank may be its own client.
+    identity: Option<(u64, u32)>,
 }
 
 /// A process's addresses for peers on other hosts, and for those on its own.
 type Addresses = [Vec<(String, Vec<u8>)>; 2];
 
 impl Gateway {
-    pub(super) fn meet(&self, party: Party, serves: bool, call: &Call) -> Result<(Comm, Tie), Error> {
-        let (engine, host_key) = (&self.engine, host_key());
-        let host = engine.roster.facts().host.clone();
-        let introduction = (engine.new_context()).map(|context| Introduction {
-            host_key,
-            host,
-            pid: std::process::id(),
-            context: context.0,
-        });
+    pub(crate) fn meet(&self, party: Party, serves: bool, call: &Call) -> Result<(Comm, Tie), Error> {
+        let (worker, host_key) = (&self.worker, host_key());
+        let host = worker.roster.facts().host.clone();
+        let identity = worker.roster.identity(worker.roster.me()).map(|it| (it.job, it.rank));
+        let introduction = Ok(Introduction { host_key, host, pid: std::process::id(), identity });
         // A port answers only when its program accepts, which may be much later.
         let deadline = if serves { Some(soon(call.deadline)) } else { call.deadline };
         let (ours, theirs) = party.round(introduction, serves, deadline, call)?;
@@ -49,7 +47,26 @@ impl Gateway {
             let message = format!("the other group has more than {LARGEST_GROUP} processes");
             return Err(Error::new(ErrorKind::PeerLost, message));
         }
-        let key = party.share_key(call);
+        let others: HashSet<_> = theirs.iter().map(|it| it.identity).collect();
+        // A rank in both groups votes as the server, and its two ends then need a context each.
+        let (abstains, end) = (!serves && others.contains(&identity), Some(soon(call.deadline)));
+        let agree = || {
+            let agreement = Agreement::new(worker);
+            (if abstains { agreement.abstaining() } else { agreement }).reach(|vote| {
+                let (ours, theirs) = party.round(Ok(vote), serves, end, call)?;
+                Ok(ours.into_iter().chain(theirs).max().unwrap_or(vote))
+            })
+        };
+        let overlap = ours.iter().any(|it| others.contains(&it.identity));
+        let context = agree().and_then(|first| {
+            Ok((first, overlap.then(|| Ok::<_, Error>((agree()?, agree()?))).transpose()?))
+        });
+        // A server passes over a client that it cannot agree with.
+        let blame = |error: Error| match error.kind() {
+            ErrorKind::System => Error::new(ErrorKind::PeerLost, error.to_string()),
+            _ => error,
+        };
+        let ((context, directed), key) = (context.map_err(blame)?, party.share_key(call));
 
         let sets = [false, true].map(|same_host| {
             let is_needed = theirs.iter().any(|them| (them.host_key == host_key) == same_host);
@@ -70,12 +87,11 @@ impl Gateway {
             Identity { job: u64::from_le_bytes(std::array::from_fn(|i| name[i])), rank: rank as u32 }
         };
         let (secret, local) = (Secret(derive("rankwire link secret")), identity(serves, party.rank()));
-        engine.expect_outsiders();
-        let mut tie = Tie::new(engine);
+        let mut tie = Tie::new(worker);
         let mut remote = Vec::new();
         for (rank, (them, mut addresses)) in theirs.into_iter().zip(addresses).enumerate() {
             let host: String = them.host.chars().filter(|c| !c.is_control()).take(255).collect();
-            let id = engine.roster.enrol(&host, |id| {
+            let id = worker.roster.enrol(&host, |id| {
                 let mut peer = Peer::new(id, identity(!serves, rank), local, secret.clone());
                 peer.name = format!(
                     "the {} (process {} on {host})",
@@ -88,12 +104,20 @@ impl Gateway {
                 peer
             });
             tie.add(id);
-            remote.push(Route { peer: id, context: Context(them.context) });
+            remote.push(id);
         }
-        let local: Vec<_> = (party.members().into_iter().zip(ours))
-            .map(|(peer, member)| Route { peer, context: Context(member.context) })
-            .collect();
-        let comm = Comm::new_inter(engine, party.rank() as i32, &local, &remote, serves);
+        let mut comm = Comm::new_inter(
+            worker,
+            context,
+            party.rank() as i32,
+            (&party.members(), Group::of(remote)),
+            serves,
+        );
+        match directed {
+            Some((to_server, to_client)) if serves => comm.direct_messages(to_server, to_client),
+            Some((to_server, to_client)) => comm.direct_messages(to_client, to_server),
+            None => {}
+        }
 
         let linked = (party.round(Ok(true), serves, Some(soon(call.deadline)), call))
             .and_then(|_| party.agree(greet(&comm, soon(call.deadline), call), call));
@@ -110,16 +134,16 @@ impl Gateway {
 
 /// Swaps an empty message with each process of the other group.
 fn greet(comm: &Comm, deadline: Instant, call: &Call) -> Result<(), Error> {
-    let (engine, mut requests) = (comm.engine(), Vec::new());
-    for rank in 0..comm.routes().len() as i32 {
+    let (worker, mut requests) = (comm.worker(), Vec::new());
+    for rank in 0..comm.partners().size() {
         // SAFETY: the buffers are empty.
         requests
             .extend(unsafe { [comm.irecv(rank, 0, Buffer::EMPTY)?, comm.isend(rank, 0, Buffer::EMPTY)?] });
     }
     let outcome =
-        requests.iter().try_for_each(|&request| engine.wait(request, &call.until(Some(deadline))).map(drop));
+        requests.iter().try_for_each(|&request| worker.wait(request, &call.until(Some(deadline))).map(drop));
     outcome.map_err(|error| {
-        requests.into_iter().for_each(|request| engine.detach(request, None));
+        requests.into_iter().for_each(|request| worker.detach(request, None));
         Error::new(ErrorKind::PeerLost, format!("no transport links the two programs: {error}"))
     })
 }

@@ -2,12 +2,14 @@
 
 use std::time::Instant;
 
-use rankwire_ptl::{Directory, PeerId, Secret};
+use rankwire_coll::Output;
+use rankwire_p2p::{Call, Error, ErrorKind, Group, Worker};
+use rankwire_ptl::{Directory, Secret};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::line::Line;
-use crate::{Call, Comm, Engine, Error, ErrorKind, Output};
+use crate::comm::Comm;
 
 /// An error on its way to the other processes.
 #[derive(Serialize, Deserialize)]
@@ -47,7 +49,7 @@ fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Complaint> {
 }
 
 pub struct Party<'a> {
-    engine: &'a Engine,
+    worker: &'a Worker,
     /// The communicator and its root, unless this process is alone.
     group: Option<(&'a Comm, i32)>,
     /// The root has this.
@@ -55,8 +57,8 @@ pub struct Party<'a> {
 }
 
 impl<'a> Party<'a> {
-    pub fn alone(engine: &'a Engine, line: Result<Line, Error>) -> Self {
-        Self { engine, group: None, line: Some(line) }
+    pub fn alone(worker: &'a Worker, line: Result<Line, Error>) -> Self {
+        Self { worker, group: None, line: Some(line) }
     }
 
     pub fn of(
@@ -65,21 +67,20 @@ impl<'a> Party<'a> {
         line: impl FnOnce() -> Result<Line, Error>,
         call: &Call,
     ) -> Result<Self, Error> {
-        comm.require_intra(call.name)?;
+        comm.collectives().require_intra(call.name)?;
         if !(0..comm.size()).contains(&root) {
             let message = format!("root {root} is not in a communicator of size {}", comm.size());
             return Err(Error::new(ErrorKind::InvalidRank, message));
         }
-        Ok(Self { engine: comm.engine(), group: Some((comm, root)), line: (comm.rank() == root).then(line) })
+        Ok(Self { worker: comm.worker(), group: Some((comm, root)), line: (comm.rank() == root).then(line) })
     }
 
     pub fn rank(&self) -> usize {
         self.group.map_or(0, |(comm, _)| comm.rank() as usize)
     }
 
-    pub fn members(&self) -> Vec<PeerId> {
-        let of_comm = |(comm, _): (&Comm, _)| comm.routes().iter().map(|route| route.peer).collect();
-        self.group.map_or_else(|| vec![self.engine.roster.me()], of_comm)
+    pub fn members(&self) -> Group {
+        self.group.map_or_else(|| Group::of([self.worker.roster.me()]), |(comm, _)| comm.group())
     }
 
     /// Gives every process what each member of our group said, and each of the other. If any of them
@@ -110,10 +111,10 @@ impl<'a> Party<'a> {
 
     /// Gives every member the line's key, under a pad from the secret that it shares with the root.
     pub fn share_key(&self, call: &Call) -> Result<Secret, Error> {
-        let members = self.members();
+        let members: Vec<_> = self.members().peers().collect();
         let padded = |key: [u8; 32], peer, nonce: &[u8; 32]| {
             let shared = self
-                .engine
+                .worker
                 .roster
                 .peer(peer)
                 .map_err(|cause| Error::new(ErrorKind::Launcher, cause.to_string()));
@@ -122,7 +123,7 @@ impl<'a> Party<'a> {
         };
         let (nonce, keys): ([u8; 32], Vec<[u8; 32]>) = self.through_root(Ok(()), call, |line, _| {
             let nonce = blake3::derive_key("rankwire connection nonce", &line.key.0);
-            let others = members.iter().filter(|&&peer| peer != self.engine.roster.me());
+            let others = members.iter().filter(|&&peer| peer != self.worker.roster.me());
             Ok((nonce, others.map(|&peer| padded(line.key.0, peer, &nonce)).collect::<Result<_, _>>()?))
         })?;
         if let Some(Ok(line)) = &self.line {
@@ -151,18 +152,23 @@ impl<'a> Party<'a> {
         };
         let (said, call) = (encode(&said), &call.until(None));
         let mut lens = vec![[0; 4]; if self.line.is_some() { comm.size() as usize } else { 0 }];
-        comm.gather(Some(&(said.len() as u32).to_le_bytes()), lens.as_flattened_mut(), root, call)?;
+        comm.collectives().gather(
+            Some(&(said.len() as u32).to_le_bytes()),
+            lens.as_flattened_mut(),
+            root,
+            call,
+        )?;
         let mut all: Vec<_> = lens.into_iter().map(|len| vec![0; u32::from_le_bytes(len) as usize]).collect();
         let mut blocks: Vec<Output> = all.iter_mut().map(|block| block[..].as_mut().into()).collect();
-        comm.gatherv(Some(said[..].into()), &mut blocks, root, call)?;
+        comm.collectives().gatherv(Some(said[..].into()), &mut blocks, root, call)?;
         drop(blocks);
 
         let decision = decide(all.iter().map(|bytes| decode(bytes)).collect());
         let mut decision = decision.as_ref().map_or_else(Vec::new, encode);
         let mut len = (decision.len() as u32).to_le_bytes();
-        comm.broadcast(&mut len, root, call)?;
+        comm.collectives().broadcast(&mut len, root, call)?;
         decision.resize(u32::from_le_bytes(len) as usize, 0);
-        comm.broadcast(&mut decision, root, call)?;
+        comm.collectives().broadcast(&mut decision, root, call)?;
         Ok(decode(&decision)?)
     }
 }

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use nix::sys::signal::{SigSet, SigmaskHow};
 use rankwire_connect::port::{Listener, Waker};
+use rankwire_p2p::{Error, ErrorKind};
 
 use super::backlog::{Backlog, Place};
 use super::endpoint::Endpoint;
 use super::line::Line;
-use crate::{Error, ErrorKind};
 
 /// How often a full backlog is looked at for room.
 const PAUSE: Duration = Duration::from_millis(20);
@@ -43,7 +43,7 @@ impl<T: Send + 'static> Server<T> {
         let (mut listener, waker) = Listener::open(&address, &terms).map_err(failure)?;
         let address = match listener.local_address() {
             Some(local) if local.ip().is_unspecified() => {
-                format!("tcp:{}:{}", backlog.engine().roster.facts().host, local.port())
+                format!("tcp:{}:{}", backlog.worker().roster.facts().host, local.port())
             }
             Some(local) => format!("tcp:{local}"),
             None => asked.into(),
@@ -51,7 +51,7 @@ impl<T: Send + 'static> Server<T> {
         let stop = Arc::new(Stop { is_asked: AtomicBool::new(false), waker });
         let (stopped, room) = (Arc::clone(&stop), Arc::clone(&backlog));
         let work = move || {
-            let _outside = room.engine().open_to_outside();
+            let _outside = room.worker().open_to_outside();
             while !stopped.is_asked.load(Ordering::Acquire) {
                 let is_full = room.is_full();
                 for client in listener.wait(!is_full, is_full.then_some(PAUSE)) {

@@ -10,10 +10,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use rankwire_diagnose::hang::{Picture, Snapshot, Standing, deadlocked};
+use rankwire_p2p::{Error, ErrorKind, Vigilance, thread_number};
 
 use super::Job;
-use crate::engine::{Vigilance, thread_number};
-use crate::{Error, ErrorKind, Setup};
+use crate::options::Setup;
 
 /// Rounds are this many times as frequent as the checks of a rank.
 const ROUNDS_PER_INTERVAL: u32 = 5;
@@ -78,7 +78,7 @@ impl Job {
     /// Watches the ranks until all have dropped their ends of `running`, or the job fails.
     pub(super) fn watch_for_hangs(&self, running: &Receiver<Infallible>, setup: &Setup) {
         let _enlistment = Enlistment::new();
-        let pause = Vigilance::new(setup.settings.of("hang")).interval / ROUNDS_PER_INTERVAL;
+        let pause = Vigilance::new(&setup.settings).interval / ROUNDS_PER_INTERVAL;
         let (mut earlier, mut moved, mut warned) = (self.standings(false), Instant::now(), false);
         while running.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
             if earlier.iter().all(|standing| standing.snapshot().is_none()) {
@@ -116,8 +116,8 @@ impl Job {
 
     fn standings(&self, disturb: bool) -> Vec<Standing> {
         let mut standings = vec![Standing::Silent; self.facts.size as usize];
-        let engines = self.shared().engines.clone();
-        engines.iter().for_each(|engine| standings[engine.roster.me().index()] = engine.standing(disturb));
+        let workers = self.shared().workers.clone();
+        workers.iter().for_each(|worker| standings[worker.roster.me().index()] = worker.standing(disturb));
         standings
     }
 }

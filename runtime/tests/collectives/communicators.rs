@@ -6,7 +6,7 @@ use crate::{members, on, on_each_size};
 fn a_duplicate_has_messages_of_its_own() {
     on_each_size(|world, rank, size, call| {
         // The ranks' next contexts now differ.
-        (0..rank).try_for_each(|_| world.engine().new_context().map(drop))?;
+        (0..rank).try_for_each(|_| world.worker().new_context().map(drop))?;
         let twin = world.dup(call)?;
         assert_eq!(
             (world.compare(world), world.compare(&twin)),
@@ -17,7 +17,7 @@ fn a_duplicate_has_messages_of_its_own() {
         unsafe {
             world.send(right, 0, Buffer::of(&[1]), call)?;
             twin.send(right, 0, Buffer::of(&[2]), call)?;
-            twin.barrier(call)?;
+            twin.collectives().barrier(call)?;
             for (comm, expected) in [(&twin, [2]), (world, [1])] {
                 comm.recv(ANY_SOURCE, ANY_TAG, Buffer::of_mut(&mut got), call)?;
                 assert_eq!(got, expected);
@@ -95,4 +95,23 @@ fn bad_groups_and_colors_are_refused() {
         assert_eq!(made.map(|comm| comm.unwrap().size()).map_err(|error| error.kind()), expected);
         Ok(())
     });
+}
+
+#[test]
+fn communicators_that_are_made_at_once_all_get_contexts_of_their_own() {
+    let contexts = on(4, |world, call| {
+        let parents: Vec<_> = (0..6).map(|_| world.dup(call)).collect::<Result<_, _>>()?;
+        let (sender, made) = std::sync::mpsc::channel();
+        let breed = |parent: &rankwire_runtime::Comm| {
+            let idup = |sender: std::sync::mpsc::Sender<_>| {
+                parent.idup(move |comm| sender.send(comm.context()).unwrap())
+            };
+            let requests: Vec<_> = (0..10).map(|_| idup(sender.clone())).collect();
+            (0..10).for_each(|_| sender.send(parent.dup(call).unwrap().context()).unwrap());
+            requests.into_iter().for_each(|request| _ = parent.worker().wait(request, call).unwrap());
+        };
+        std::thread::scope(|scope| parents.iter().for_each(|parent| _ = scope.spawn(|| breed(parent))));
+        Ok(made.try_iter().collect::<std::collections::BTreeSet<_>>())
+    });
+    assert!(contexts.iter().all(|set| set.len() == 120 && *set == contexts[0]));
 }

@@ -7,7 +7,7 @@ fn world() -> Group {
 }
 
 fn ranks(group: &Group) -> Vec<u32> {
-    group.peers().iter().map(|peer| peer.0).collect()
+    group.peers().map(|peer| peer.0).collect()
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn one_rank_computes_the_bits_that_all_would() {
                     });
                 };
                 let (own, mut result) = (data(comm.rank() as usize, len), vec![0; len]);
-                comm.allreduce(
+                comm.collectives().allreduce(
                     Some(&own),
                     &mut result,
                     &Reduction { element: 8, commutative: false, combine },
@@ -44,7 +44,7 @@ fn an_all_to_all_gives_each_rank_its_blocks() {
             let rank = comm.rank() as usize;
             let own: Vec<_> = (0..size).flat_map(|to| data(rank * size + to, len)).collect();
             let mut blocks = if in_place { own.clone() } else { vec![0; own.len()] };
-            comm.alltoall((!in_place).then_some(&own), &mut blocks, call)?;
+            comm.collectives().alltoall((!in_place).then_some(&own), &mut blocks, call)?;
             assert!(blocks.into_iter().eq((0..size).flat_map(|from| data(from * size + rank, len))));
             Ok(())
         });
@@ -57,7 +57,7 @@ fn nobody_leaves_a_barrier_before_all_have_come() {
     on_cores(1, 7, |comm, call| {
         (1..=100).try_for_each(|round| {
             arrivals.fetch_add(1, Relaxed);
-            comm.barrier(call).map(|()| assert!(arrivals.load(Relaxed) >= 7 * round))
+            comm.collectives().barrier(call).map(|()| assert!(arrivals.load(Relaxed) >= 7 * round))
         })
     });
 }

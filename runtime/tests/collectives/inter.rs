@@ -1,7 +1,7 @@
 use std::sync::mpsc::channel;
 
 use rankwire_runtime::ptl::PeerId;
-use rankwire_runtime::{ANY_SOURCE, Buffer, Call, Comm, Error, NULL_RANK, ROOT, Route, Similarity, Threads};
+use rankwire_runtime::{ANY_SOURCE, Buffer, Call, Comm, Error, Group, NULL_RANK, ROOT, Similarity, Threads};
 
 use crate::{COMPOSE, data, members, on, reduced};
 
@@ -90,23 +90,24 @@ fn collectives_with_a_root() {
             let (own, source) = (data(me, len), if ours.contains(&top) { me } else { top });
 
             let mut copy = own.clone();
-            inter.broadcast(&mut copy, root, call)?;
+            inter.collectives().broadcast(&mut copy, root, call)?;
             assert!(copy == data(source, len));
             let (sender, receiver) = channel();
             let deliver = move |bytes: &[u8]| sender.send(bytes.to_vec()).unwrap();
-            inter
-                .engine()
-                .wait(inter.ibroadcast(len, root, |bytes| bytes.copy_from_slice(&own), deliver)?, call)?;
+            inter.worker().wait(
+                inter.collectives().ibroadcast(len, root, |bytes| bytes.copy_from_slice(&own), deliver)?,
+                call,
+            )?;
             assert!(receiver.try_recv().ok() == across.map(|_| copy));
 
             let (send, mut result) = (across.map(|_| &own[..]), vec![0; len]);
-            inter.reduce(send, &mut result, &COMPOSE, root, call)?;
+            inter.collectives().reduce(send, &mut result, &COMPOSE, root, call)?;
             assert!(me != top || result == reduced(&COMPOSE, theirs.iter().copied(), len));
 
             let mut all = vec![0; if me == top { theirs.len() * len } else { 0 }];
-            inter.gather(send, &mut all, root, call)?;
+            inter.collectives().gather(send, &mut all, root, call)?;
             assert!(me != top || all == theirs.iter().flat_map(|&rank| data(rank, len)).collect::<Vec<_>>());
-            inter.scatter(&all, across.map(|_| &mut result[..]), root, call)?;
+            inter.collectives().scatter(&all, across.map(|_| &mut result[..]), root, call)?;
             assert!(across.is_none() || result == own);
         }
         Ok(())
@@ -117,21 +118,22 @@ fn collectives_with_a_root() {
 fn collectives_without_a_root() {
     between_groups(|Sides { world, inter, ours, theirs }, call| {
         let me = world.rank() as usize;
-        inter.barrier(call)?;
-        inter.engine().wait(inter.ibarrier()?, call)?;
+        inter.collectives().barrier(call)?;
+        inter.worker().wait(inter.collectives().ibarrier()?, call)?;
         for unit in [3, 40_002] {
             let len = unit * ours.len() * theirs.len();
             let (own, expected) = (data(me, len), reduced(&COMPOSE, theirs.iter().copied(), len));
             let mut result = vec![0; len];
-            inter.allreduce(Some(&own), &mut result, &COMPOSE, call)?;
+            inter.collectives().allreduce(Some(&own), &mut result, &COMPOSE, call)?;
             assert!(result == expected);
-            let request =
-                inter.iallreduce(&own, Threads::Any, COMPOSE, move |bytes| assert!(bytes == result))?;
-            inter.engine().wait(request, call)?;
+            let request = inter
+                .collectives()
+                .iallreduce(&own, Threads::Any, COMPOSE, move |bytes| assert!(bytes == result))?;
+            inter.worker().wait(request, call)?;
 
             let mut part = vec![0; len / ours.len()];
             let lens = vec![part.len(); ours.len()];
-            inter.reduce_scatter(Some(&own), &mut part, &lens, &COMPOSE, call)?;
+            inter.collectives().reduce_scatter(Some(&own), &mut part, &lens, &COMPOSE, call)?;
             assert!(expected[inter.rank() as usize * part.len()..].starts_with(&part));
         }
         // The two groups send blocks of different lengths.
@@ -139,10 +141,10 @@ fn collectives_without_a_root() {
             |from: usize, to: usize| data(from * 16 + to, if from == me { ours.len() } else { theirs.len() });
         let sent: Vec<_> = theirs.iter().flat_map(|&to| block(me, to)).collect();
         let mut got = vec![0; theirs.len() * theirs.len()];
-        inter.alltoall(Some(&sent), &mut got, call)?;
+        inter.collectives().alltoall(Some(&sent), &mut got, call)?;
         assert_eq!(got, theirs.iter().flat_map(|&from| block(from, me)).collect::<Vec<_>>());
-        assert!(inter.scan(None, &mut [], &COMPOSE, call).is_err());
-        assert!(inter.allgather(None, &mut [], call).is_err());
+        assert!(inter.collectives().scan(None, &mut [], &COMPOSE, call).is_err());
+        assert!(inter.collectives().allgather(None, &mut [], call).is_err());
         Ok(())
     });
 }
@@ -162,9 +164,9 @@ fn a_leader_that_fails_tells_its_group() {
 #[test]
 fn a_peer_outside_the_job_is_no_bridge() {
     on(1, |world, call| {
-        let context = world.engine().new_context()?;
-        let [own, other] = [0, 1].map(|peer| [Route { peer: PeerId(peer), context }]);
-        let connection = Comm::new_inter(world.engine(), 0, &own, &other, true);
+        let context = world.worker().new_context()?;
+        let [own, other] = [0, 1].map(|peer| Group::of([PeerId(peer)]));
+        let connection = Comm::new_inter(world.worker(), context, 0, (&own, other), true);
         let error = world.create_inter(0, Some((&connection, 0)), 0, call).err().unwrap();
         assert!(error.to_string().contains("programs started apart"), "{error}");
         Ok(())

@@ -1,7 +1,7 @@
 use std::sync::{Arc, Barrier, OnceLock};
 
 use rankwire_bootstrap::{Control, Facts, Identity};
-use rankwire_runtime::{Call, Comm, Error, ErrorKind, Membership, Options, Threads, World};
+use rankwire_runtime::{Call, Comm, Error, ErrorKind, Instance, Membership, Options, Threads};
 
 use crate::{SUM, call};
 
@@ -11,7 +11,7 @@ const LOST: u32 = 3;
 /// A rank of a job that goes on when another has died.
 struct Member {
     facts: Facts,
-    cards: Arc<[OnceLock<Vec<u8>>; SIZE]>,
+    addresses: Arc<[OnceLock<Vec<u8>>; SIZE]>,
 }
 
 impl Membership for Member {
@@ -19,21 +19,21 @@ impl Membership for Member {
         &self.facts
     }
 
-    fn exchange(&self, card: &[u8]) -> Result<(), Error> {
-        self.cards[self.facts.rank as usize].set(card.to_vec()).unwrap();
-        self.cards.iter().for_each(|card| _ = card.wait());
+    fn exchange(&self, address: &[u8]) -> Result<(), Error> {
+        self.addresses[self.facts.rank as usize].set(address.to_vec()).unwrap();
+        self.addresses.iter().for_each(|address| _ = address.wait());
         Ok(())
     }
 
-    fn card(&self, rank: u32) -> Result<Vec<u8>, Error> {
-        Ok(self.cards[rank as usize].wait().clone())
+    fn address(&self, rank: u32) -> Result<Vec<u8>, Error> {
+        Ok(self.addresses[rank as usize].wait().clone())
     }
 
     fn take_control(&self) -> Option<Control> {
         None
     }
 
-    fn finalize(&self) -> Result<(), Error> {
+    fn finalize(&self, _: bool) -> Result<(), Error> {
         Ok(())
     }
 
@@ -48,11 +48,11 @@ impl Membership for Member {
 
 /// Gives what `collective` returns on each rank but one, which vanishes instead of calling it.
 fn without_a_member(collective: impl Fn(Comm, &Call) -> Result<(), Error> + Sync) -> Vec<Result<(), Error>> {
-    let (Identity { id, secret }, cards) = (Identity::random().unwrap(), Arc::default());
+    let (Identity { id, secret }, addresses) = (Identity::random().unwrap(), Arc::default());
     let (linked, ended) = (Barrier::new(SIZE), Barrier::new(SIZE - 1));
     let rank = |rank| {
         let (size, host) = (SIZE as u32, "here".into());
-        let (local_size, one_host, crowded, agent_pid) = (size, true, true, None);
+        let (local_size, one_host, oversubscribed, agent_pid) = (size, true, true, None);
         let facts = Facts {
             rank,
             size,
@@ -62,16 +62,18 @@ fn without_a_member(collective: impl Fn(Comm, &Call) -> Result<(), Error> + Sync
             host,
             local_size,
             one_host,
-            crowded,
+            oversubscribed,
             cores: size,
             agent_pid,
-            commons: None,
         };
-        let member = Box::new(Member { facts, cards: Arc::clone(&cards) });
-        let world = World::join(Options::default().resolve().unwrap(), member).unwrap();
+        let member = Box::new(Member { facts, addresses: Arc::clone(&addresses) });
+        let world = Instance::join(Options::default().resolve().unwrap(), member).unwrap();
         // With no launcher to spread the news, each rank needs its own link to the lost one.
-        let comm =
-            world.comm().alltoall(None, &mut [0; SIZE], &call()).and_then(|()| world.comm().dup(&call()));
+        let comm = world
+            .comm()
+            .collectives()
+            .alltoall(None, &mut [0; SIZE], &call())
+            .and_then(|()| world.comm().dup(&call()));
         linked.wait();
         (rank != LOST).then(|| {
             let outcome = comm.and_then(|comm| collective(comm, &call()));
@@ -93,17 +95,19 @@ fn assert_all_name_the_lost_member(outcomes: Vec<Result<(), Error>>) {
 
 #[test]
 fn collectives_fail_on_every_survivor() {
-    assert_all_name_the_lost_member(without_a_member(|comm, call| comm.barrier(call)));
+    assert_all_name_the_lost_member(without_a_member(|comm, call| comm.collectives().barrier(call)));
     assert_all_name_the_lost_member(without_a_member(|comm, call| comm.dup(call).map(drop)));
     for len in [SIZE, SIZE << 18] {
         assert_all_name_the_lost_member(without_a_member(|comm, call| {
-            comm.alltoall(None, &mut vec![0; len], call)
+            comm.collectives().alltoall(None, &mut vec![0; len], call)
         }));
         assert_all_name_the_lost_member(without_a_member(|comm, call| {
-            comm.allreduce(None, &mut vec![0; len], &SUM, call)
+            comm.collectives().allreduce(None, &mut vec![0; len], &SUM, call)
         }));
         assert_all_name_the_lost_member(without_a_member(|comm, call| {
-            comm.engine().wait(comm.iallreduce(&vec![0; len], Threads::Any, SUM, |_| {})?, call).map(drop)
+            comm.worker()
+                .wait(comm.collectives().iallreduce(&vec![0; len], Threads::Any, SUM, |_| {})?, call)
+                .map(drop)
         }));
     }
 }
@@ -115,16 +119,16 @@ fn a_long_send_fails_when_its_receiver_has_freed_the_communicator() {
         let freed = Barrier::new(SIZE - 1);
         assert_all_name_the_lost_member(without_a_member(|comm, call| {
             if comm.rank() != 0 {
-                let outcome = comm.broadcast(&mut [0; LEN], 0, call);
+                let outcome = comm.collectives().broadcast(&mut [0; LEN], 0, call);
                 drop(comm);
                 freed.wait();
                 return outcome;
             }
             freed.wait();
             if blocks {
-                comm.broadcast(&mut [0; LEN], 0, call)
+                comm.collectives().broadcast(&mut [0; LEN], 0, call)
             } else {
-                comm.engine().wait(comm.ibroadcast(LEN, 0, |_| {}, |_| {})?, call).map(drop)
+                comm.worker().wait(comm.collectives().ibroadcast(LEN, 0, |_| {}, |_| {})?, call).map(drop)
             }
         }));
     }

@@ -108,8 +108,8 @@ fn reduced(operation: &Operation, ranks: impl IntoIterator<Item = usize>, len: u
 
 /// Each member's rank in the world, found by using the communicator.
 fn members(comm: &Comm, world: &Comm, call: &Call) -> Result<Vec<u8>, Error> {
-    let mut ranks = vec![0; comm.routes().len()];
-    comm.allgather(Some(&[world.rank() as u8]), &mut ranks, call)?;
-    assert!(comm.routes().iter().map(|route| route.peer.0 as u8).eq(ranks.iter().copied()));
+    let mut ranks = vec![0; comm.partners().size() as usize];
+    comm.collectives().allgather(Some(&[world.rank() as u8]), &mut ranks, call)?;
+    assert!(comm.partners().peers().map(|peer| peer.0 as u8).eq(ranks.iter().copied()));
     Ok(ranks)
 }

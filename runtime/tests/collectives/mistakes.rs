@@ -1,6 +1,6 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use rankwire_runtime::{Call, Comm, Error, ErrorKind, Options, Reduction, Threads, World, local};
+use rankwire_runtime::{Call, Comm, Error, ErrorKind, Instance, Options, Reduction, Threads, local};
 
 use crate::{COMPOSE, SUM, call, data, on, on_cores};
 
@@ -28,7 +28,7 @@ fn told_on(
             );
         }
         let mut count = [1];
-        comm.allreduce(None, &mut count, &SUM, call)?;
+        comm.collectives().allreduce(None, &mut count, &SUM, call)?;
         assert_eq!(count, [size as u8]);
         Ok(outcome.is_err())
     })
@@ -41,12 +41,12 @@ const LENS: [(usize, usize); 6] =
 #[test]
 fn every_rank_hears_of_a_wrong_length_that_spoils_its_result() {
     let collectives: [Collective; 4] = [
-        |comm, len, call| comm.allreduce(None, &mut vec![0; len], &SUM, call),
-        |comm, len, call| comm.allgather(None, &mut vec![0; len * comm.size() as usize], call),
-        |comm, len, call| comm.alltoall(None, &mut vec![0; len * comm.size() as usize], call),
+        |comm, len, call| comm.collectives().allreduce(None, &mut vec![0; len], &SUM, call),
+        |comm, len, call| comm.collectives().allgather(None, &mut vec![0; len * comm.size() as usize], call),
+        |comm, len, call| comm.collectives().alltoall(None, &mut vec![0; len * comm.size() as usize], call),
         |comm, len, call| {
-            comm.engine()
-                .wait(comm.iallreduce(&vec![0; len], Threads::Any, SUM, |_| panic!())?, call)
+            comm.worker()
+                .wait(comm.collectives().iallreduce(&vec![0; len], Threads::Any, SUM, |_| panic!())?, call)
                 .map(drop)
         },
     ];
@@ -59,11 +59,13 @@ fn every_rank_hears_of_a_wrong_length_that_spoils_its_result() {
 
 #[test]
 fn every_rank_hears_of_a_wrong_length_through_a_hub() {
-    let allreduce: Collective = |comm, len, call| comm.allreduce(None, &mut vec![0; len], &SUM, call);
+    let allreduce: Collective =
+        |comm, len, call| comm.collectives().allreduce(None, &mut vec![0; len], &SUM, call);
     for (odd, lens) in [0, 5].into_iter().flat_map(|odd| LENS.map(|lens| (odd, lens))) {
         assert_eq!(told_on(1, 6, odd, lens, allreduce), [true; 6]);
     }
-    let alltoall: Collective = |comm, len, call| comm.alltoall(None, &mut vec![0; len * 6], call);
+    let alltoall: Collective =
+        |comm, len, call| comm.collectives().alltoall(None, &mut vec![0; len * 6], call);
     for (odd, lens) in [(0, (8, 4)), (0, (4, 8)), (5, (8, 4)), (5, (4, 8))] {
         assert_eq!(told_on(1, 6, odd, lens, alltoall), [true; 6]);
     }
@@ -72,8 +74,10 @@ fn every_rank_hears_of_a_wrong_length_through_a_hub() {
 #[test]
 fn a_root_hears_of_a_wrong_length() {
     let collectives: [Collective; 2] = [
-        |comm, len, call| comm.reduce(Some(&vec![0; len]), &mut vec![0; len], &SUM, 0, call),
-        |comm, len, call| comm.gather(Some(&vec![0; len]), &mut vec![0; len * comm.size() as usize], 0, call),
+        |comm, len, call| comm.collectives().reduce(Some(&vec![0; len]), &mut vec![0; len], &SUM, 0, call),
+        |comm, len, call| {
+            comm.collectives().gather(Some(&vec![0; len]), &mut vec![0; len * comm.size() as usize], 0, call)
+        },
     ];
     for (collective, lens) in collectives.into_iter().flat_map(|it| LENS.map(|lens| (it, lens))) {
         assert!(told(4, 3, lens, collective)[0] && told(8, 7, lens, collective)[0]);
@@ -84,7 +88,7 @@ fn a_root_hears_of_a_wrong_length() {
 fn a_broadcast_of_a_wrong_length_fails_or_gives_the_roots_data() {
     let broadcast: Collective = |comm, len, call| {
         let mut bytes = data(comm.rank() as usize, len);
-        comm.broadcast(&mut bytes, 0, call).map(|()| assert!(bytes == data(0, len)))
+        comm.collectives().broadcast(&mut bytes, 0, call).map(|()| assert!(bytes == data(0, len)))
     };
     for lens in LENS {
         assert!(told(3, 2, lens, broadcast)[2]);
@@ -95,7 +99,7 @@ fn a_broadcast_of_a_wrong_length_fails_or_gives_the_roots_data() {
                 continue;
             }
             // The root has chosen the algorithm for large data, and waits until the error ends the job.
-            let program = |world: &World| broadcast(world.comm(), len(world.comm().rank()), &call());
+            let program = |world: &Instance| broadcast(world.comm(), len(world.comm().rank()), &call());
             let error = local::run(size, &Options::default(), program).unwrap_err();
             assert!(error.to_string().contains("disagree on the length"), "{error}");
         }
@@ -105,8 +109,9 @@ fn a_broadcast_of_a_wrong_length_fails_or_gives_the_roots_data() {
 #[test]
 fn a_disagreement_in_the_background_has_the_kind_of_a_blocking_one() {
     on(2, |comm, call| {
-        let request = comm.iallreduce(&data(0, 1 + comm.rank() as usize), Threads::Any, SUM, |_| ())?;
-        let error = comm.engine().wait(request, call).unwrap_err();
+        let request =
+            comm.collectives().iallreduce(&data(0, 1 + comm.rank() as usize), Threads::Any, SUM, |_| ())?;
+        let error = comm.worker().wait(request, call).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Truncated, "{error}");
         assert!(error.to_string().contains("disagree on the length"), "{error}");
         Ok(())
@@ -117,18 +122,30 @@ fn a_disagreement_in_the_background_has_the_kind_of_a_blocking_one() {
 fn bad_arguments_are_named() {
     on(2, |comm, call| {
         for (outcome, words) in [
-            (comm.broadcast(&mut [], 2, call), "the root, rank 2, is not in a communicator of size 2"),
-            (comm.allreduce(None, &mut [0; 4], &COMPOSE, call), "4 bytes are not a whole number of elements"),
-            (comm.allreduce(Some(&[0; 2]), &mut [0], &SUM, call), "gives 2 bytes where it expects 1"),
-            (comm.allgather(None, &mut [0; 3], call), "3 bytes do not divide evenly among 2 ranks"),
-            (comm.alltoallv(None, &mut [], call), "2 ranks need a block each"),
-            (comm.reduce_scatter(None, &mut [0], &[1, 1], &SUM, call), "it needs 2 bytes"),
-            (comm.reduce(None, &mut [0], &SUM, 1 - comm.rank(), call), "in place"),
+            (
+                comm.collectives().broadcast(&mut [], 2, call),
+                "the root, rank 2, is not in a communicator of size 2",
+            ),
+            (
+                comm.collectives().allreduce(None, &mut [0; 4], &COMPOSE, call),
+                "4 bytes is not a whole number of elements",
+            ),
+            (
+                comm.collectives().allreduce(Some(&[0; 2]), &mut [0], &SUM, call),
+                "gives 2 bytes where it expects 1",
+            ),
+            (
+                comm.collectives().allgather(None, &mut [0; 3], call),
+                "3 bytes does not divide evenly among 2 ranks",
+            ),
+            (comm.collectives().alltoallv(None, &mut [], call), "2 ranks need a block each"),
+            (comm.collectives().reduce_scatter(None, &mut [0], &[1, 1], &SUM, call), "it needs 2 bytes"),
+            (comm.collectives().reduce(None, &mut [0], &SUM, 1 - comm.rank(), call), "in place"),
         ] {
             let error = outcome.unwrap_err().to_string();
             assert!(error.contains(words), "{error}");
         }
-        comm.barrier(call)
+        comm.collectives().barrier(call)
     });
 }
 
@@ -137,9 +154,12 @@ fn a_panic_in_a_reduction_leaves_no_request_behind() {
     on(2, |comm, call| {
         let failing = Reduction { element: 1, commutative: true, combine: |_: &[u8], _: &mut [u8]| panic!() };
         let mut bytes = vec![1; 1 << 20];
-        assert!(catch_unwind(AssertUnwindSafe(|| comm.allreduce(None, &mut bytes, &failing, call))).is_err());
+        assert!(
+            catch_unwind(AssertUnwindSafe(|| comm.collectives().allreduce(None, &mut bytes, &failing, call)))
+                .is_err()
+        );
         bytes.fill(9);
-        comm.barrier(call)?;
+        comm.collectives().barrier(call)?;
         assert!(bytes.iter().all(|&byte| byte == 9));
         Ok(())
     });
@@ -150,12 +170,12 @@ fn a_collective_that_timed_out_does_not_feed_the_next() {
     on(2, |comm, call| {
         let hurried = call.until(Some(std::time::Instant::now()));
         let outcome = match comm.rank() {
-            0 => comm.allreduce(None, &mut [100], &SUM, &hurried),
-            _ => comm.broadcast(&mut [0], 0, &hurried),
+            0 => comm.collectives().allreduce(None, &mut [100], &SUM, &hurried),
+            _ => comm.collectives().broadcast(&mut [0], 0, &hurried),
         };
         assert_eq!(outcome.unwrap_err().kind(), ErrorKind::TimedOut);
         let mut count = [1];
-        comm.allreduce(None, &mut count, &SUM, call)?;
+        comm.collectives().allreduce(None, &mut count, &SUM, call)?;
         assert_eq!(count, [2]);
         Ok(())
     });

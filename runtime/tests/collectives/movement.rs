@@ -29,7 +29,7 @@ fn nobody_leaves_a_barrier_before_all_have_come() {
         on(size, |comm, call| {
             for round in 1..=20 {
                 arrivals.fetch_add(1, SeqCst);
-                comm.barrier(call)?;
+                comm.collectives().barrier(call)?;
                 assert!(arrivals.load(SeqCst) >= round * size);
             }
             Ok(())
@@ -42,7 +42,7 @@ fn broadcast_from_each_root() {
     on_each_size(|comm, rank, size, call| {
         for (root, len) in (0..size).flat_map(|root| [0, 23, 40_001, 300_007].map(|len| (root, len))) {
             let mut bytes = data(rank, len);
-            comm.broadcast(&mut bytes, root as i32, call)?;
+            comm.collectives().broadcast(&mut bytes, root as i32, call)?;
             assert!(bytes == data(root, len), "{len} bytes from {root}");
         }
         Ok(())
@@ -57,10 +57,15 @@ fn gather_and_scatter_at_each_root() {
             for (root, in_place) in (0..size).flat_map(|root| [(root, false), (root, root == rank)]) {
                 let mut all =
                     if rank == root { blank(&blocks, in_place.then_some(rank)).concat() } else { vec![] };
-                comm.gather((!in_place).then_some(&blocks[rank]), &mut all, root as i32, call)?;
+                comm.collectives().gather(
+                    (!in_place).then_some(&blocks[rank]),
+                    &mut all,
+                    root as i32,
+                    call,
+                )?;
                 assert!(rank != root || all == blocks.concat(), "{len} bytes to {root}");
                 let mut own = vec![0; len];
-                comm.scatter(&all, (!in_place).then_some(&mut own), root as i32, call)?;
+                comm.collectives().scatter(&all, (!in_place).then_some(&mut own), root as i32, call)?;
                 assert!(in_place || own == blocks[rank], "{len} bytes from {root}");
             }
         }
@@ -75,10 +80,15 @@ fn gather_and_scatter_of_uneven_blocks() {
         for (root, in_place) in (0..size).flat_map(|root| [(root, false), (root, root == rank)]) {
             let mut all = if rank == root { blank(&blocks, in_place.then_some(rank)) } else { vec![] };
             let send = (!in_place).then(|| blocks[rank][..].into());
-            comm.gatherv(send, &mut outputs(&mut all), root as i32, call)?;
+            comm.collectives().gatherv(send, &mut outputs(&mut all), root as i32, call)?;
             assert!(rank != root || all == blocks);
             let mut own = vec![0; blocks[rank].len()];
-            comm.scatterv(&inputs(&all), (!in_place).then(|| (&mut own[..]).into()), root as i32, call)?;
+            comm.collectives().scatterv(
+                &inputs(&all),
+                (!in_place).then(|| (&mut own[..]).into()),
+                root as i32,
+                call,
+            )?;
             assert!(in_place || own == blocks[rank]);
         }
         Ok(())
@@ -91,12 +101,16 @@ fn allgather_of_even_and_uneven_blocks() {
         for (len, in_place) in LENS.into_iter().flat_map(|len| [(len, false), (len, true)]) {
             let blocks: Vec<_> = (0..size).map(|rank| data(rank, len)).collect();
             let mut all = blank(&blocks, in_place.then_some(rank)).concat();
-            comm.allgather((!in_place).then_some(&blocks[rank]), &mut all, call)?;
+            comm.collectives().allgather((!in_place).then_some(&blocks[rank]), &mut all, call)?;
             assert!(all == blocks.concat(), "{len} bytes");
 
             let blocks: Vec<_> = (0..size).map(|rank| data(rank, (rank + 1) % 3 * len)).collect();
             let mut all = blank(&blocks, in_place.then_some(rank));
-            comm.allgatherv((!in_place).then(|| blocks[rank][..].into()), &mut outputs(&mut all), call)?;
+            comm.collectives().allgatherv(
+                (!in_place).then(|| blocks[rank][..].into()),
+                &mut outputs(&mut all),
+                call,
+            )?;
             assert!(all == blocks, "multiples of {len} bytes");
         }
         Ok(())
@@ -114,13 +128,13 @@ fn alltoall_of_even_and_uneven_blocks() {
             let expected: Vec<_> = (0..size).map(|from| block(from, rank)).collect();
             if is_even {
                 let (mut sent, mut got) = (sent.concat(), vec![0; size * len]);
-                comm.alltoall(Some(&sent), &mut got, call)?;
-                comm.alltoall(None, &mut sent, call)?;
+                comm.collectives().alltoall(Some(&sent), &mut got, call)?;
+                comm.collectives().alltoall(None, &mut sent, call)?;
                 assert!(got == expected.concat() && sent == got, "{len} bytes");
             } else {
                 let mut got = blank(&expected, None);
-                comm.alltoallv(Some(&inputs(&sent)), &mut outputs(&mut got), call)?;
-                comm.alltoallv(None, &mut outputs(&mut sent), call)?;
+                comm.collectives().alltoallv(Some(&inputs(&sent)), &mut outputs(&mut got), call)?;
+                comm.collectives().alltoallv(None, &mut outputs(&mut sent), call)?;
                 assert!(got == expected && sent == got, "multiples of {len} bytes");
             }
         }
@@ -150,13 +164,15 @@ fn blocks_may_interleave() {
             let mut matrix = vec![0u8; 3 * rows];
             let base = matrix.as_mut_ptr();
             let column = |index| {
-                let buffer =
-                    Buffer { ptr: base.wrapping_add(index), len: rows, layout: Some(Arc::new(Column(3))) };
+                let buffer = Buffer {
+                    layout: Some(Arc::new(Column(3))),
+                    ..Buffer::contiguous(base.wrapping_add(index), rows)
+                };
                 // SAFETY: the columns are apart, and inside a matrix that is not touched until they are dropped.
                 unsafe { Output::from_buffer(buffer) }
             };
             let own = data(comm.rank() as usize, rows);
-            comm.allgatherv(Some(own[..].into()), &mut [0, 1, 2].map(column), call)?;
+            comm.collectives().allgatherv(Some(own[..].into()), &mut [0, 1, 2].map(column), call)?;
             assert!((0..3).all(|rank| matrix[rank..].iter().step_by(3).eq(&data(rank, rows))));
         }
         Ok(())

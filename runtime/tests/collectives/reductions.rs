@@ -10,8 +10,8 @@ fn allreduce_keeps_rank_order() {
     on_each_size(|comm, rank, size, call| {
         for (operation, len) in [&SUM, &COMPOSE].into_iter().flat_map(|it| LENS.map(|len| (it, len))) {
             let (mut own, mut result) = (data(rank, len), vec![0; len]);
-            comm.allreduce(Some(&own), &mut result, operation, call)?;
-            comm.allreduce(None, &mut own, operation, call)?;
+            comm.collectives().allreduce(Some(&own), &mut result, operation, call)?;
+            comm.collectives().allreduce(None, &mut own, operation, call)?;
             assert!(result == reduced(operation, 0..size, len) && own == result, "{len} bytes");
         }
         Ok(())
@@ -30,9 +30,14 @@ fn all_ranks_get_the_same_bits_from_an_operation_that_only_claims_to_commute() {
     on_each_size(|comm, rank, _, call| {
         for len in [8, 80_008] {
             let mut result = data(rank, len);
-            comm.allreduce(None, &mut result, &Reduction { element: 8, commutative: true, combine }, call)?;
+            comm.collectives().allreduce(
+                None,
+                &mut result,
+                &Reduction { element: 8, commutative: true, combine },
+                call,
+            )?;
             let mut first = result.clone();
-            comm.broadcast(&mut first, 0, call)?;
+            comm.collectives().broadcast(&mut first, 0, call)?;
             assert!(result == first, "{len} bytes");
         }
         Ok(())
@@ -46,13 +51,13 @@ fn reduce_reaches_each_root() {
             let (own, expected) = (data(rank, len), reduced(operation, 0..size, len));
             for root in 0..size {
                 if rank != root {
-                    comm.reduce(Some(&own), &mut [], operation, root as i32, call)?;
-                    comm.reduce(Some(&own), &mut [], operation, root as i32, call)?;
+                    comm.collectives().reduce(Some(&own), &mut [], operation, root as i32, call)?;
+                    comm.collectives().reduce(Some(&own), &mut [], operation, root as i32, call)?;
                     continue;
                 }
                 let (mut apart, mut in_place) = (vec![0; len], own.clone());
-                comm.reduce(Some(&own), &mut apart, operation, root as i32, call)?;
-                comm.reduce(None, &mut in_place, operation, root as i32, call)?;
+                comm.collectives().reduce(Some(&own), &mut apart, operation, root as i32, call)?;
+                comm.collectives().reduce(None, &mut in_place, operation, root as i32, call)?;
                 assert!(apart == expected && in_place == expected, "{len} bytes to {root}");
             }
         }
@@ -68,8 +73,8 @@ fn scans_give_prefixes() {
             for send in [Some(&own[..]), None] {
                 let start = if send.is_some() { vec![7; len] } else { own.clone() };
                 let (mut inclusive, mut exclusive) = (start.clone(), start.clone());
-                comm.scan(send, &mut inclusive, &COMPOSE, call)?;
-                comm.exscan(send, &mut exclusive, &COMPOSE, call)?;
+                comm.collectives().scan(send, &mut inclusive, &COMPOSE, call)?;
+                comm.collectives().exscan(send, &mut exclusive, &COMPOSE, call)?;
                 assert!(inclusive == reduced(&COMPOSE, 0..=rank, len));
                 assert!(exclusive == if rank == 0 { start } else { reduced(&COMPOSE, 0..rank, len) });
             }
@@ -86,8 +91,8 @@ fn reduce_scatter_gives_each_rank_its_part() {
             let (total, start) = (lens.iter().sum(), lens[..rank].iter().sum());
             let expected = &reduced(&COMPOSE, 0..size, total)[start..][..lens[rank]];
             let (mut own, mut part) = (data(rank, total), vec![0; lens[rank]]);
-            comm.reduce_scatter(Some(&own), &mut part, &lens, &COMPOSE, call)?;
-            comm.reduce_scatter(None, &mut own, &lens, &COMPOSE, call)?;
+            comm.collectives().reduce_scatter(Some(&own), &mut part, &lens, &COMPOSE, call)?;
+            comm.collectives().reduce_scatter(None, &mut own, &lens, &COMPOSE, call)?;
             assert!(part == expected && own.starts_with(expected), "{lens:?}");
         }
         Ok(())

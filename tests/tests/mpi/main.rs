@@ -80,6 +80,14 @@ fn a_large_strided_message_needs_no_copy_of_its_size() {
 }
 
 #[test]
+fn only_strict_compares_predefined_types() {
+    let program = program("types");
+    ["-n 2", "-n 1 --strict", "-n 2 --strict", "-n 2 --strict --ptl tcp"]
+        .iter()
+        .for_each(|options| passes(options, &program));
+}
+
+#[test]
 fn costs_grow_no_faster_than_the_job() {
     passes("-n 2 --ptl shm", &program("scale"));
 }
@@ -94,10 +102,8 @@ fn sends_that_nobody_waits_for_reach_a_late_receiver() {
 #[test]
 #[ignore = "needs Valgrind"]
 fn the_programs_are_clean_under_valgrind() {
-    // Valgrind cannot see that a peer has written into this process.
-    let options = "-n 2 --set shm.single_copy=off valgrind -q --error-exitcode=9 --fair-sched=yes \
-        --leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite";
-    for name in PORTABLE.iter().chain(&["errors"]) {
+    let options = "-n 2 valgrind -q --error-exitcode=9 --leak-check=full";
+    for name in PORTABLE.iter().chain(&["errors", "long_message"]) {
         passes(options, &program(name));
     }
 }

@@ -19,10 +19,8 @@ fn deny_ipv6() {
     ];
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
     // SAFETY: the program is valid during the call.
-    assert_eq!(
-        unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) },
-        0
-    );
+    let outcome = unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) };
+    assert_eq!(outcome, 0);
     assert_eq!(std::net::UdpSocket::bind("[::1]:0").unwrap_err().raw_os_error(), Some(libc::EAFNOSUPPORT));
 }
 

@@ -136,3 +136,29 @@ fn a_handle_that_outlives_its_world_gives_errors() {
     assert_fails(handles[0].recv(Any, Any, &mut 0_u8), ErrorKind::Closed, "finalized");
     assert_fails(handles[1].barrier(), ErrorKind::Closed, "finalized");
 }
+
+#[test]
+fn numbers_of_one_type_are_not_received_as_another_but_bytes_and_structs_match_anything() {
+    on_each_transport(2, |world| {
+        for len in [2, 3, 2 * LONG] {
+            if world.rank() == 0 {
+                (0..6).try_for_each(|_| world.send(1, 0, &vec![1; len]))?;
+                world.send(1, 0, &vec![0_u8; 8 * len])?;
+                world.send(1, 0, &[0_i32; 0])?;
+                world.send(1, 0, &7_usize)?;
+                continue;
+            }
+            let (mut floats, text) =
+                (vec![0.0_f64; len], "a message of i32 from rank 0 with tag 0 for a buffer of f64");
+            assert_fails(world.recv(0, 0, &mut floats), ErrorKind::InvalidData, text);
+            assert_fails(world.recv_vec::<f64>(0, 0), ErrorKind::InvalidData, text);
+            assert_fails(world.irecv(0, 0, floats.clone())?.wait(), ErrorKind::InvalidData, text);
+            assert_fails(world.recv_vec::<u32>(0, 0), ErrorKind::InvalidData, "for a buffer of u32");
+            assert_eq!(world.recv_vec::<u8>(0, 0)?.0.len(), 4 * len);
+            assert_eq!(world.recv_vec::<[u16; 2]>(0, 0)?.0.len(), len);
+            (0..2).try_for_each(|_| world.recv(0, 0, &mut floats).map(drop))?;
+            assert_eq!(world.recv_vec::<u64>(0, 0)?.0, [7]);
+        }
+        Ok(())
+    });
+}

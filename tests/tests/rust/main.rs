@@ -2,7 +2,6 @@
 
 mod blocking;
 mod collectives;
-mod crowds;
 mod floods;
 mod futures;
 mod local;
@@ -10,7 +9,6 @@ mod processes;
 mod requests;
 mod scopes;
 mod settings;
-mod summons;
 mod timestamps;
 mod values;
 mod views;

@@ -89,11 +89,16 @@ fn abort_sets_the_exit_code() {
 }
 
 #[test]
-fn a_forked_child_cannot_end_its_rank() {
+fn a_forked_child_cannot_act_for_its_rank() {
     let program = rank_program(|| {
         let mut world = Some(rankwire::init().unwrap());
-        let endings: [(fn(World), i32); 3] =
-            [(drop, 0), (|world| world.finalize().unwrap(), 0), (|world| world.abort(7), 7)];
+        let talk = |world: World| {
+            let other = 1 - world.rank();
+            assert!(world.send(other, 9, &[1_u8]).is_err() && world.recv_vec::<u8>(other, 9).is_err());
+            assert!(world.barrier().is_err() && world.dup().is_err());
+        };
+        let endings: [(fn(World), i32); 4] =
+            [(drop, 0), (talk, 0), (|world| world.finalize().unwrap(), 0), (|world| world.abort(7), 7)];
         for (end, code) in endings {
             world.as_ref().unwrap().barrier().unwrap();
             let mut status = -1;
@@ -110,6 +115,7 @@ fn a_forked_child_cannot_end_its_rank() {
         }
         let world = world.unwrap();
         world.barrier().unwrap();
+        assert!(world.try_probe(rankwire::Any, 9).unwrap().is_none());
         world.finalize().unwrap();
     });
     for transport in ["shm", "tcp"] {

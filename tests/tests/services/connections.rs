@@ -120,6 +120,18 @@ fn ranks_of_a_job_connect_and_stay_in_their_job() {
     assert_eq!(job.unwrap()[0], [0, 1, 2]);
 }
 
+#[test]
+fn a_rank_that_is_its_own_client_hears_the_other_end() {
+    let world = world("");
+    let listener = world.listen(unix()).unwrap();
+    let client = world.connect(listener.address()).unwrap();
+    let server = listener.accept().unwrap();
+    client.send(0, 0, &1_u8).unwrap();
+    server.send(0, 0, &2_u8).unwrap();
+    assert_eq!(client.recv_vec::<u8>(0, 0).unwrap().0, [2]);
+    assert_eq!(server.recv_vec::<u8>(0, 0).unwrap().0, [1]);
+}
+
 #[tokio::test]
 async fn an_accept_that_gives_up_loses_no_client() {
     let (server, client, moment) = (world(""), world(""), Duration::from_millis(5));

@@ -1,0 +1,40 @@
+//! Point-to-point messages among a rank's peers, on raw buffers and plain numbers.
+//!
+//! A [`Worker`] is a rank's engine and what it knows of its job. A [`Channel`] starts operations among the members of
+//! a [`Group`], and the worker ends their [`Request`]s. `report` and `trace` tell the launcher what the rank does.
+
+mod address;
+mod channel;
+mod completion;
+mod context;
+mod error;
+mod group;
+mod launcher;
+mod membership;
+mod parameters;
+mod report;
+mod request;
+mod resources;
+mod roster;
+mod supervisor;
+mod trace;
+mod worker;
+
+pub use channel::Channel;
+pub use completion::Survey;
+pub use context::{Agreement, Purpose};
+pub use error::{Error, ErrorKind};
+pub use group::{Group, Similarity};
+pub use membership::Membership;
+pub use parameters::{Vigilance, declare_parameters};
+pub use rankwire_bootstrap::Facts;
+pub use rankwire_diagnose::hang::Label;
+pub use rankwire_diagnose::text::counted;
+pub use rankwire_pml::{Buffer, Context, Envelope, Layout, TypeCode};
+pub use rankwire_progress::{Call, Threads, thread_number};
+pub use report::Outside;
+pub use request::{ANY_SOURCE, ANY_TAG, Completion, Message, NULL_RANK, Request};
+pub use resources::Link;
+pub use roster::Roster;
+pub use trace::Span;
+pub use worker::{Callers, Worker};

@@ -1,0 +1,181 @@
+//! A process's part in its job, which lasts for as long as anybody holds it.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use rankwire_bootstrap::Job;
+use rankwire_p2p::{Call, Error, ErrorKind, Membership, Roster, Worker};
+use rankwire_ptl::{Module, Site};
+
+use crate::comm::Comm;
+use crate::connection::gateway::Gateway;
+use crate::options::{Options, Setup};
+
+struct Shared {
+    /// All of the job's ranks, and this one alone. They are made first, so their contexts need no agreement.
+    everyone: Arc<Comm>,
+    alone: Comm,
+    setup: Setup,
+    gateway: Arc<Gateway>,
+    /// The holds that have not been released. Once there is none, the rank has left its job.
+    holds: AtomicUsize,
+}
+
+/// A counted hold on a rank that has joined its job.
+///
+/// The rank ends well with the [`Instance::release`] of the last one. Dropping one never blocks.
+pub struct Instance {
+    shared: Arc<Shared>,
+    is_released: AtomicBool,
+}
+
+impl Instance {
+    /// Another hold on what this function gave before, while that is held. Otherwise as [`Instance::start`].
+    pub fn acquire(options: &Options) -> Result<Self, Error> {
+        static CURRENT: Mutex<Weak<Shared>> = Mutex::new(Weak::new());
+        let mut current = CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
+        let instance = current.upgrade().and_then(Self::hold).map_or_else(|| Self::start(options), Ok)?;
+        *current = Arc::downgrade(&instance.shared);
+        Ok(instance)
+    }
+
+    fn hold(shared: Arc<Shared>) -> Option<Self> {
+        shared.holds.fetch_update(AcqRel, Acquire, |holds| (holds != 0).then_some(holds + 1)).ok()?;
+        Some(Self { shared, is_released: AtomicBool::new(false) })
+    }
+
+    /// Joins the job that started this process, or makes a job of one.
+    pub fn start(options: &Options) -> Result<Self, Error> {
+        let instance = Self::join(options.resolve()?, Box::new(Job::from_env()?))?;
+        if instance.setup().settings.of("trace").flag("crashes") {
+            instance.worker().report_crashes();
+        }
+        Ok(instance)
+    }
+
+    /// Joins a job of any kind. The engine is quickest on the thread that calls this.
+    pub fn join(setup: Setup, membership: Box<dyn Membership>) -> Result<Self, Error> {
+        let began = rankwire_diagnose::trace::clock();
+        let roster = Arc::new(Roster::new(membership));
+        let facts = roster.facts();
+        let mut site = Site::new(roster.clone(), facts.size);
+        (site.one_host, site.local_size) = (facts.one_host, facts.local_size);
+        (site.crowded, site.agent_pid) = (facts.oversubscribed, facts.agent_pid);
+        raise_descriptor_limit();
+        let located = |error: Error| {
+            Error::new(error.kind(), format!("rank {} on {}: {error}", facts.rank, facts.host))
+        };
+        // A world of one has nobody to talk to, but should still refuse a transport that cannot work.
+        let modules = if facts.size > 1 || setup.named.is_some() {
+            setup.open(&site).map_err(located)?
+        } else {
+            Vec::new()
+        };
+        if facts.rank == 0 && !facts.one_host && setup.named.is_none() {
+            mention_idle_rdma(&setup, &modules);
+        }
+        let worker = Worker::start(roster.clone(), &setup.settings, modules, rankwire_coll::read_tag, began)?;
+        let (everyone, alone) = Comm::predefined(&worker)?;
+        let gateway = Arc::new(Gateway::new(&worker, setup.clone(), site));
+        let shared =
+            Shared { everyone: Arc::new(everyone), alone, setup, gateway, holds: AtomicUsize::new(1) };
+        Ok(Self { shared: Arc::new(shared), is_released: AtomicBool::new(false) })
+    }
+
+    /// The communicator of all of the job's ranks.
+    #[inline]
+    pub fn comm(&self) -> &Comm {
+        &self.shared.everyone
+    }
+
+    /// The same, for a holder that may outlive the instance.
+    pub fn share_comm(&self) -> Arc<Comm> {
+        Arc::clone(&self.shared.everyone)
+    }
+
+    /// The communicator of this rank alone.
+    #[inline]
+    pub fn comm_self(&self) -> &Comm {
+        &self.shared.alone
+    }
+
+    /// The worker.
+    #[inline]
+    pub fn worker(&self) -> &Arc<Worker> {
+        self.comm().worker()
+    }
+
+    /// What this rank knows of its job.
+    pub fn facts(&self) -> &rankwire_p2p::Facts {
+        self.worker().roster.facts()
+    }
+
+    /// The transports and parameters in force.
+    pub fn setup(&self) -> &Setup {
+        &self.shared.setup
+    }
+
+    pub(crate) fn gateway(&self) -> &Arc<Gateway> {
+        &self.shared.gateway
+    }
+
+    /// Gives the hold up. If it was the last, this ends the rank's part in the job, once its peers have all that it
+    /// sent, and whatever is tried afterwards fails.
+    pub fn release(&self, call: &Call) -> Result<(), Error> {
+        if self.is_released.swap(true, Relaxed) {
+            return Err(Error::new(ErrorKind::Closed, "this rank has finalized already"));
+        }
+        if self.shared.holds.fetch_sub(1, AcqRel) == 1 { self.worker().finalize(call) } else { Ok(()) }
+    }
+
+    /// Ends the whole job with a failure.
+    pub fn abort(&self, code: i32) -> ! {
+        self.worker().flush_trace();
+        self.worker().roster.membership.abort(code)
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        let worker = self.worker();
+        worker.flush_trace();
+        if self.is_released.load(Relaxed) || self.shared.holds.fetch_sub(1, AcqRel) != 1 {
+        } else if worker.roster.membership.ends_with_process() {
+            std::mem::forget(Arc::clone(worker));
+        } else {
+            worker.shut_down();
+        }
+    }
+}
+
+/// A rank needs a descriptor or two for each peer that it talks to.
+fn raise_descriptor_limit() {
+    // Programs that close every possible descriptor before an exec crawl under a limit of billions.
+    const ENOUGH: libc::rlim_t = 1 << 17;
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
+        && soft < hard.min(ENOUGH)
+    {
+        // If this fails, the transport that runs out says what it needs.
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(ENOUGH), hard);
+    }
+}
+
+/// Says why a job between hosts runs on TCP beside an RDMA port.
+fn mention_idle_rdma(setup: &Setup, modules: &[Box<dyn Module>]) {
+    let between_hosts =
+        modules.iter().map(|module| module.profile()).filter(|profile| profile.component != "shm");
+    if between_hosts.max_by_key(|profile| profile.priority).is_none_or(|best| best.component != "tcp") {
+        return;
+    }
+    let Some(port) = rankwire_ptl_ud::active_rdma_ports().into_iter().next() else { return };
+    let reason = match rankwire_ptl::Component::query(&rankwire_ptl_ud::Ud, setup.settings.of("ud")) {
+        Err(cause) => cause.to_string(),
+        Ok(resources) => (resources.into_iter().find_map(|resource| resource.rejected))
+            .unwrap_or_else(|| "it is not chosen by default; use --ptl shm,ud".into()),
+    };
+    eprintln!(
+        "rankwire: this job uses TCP although RDMA port {port} is active: {reason} (--ptl shm,tcp silences this)"
+    );
+}
