@@ -185,11 +185,12 @@ impl Channel {
             return false;
         };
         let (envelope, mode) = (self.envelope(tag), if batched { Mode::Batched } else { Mode::Prompt });
-        self.engine.with(
+        let sent = self.engine.try_with(
             #[inline(always)]
             // SAFETY: the caller's promise.
-            |state| unsafe { state.pml.try_send(peer, envelope, buffer, mode) },
-        )
+            |pml| unsafe { pml.try_send(peer, envelope, buffer, mode) }.then_some(()),
+        );
+        sent.is_some()
     }
 
     #[inline(always)]
@@ -217,18 +218,40 @@ impl Channel {
             // SAFETY: the caller's promise.
             return unsafe { self.traced_recv((from, tag, buffer), call) };
         }
-        let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok(Completion::NULL) };
-        let found = self.engine.with(
+        let Some(pattern) = self.pattern(from, tag)? else { return Ok(Completion::NULL) };
+        // SAFETY: the caller's promise, which lasts until the request is finished here.
+        unsafe { self.recv_soon(pattern, buffer) }.or_else(|request| self.worker.finish_late(request.0, call))
+    }
+
+    /// The start of [`Channel::recv`], unless it declines as [`Channel::try_send`] does. A receive that has not ended
+    /// well within a spin is given back, for [`Worker::finish`].
+    ///
+    /// # Safety
+    /// As for [`Channel::irecv`].
+    #[inline(always)]
+    pub unsafe fn try_recv(
+        &self,
+        from: i32,
+        tag: i32,
+        buffer: Buffer,
+    ) -> Option<Result<Completion, Request>> {
+        let pattern = self.valid_pattern(from, tag).filter(|_| self.is_plain).or_else(declined)?;
+        // SAFETY: the caller's promise.
+        Some(unsafe { self.recv_soon(pattern, buffer) })
+    }
+
+    #[inline(always)]
+    unsafe fn recv_soon(&self, (peer, pattern): Pattern, buffer: Buffer) -> Result<Completion, Request> {
+        self.engine.with(
             #[inline(always)]
             |state| {
                 state.pml.flush();
-                // SAFETY: the caller's promise, which lasts until the request is finished here.
+                // SAFETY: the caller vouches for the buffer.
                 let id = unsafe { state.pml.receive(peer, pattern, buffer) };
                 state.count_receive(id);
-                state.take_soon(id, Some(id)).ok_or(id)
+                state.take_soon(id, Some(id)).map(Completion::from).ok_or(Request::from_id(id))
             },
-        );
-        found.map(Completion::from).or_else(|id| self.worker.finish_late(id, call))
+        )
     }
 
     /// Starts a receive.
@@ -237,12 +260,25 @@ impl Channel {
     /// The buffer stays writable, and nothing else touches it, until the request is done.
     #[inline(always)]
     pub unsafe fn irecv(&self, from: i32, tag: i32, buffer: Buffer) -> Result<Request, Error> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.try_irecv(from, tag, &buffer).map_or_else(|| self.irecv_in_full(from, tag, buffer), Ok)
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn irecv_in_full(&self, from: i32, tag: i32, buffer: Buffer) -> Result<Request, Error> {
         if self.traces() {
             // SAFETY: the caller's promise.
             return unsafe { self.traced_irecv(from, tag, buffer) };
         }
-        // SAFETY: the caller's promise.
-        Ok(self.pattern(from, tag)?.map_or(Request::DONE, |pattern| unsafe { self.post(pattern, buffer) }))
+        let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok(Request::DONE) };
+        Ok(Request::from_id(self.engine.with(|state| {
+            // SAFETY: the caller vouches for the buffer.
+            let id = unsafe { state.pml.receive(peer, pattern, buffer) };
+            state.count_receive(id);
+            id
+        })))
     }
 
     /// [`Channel::irecv`], unless it declines as [`Channel::try_send`] does.
@@ -250,23 +286,14 @@ impl Channel {
     /// # Safety
     /// The same.
     #[inline(always)]
-    pub unsafe fn try_irecv(&self, from: i32, tag: i32, buffer: Buffer) -> Option<Request> {
-        let pattern = self.valid_pattern(from, tag).filter(|_| self.is_plain).or_else(declined)?;
-        // SAFETY: the caller's promise.
-        Some(unsafe { self.post(pattern, buffer) })
-    }
-
-    #[inline(always)]
-    unsafe fn post(&self, (peer, pattern): Pattern, buffer: Buffer) -> Request {
-        Request::from_id(self.engine.with(
+    pub unsafe fn try_irecv(&self, from: i32, tag: i32, buffer: &Buffer) -> Option<Request> {
+        let (peer, pattern) = self.valid_pattern(from, tag).filter(|_| self.is_plain).or_else(declined)?;
+        let id = self.engine.try_with(
             #[inline(always)]
-            |state| {
-                // SAFETY: the caller vouches for the buffer.
-                let id = unsafe { state.pml.receive(peer, pattern, buffer) };
-                state.count_receive(id);
-                id
-            },
-        ))
+            // SAFETY: the caller's promise.
+            |pml| unsafe { pml.try_receive(peer, pattern, buffer) },
+        );
+        id.map(Request::from_id)
     }
 
     /// Sends and receives at once, so that neither waits for the other.
@@ -368,8 +395,10 @@ impl Channel {
 
     #[inline(always)]
     fn valid_pattern(&self, from: i32, tag: i32) -> Option<Pattern> {
+        if tag < 0 && tag != ANY_TAG {
+            return declined();
+        }
         let peer = match self.group.peer(from) {
-            _ if tag < 0 && tag != ANY_TAG => return None,
             None if from == ANY_SOURCE => self.group.peer(0).filter(|_| self.group.size() == 1),
             peer => Some(peer?),
         };

@@ -33,7 +33,7 @@ pub(crate) fn cost(len: usize) -> u32 {
     units(len + (UNIT - 1)) + OVERHEAD
 }
 
-/// [`cost`], for a caller that goes on only if the length is within an eager limit.
+/// [`cost`], for a length that is a frame's, or that the caller goes on to check against an eager limit.
 #[inline(always)]
 pub(crate) fn eager_cost(len: usize) -> u32 {
     (len.wrapping_add(UNIT - 1 + OVERHEAD as usize * UNIT) / UNIT) as u32
@@ -73,7 +73,7 @@ impl Account {
     /// A frame arrived that cost `cost`, and carried `credit`.
     #[inline]
     pub fn received(&mut self, cost: u32, credit: u32) -> Result<(), Breach> {
-        self.available = self.available.saturating_add(credit);
+        self.available = self.available.wrapping_add(credit);
         self.granted = self.granted.checked_sub(cost).ok_or("it sent more than its credit allows")?;
         Ok(())
     }

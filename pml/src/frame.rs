@@ -110,8 +110,8 @@ fn join(first: u64, second: u64) -> Header {
 
 #[inline]
 fn words(header: &Header) -> (u64, u64) {
-    let both = u128::from_le_bytes(*header);
-    (both as u64, (both >> 64) as u64)
+    let word = |at: usize| u64::from_le_bytes(std::array::from_fn(|byte| header[at + byte]));
+    (word(0), word(WORD))
 }
 
 /// The header of a frame that carries an envelope or credit. `detail` is a type code, or a header's length.
@@ -133,19 +133,29 @@ pub(crate) fn bare(kind: Kind) -> Header {
     join(kind as u64, 0)
 }
 
-#[inline]
-fn heading(header: &Header) -> Option<Heading> {
+/// What a header says, if it is a message's.
+#[inline(always)]
+pub(crate) fn heading_of(header: &Header) -> Heading {
     let (first, second) = words(header);
-    let (source, tag) = (second as i32, (second >> 32) as i32);
-    let envelope = Envelope { context: Context((first >> 32) as u32), source: Rank(source), tag: Tag(tag) };
-    let (code, credit) = (TypeCode(header[1]), first as u32 >> 16);
-    (source | tag >= 0).then_some(Heading { envelope, code, credit })
+    let (source, tag) = (Rank(second as i32), Tag((second >> 32) as i32));
+    let envelope = Envelope { context: Context((first >> 32) as u32), source, tag };
+    Heading { envelope, code: TypeCode((first >> 8) as u8), credit: first as u32 >> 16 }
 }
 
-/// The heading of a well-formed eager frame.
-#[inline]
-pub(crate) fn eager(header: &Header) -> Option<Heading> {
-    if header[0] == Kind::Eager as u8 { heading(header) } else { None }
+#[inline(always)]
+fn has_envelope(header: &Header) -> bool {
+    let second = words(header).1;
+    second as i32 | (second >> 32) as i32 >= 0
+}
+
+fn heading(header: &Header) -> Option<Heading> {
+    has_envelope(header).then(|| heading_of(header))
+}
+
+/// Whether it is a well-formed eager frame's.
+#[inline(always)]
+pub(crate) fn is_eager(header: &Header) -> bool {
+    header[0] == Kind::Eager as u8 && has_envelope(header)
 }
 
 /// The envelope of the message that a frame carries or announces, if it does.

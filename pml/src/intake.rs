@@ -12,8 +12,6 @@ use crate::request::{Role, State};
 pub(crate) struct Intake<'a> {
     pub ledger: &'a mut Ledger,
     pub module: usize,
-    /// The module's component and resource, for causes.
-    pub label: &'a str,
 }
 
 impl Intake<'_> {
@@ -36,7 +34,7 @@ impl Intake<'_> {
     /// Delivers a whole message, whatever its transport. Returns whether the turn's caller still waits.
     #[inline(always)]
     fn deliver(&mut self, peer: PeerId, heading: Heading, ack: Option<RequestId>, bytes: &[u8]) -> bool {
-        let (Heading { envelope, code, credit }, cost) = (heading, credit::cost(bytes.len()));
+        let (Heading { envelope, code, credit }, cost) = (heading, credit::eager_cost(bytes.len()));
         if !self.book(peer, cost, credit) {
             return true;
         }
@@ -53,7 +51,8 @@ impl Intake<'_> {
         let len = receive.accept(peer, envelope, code, bytes.len(), ledger.arrivals);
         // SAFETY: the receive is not done, so its buffer is writable; `accept` bounded `len`.
         unsafe { receive.buffer.write(0, &bytes[..len]) };
-        ledger.complete(slot);
+        let is_followed = receive.end();
+        ledger.note_end(slot, is_followed);
         ledger.acknowledge(peer, ack);
         ledger.refund(peer, Charge::Share(cost));
         slot != ledger.awaited
@@ -174,9 +173,10 @@ impl Intake<'_> {
 // given back, while it counts a loan.
 unsafe impl Sink for Intake<'_> {
     fn frame(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> bool {
-        match frame::eager(header) {
-            Some(heading) => self.deliver(peer, heading, None, payload),
-            None => self.take_in(peer, header, payload),
+        if frame::is_eager(header) {
+            self.deliver(peer, frame::heading_of(header), None, payload)
+        } else {
+            self.take_in(peer, header, payload)
         }
     }
 
@@ -193,7 +193,8 @@ unsafe impl Sink for Intake<'_> {
     }
 
     fn returned(&mut self, token: Token, result: Result<(), Error>) {
-        self.ledger.on_returned(token.0 as u32, result.map_err(|cause| Error::during(self.label, cause)));
+        let result = result.map_err(|cause| Error::during(&self.ledger.labels[self.module], cause));
+        self.ledger.on_returned(token.0 as u32, result);
     }
 
     fn up(&mut self, peer: PeerId) {
@@ -201,6 +202,7 @@ unsafe impl Sink for Intake<'_> {
     }
 
     fn failed(&mut self, peer: PeerId, cause: Error) {
-        self.ledger.on_failed(peer, self.module, Error::during(self.label, cause));
+        let cause = Error::during(&self.ledger.labels[self.module], cause);
+        self.ledger.on_failed(peer, self.module, cause);
     }
 }

@@ -13,8 +13,6 @@ pub const MAX_MODULES: usize = u64::BITS as usize;
 pub struct Pml {
     // Modules come first, so that they are dropped before the buffers that they may have on loan.
     pub(crate) modules: Vec<Box<dyn Module>>,
-    /// How each module is named in a cause.
-    pub(crate) labels: Vec<String>,
     pub(crate) directory: Arc<dyn Directory>,
     /// Apart from the modules, so that it can be their sink.
     pub(crate) ledger: Ledger,
@@ -34,7 +32,6 @@ impl Pml {
         let ledger = Ledger::new(config);
         Self {
             modules: Vec::new(),
-            labels: Vec::new(),
             directory,
             ledger,
             epoch: 0,
@@ -51,7 +48,11 @@ impl Pml {
         }
         let (component, resource) = (module.profile().component, &module.profile().resource);
         let is_plain = resource.is_empty() || resource == component;
-        self.labels.push(if is_plain { component.to_owned() } else { format!("{component} on {resource}") });
+        self.ledger.labels.push(if is_plain {
+            component.to_owned()
+        } else {
+            format!("{component} on {resource}")
+        });
         self.modules.push(module);
         Ok(())
     }
@@ -69,7 +70,7 @@ impl Pml {
     /// Drops every module. What is still on its way fails, and so does all that is tried later.
     pub fn shut_down(&mut self) {
         self.modules.clear();
-        self.labels.clear();
+        self.ledger.labels.clear();
         self.ledger.abandon();
         self.pending = false;
     }

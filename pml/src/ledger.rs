@@ -14,7 +14,7 @@ use crate::handler::Handler;
 use crate::message::{Messages, Offer};
 use crate::posted::Posted;
 use crate::remote::{Outgoing, Remote};
-use crate::request::{Fate, Requests, State};
+use crate::request::{Fate, Requests};
 use crate::spares::Spares;
 use crate::unexpected::Unexpected;
 
@@ -56,6 +56,8 @@ pub(crate) enum Errand {
 
 pub(crate) struct Ledger {
     pub config: Config,
+    /// How each module is named in a cause.
+    pub labels: Vec<String>,
     pub requests: Requests,
     pub messages: Messages,
     pub posted: Posted,
@@ -94,6 +96,7 @@ impl Ledger {
     pub fn new(config: Config) -> Self {
         Self {
             config,
+            labels: Vec::new(),
             requests: Requests::default(),
             messages: Messages::default(),
             posted: Posted::default(),
@@ -146,10 +149,15 @@ impl Ledger {
     /// Ends a request that no peer counts.
     #[inline(always)]
     pub fn complete(&mut self, slot: u32) {
+        let is_followed = self.requests[slot].end();
+        self.note_end(slot, is_followed);
+    }
+
+    /// The second half of [`Ledger::complete`], for a caller that has the request at hand.
+    #[inline(always)]
+    pub fn note_end(&mut self, slot: u32, is_followed: bool) {
         self.requests.incomplete -= 1;
-        let request = &mut self.requests[slot];
-        request.state = State::Done;
-        if request.waker.is_some() || !matches!(request.fate, Fate::Wanted) {
+        if is_followed {
             self.follow_up(slot);
         }
     }

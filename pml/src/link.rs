@@ -60,7 +60,8 @@ impl Pml {
             return Ok(());
         }
         let known = self.directory.peer(peer)?;
-        let remote = self.ledger.remote(peer);
+        let Ledger { remotes, labels, .. } = &mut self.ledger;
+        let remote = remotes.get_mut(peer).expect("a peer that is dialled is in use");
         while remote.dialling == 0 {
             let priorities = self.modules.iter().map(|module| module.profile().priority);
             let Some(best) =
@@ -81,7 +82,7 @@ impl Pml {
                             module.connect(&known);
                             remote.dialling |= 1 << index;
                         }
-                        Err(cause) => remote.causes.push(format!("{}: {cause}", self.labels[index])),
+                        Err(cause) => remote.causes.push(format!("{}: {cause}", labels[index])),
                     }
                 }
             }

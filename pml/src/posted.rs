@@ -31,8 +31,13 @@ impl Posted {
     }
 
     #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.queue.len() != self.queue.capacity()
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, slot: u32, pattern: Envelope) {
-        if self.queue.len() == self.queue.capacity() {
+        if !self.has_room() {
             self.make_room();
         }
         self.queue.push((pattern, slot));

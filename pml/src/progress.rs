@@ -23,8 +23,8 @@ impl Pml {
     pub fn progress(&mut self, ready: u64, awaited: Option<RequestId>) -> bool {
         self.ledger.awaited = awaited.map_or(u32::MAX, RequestId::slot);
         let (mut moved, mut pending) = (false, false);
-        for (index, (module, label)) in self.modules.iter_mut().zip(&self.labels).enumerate() {
-            let mut intake = Intake { ledger: &mut self.ledger, module: index, label };
+        for (index, module) in self.modules.iter_mut().enumerate() {
+            let mut intake = Intake { ledger: &mut self.ledger, module: index };
             let turn = module.poll(&mut intake, ready >> index & 1 != 0);
             moved |= turn.moved;
             pending |= turn.pending;
@@ -78,6 +78,12 @@ impl Pml {
     #[inline]
     pub fn is_done(&self, id: RequestId) -> Option<bool> {
         self.ledger.requests.wanted(id).map(|request| request.state == State::Done)
+    }
+
+    /// A quicker [`Pml::is_done`], which may say anything of an id that names no request.
+    #[inline(always)]
+    pub fn seems_done(&self, id: RequestId) -> bool {
+        self.ledger.requests.is_done(id.slot())
     }
 
     /// Frees a request that is done, and says how it ended.

@@ -13,7 +13,12 @@ use crate::layer::Pml;
 use crate::ledger::Ledger;
 use crate::message::{Body, Message};
 use crate::remote::Remote;
-use crate::request::{Fate, Keep, NOBODY, Request, Role, State};
+use crate::request::{Fate, Keep, NOBODY, Role, State};
+
+#[cold]
+fn declined() -> Option<RequestId> {
+    None
+}
 
 impl Pml {
     /// Starts a receive. `peer` is the only one that can match `pattern`, if there is such a one.
@@ -22,7 +27,34 @@ impl Pml {
     /// The buffer stays writable, and nothing else touches it, until the request is done.
     #[inline(always)]
     pub unsafe fn receive(&mut self, peer: Option<PeerId>, pattern: Envelope, buffer: Buffer) -> RequestId {
-        self.post(Role::Receive, peer, pattern, buffer)
+        // SAFETY: the caller's promise.
+        match unsafe { self.try_receive(peer, pattern, &buffer) } {
+            Some(id) => id,
+            None => self.post(Role::Receive, peer, pattern, buffer),
+        }
+    }
+
+    /// [`Pml::receive`], for a contiguous buffer, where that has only to join the queue. Otherwise it declines.
+    ///
+    /// # Safety
+    /// The same.
+    #[inline(always)]
+    pub unsafe fn try_receive(
+        &mut self,
+        peer: Option<PeerId>,
+        pattern: Envelope,
+        buffer: &Buffer,
+    ) -> Option<RequestId> {
+        let (ledger, peer) = (&mut self.ledger, peer.unwrap_or(NOBODY));
+        let only_waits = ledger.unexpected.len == 0 && ledger.is_sound(peer);
+        if buffer.layout.is_some() || !only_waits || !ledger.posted.has_room() || !ledger.requests.has_room()
+        {
+            return declined();
+        }
+        let buffer = Buffer { layout: None, ..*buffer };
+        let id = ledger.requests.open(Role::Receive, State::Posted, peer, pattern, buffer);
+        ledger.posted.push(id.slot(), pattern);
+        Some(id)
     }
 
     /// Starts to wait for a message, which is then set aside for [`Pml::receive_claimed`].
@@ -57,23 +89,11 @@ impl Pml {
         Some(id)
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn post(&mut self, role: Role, peer: Option<PeerId>, pattern: Envelope, buffer: Buffer) -> RequestId {
         let (ledger, peer) = (&mut self.ledger, peer.unwrap_or(NOBODY));
-        let only_waits = role != Role::Probe && ledger.unexpected.len == 0 && ledger.is_sound(peer);
         let id = ledger.requests.open(role, State::Posted, peer, pattern, buffer);
-        if only_waits {
-            ledger.posted.push(id.slot(), pattern)
-        } else {
-            self.match_or_post(id.slot())
-        }
-        id
-    }
-
-    #[inline(never)]
-    fn match_or_post(&mut self, slot: u32) {
-        let ledger = &mut self.ledger;
-        let Request { role, peer, envelope: pattern, .. } = ledger.requests[slot];
+        let slot = id.slot();
         if let Some(message) = ledger.unexpected.find(&pattern) {
             if role != Role::Probe {
                 ledger.unexpected.remove(message);
@@ -87,6 +107,7 @@ impl Pml {
         } else {
             ledger.posted.push(slot, pattern);
         }
+        id
     }
 }
 

@@ -175,6 +175,13 @@ impl Request {
         self.len
     }
 
+    /// Marks it as done, and says whether anything has to follow from that.
+    #[inline(always)]
+    pub fn end(&mut self) -> bool {
+        self.state = State::Done;
+        self.waker.is_some() || !matches!(self.fate, Fate::Wanted)
+    }
+
     pub fn is_send(&self) -> bool {
         matches!(self.role, Role::Send | Role::SynchronousSend | Role::Active)
     }
@@ -204,6 +211,11 @@ impl Default for Requests {
 }
 
 impl Requests {
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        (self.vacant as usize) < self.slots.len()
+    }
+
     #[inline(always)]
     pub fn open(
         &mut self,

@@ -71,15 +71,15 @@ impl Pml {
     pub unsafe fn try_send(&mut self, peer: PeerId, envelope: Envelope, buffer: &Buffer, mode: Mode) -> bool {
         let Some(remote) = self.ledger.remotes.get_mut(peer) else { return declined() };
         let cost = credit::eager_cost(buffer.len);
-        let may_leave = buffer.len < remote.direct
-            && mode != Mode::Synchronous
-            && remote.backlog.is_empty()
-            && cost <= remote.account.available;
-        let Some(module) =
-            remote.primary.filter(|_| may_leave).and_then(|module| self.modules.get_mut(module))
-        else {
+        if buffer.len >= remote.direct || mode == Mode::Synchronous || !remote.backlog.is_empty() {
+            return declined();
+        }
+        let Some(module) = remote.primary.and_then(|module| self.modules.get_mut(module)) else {
             return declined();
         };
+        if cost > remote.account.available {
+            return declined();
+        }
         let hold = mode == Mode::Batched && remote.burst.holds(self.epoch);
         let header = frame::addressed(Kind::Eager, buffer.code.0, remote.account.owed, &envelope);
         // SAFETY: the caller's promise.

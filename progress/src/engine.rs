@@ -146,6 +146,19 @@ impl Engine {
         self.run(self.lock.try_biased().unwrap_or_else(|| self.enter_by_mutex()), work)
     }
 
+    /// As [`Engine::with`], for work that makes no news. It declines unless this thread has the bias, so that its
+    /// caller needs no call of its own.
+    #[inline(always)]
+    pub fn try_with<R>(&self, work: impl FnOnce(&mut Pml) -> Option<R>) -> Option<R> {
+        let (mut guard, no_unwinding) = (self.lock.try_biased()?, NoUnwinding);
+        let result = guard.with(
+            #[inline(always)]
+            |state| work(&mut state.pml),
+        );
+        std::mem::forget(no_unwinding);
+        result
+    }
+
     /// As [`Engine::with`], for work after which the progress thread may have to be called.
     pub(crate) fn unbiased<R>(&self, work: impl FnOnce(&mut State) -> R) -> R {
         self.run(self.enter_by_mutex(), work)

@@ -4,6 +4,8 @@
 //! holds. Any other thread takes a mutex, revokes the bias, and waits until the owner is out. The
 //! fence that this needs between each side's store and load is paid for by the revoker alone.
 
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -17,16 +19,20 @@ pub struct BiasedLock<T> {
     owner: usize,
     may_bias: bool,
     mutex: Mutex<()>,
+    /// The mutex's guard, while a [`Guard`] holds it. That then fits two registers.
+    held: UnsafeCell<ManuallyDrop<Option<MutexGuard<'static, ()>>>>,
     value: UnsafeCell<T>,
 }
 
 // SAFETY: the lock gives the value to one thread at a time.
 unsafe impl<T: Send> Sync for BiasedLock<T> {}
+// SAFETY: only a `Guard` touches `held`, and it stays on its thread.
+unsafe impl<T: Send> Send for BiasedLock<T> {}
 
 pub struct Guard<'a, T> {
     lock: &'a BiasedLock<T>,
-    /// `None` for an entry by the bias.
-    mutex: Option<MutexGuard<'a, ()>>,
+    is_biased: bool,
+    on_thread: PhantomData<MutexGuard<'a, ()>>,
 }
 
 /// Keeps the code of a branch out of the owner's straight path.
@@ -41,7 +47,15 @@ impl<T> BiasedLock<T> {
         let (owner, may_bias, bias) = (sync::thread_id(), sync::has_heavy_fence(), ProcessWord::new()?);
         bias.store(if may_bias { owner } else { 0 }, Relaxed);
         let (is_inside, mutex, value) = (AtomicBool::new(false), Mutex::new(()), UnsafeCell::new(value));
-        Ok(Self { bias, is_inside, owner, may_bias, mutex, value })
+        Ok(Self {
+            bias,
+            is_inside,
+            owner,
+            may_bias,
+            mutex,
+            held: UnsafeCell::new(ManuallyDrop::new(None)),
+            value,
+        })
     }
 
     /// The id of the thread that made the lock.
@@ -63,7 +77,7 @@ impl<T> BiasedLock<T> {
         }
         self.is_inside.store(true, Release);
         sync::light_fence();
-        let guard = Guard { lock: self, mutex: None };
+        let guard = Guard { lock: self, is_biased: true, on_thread: PhantomData };
         if bias.load(Acquire) == thread { Some(guard) } else { unbiased() }
     }
 
@@ -71,7 +85,13 @@ impl<T> BiasedLock<T> {
     pub fn lock(&self) -> Guard<'_, T> {
         let is_owner = self.owner == sync::thread_id();
         assert!(!is_owner || !self.is_inside.load(Relaxed), "the engine was entered from inside itself");
-        let mutex = Some(self.mutex.lock().unwrap_or_else(PoisonError::into_inner));
+        let held = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
+        // SAFETY: we hold the mutex. Its guard is taken out again by ours, which borrows the lock, or else never.
+        self.held.with_mut(|place| unsafe {
+            *place = ManuallyDrop::new(Some(
+                std::mem::transmute::<MutexGuard<'_, ()>, MutexGuard<'static, ()>>(held),
+            ))
+        });
         if self.bias.load(Relaxed) != 0 {
             self.bias.store(0, Relaxed);
             if !is_owner {
@@ -81,7 +101,13 @@ impl<T> BiasedLock<T> {
                 }
             }
         }
-        Guard { lock: self, mutex }
+        Guard { lock: self, is_biased: false, on_thread: PhantomData }
+    }
+
+    #[inline(never)]
+    fn unlock(&self) {
+        // SAFETY: the caller's guard holds the mutex until this one is dropped.
+        drop(self.held.with_mut(|place| unsafe { (*place).take() }));
     }
 }
 
@@ -94,7 +120,7 @@ impl<T> Guard<'_, T> {
 
     #[inline(always)]
     pub fn is_biased(&self) -> bool {
-        self.mutex.is_none()
+        self.is_biased
     }
 
     /// Leaves. If this thread is the owner, it enters by the bias from now on.
@@ -110,6 +136,8 @@ impl<T> Drop for Guard<'_, T> {
     fn drop(&mut self) {
         if self.is_biased() {
             self.lock.is_inside.store(false, Release);
+        } else {
+            self.lock.unlock();
         }
     }
 }

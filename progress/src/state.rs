@@ -216,11 +216,11 @@ impl State {
     /// Takes a request that has ended well, or does so within a spin. What is left is for [`Engine::wait`](crate::Engine::wait).
     #[inline(always)]
     pub fn take_soon(&mut self, id: RequestId, awaited: Option<RequestId>) -> Option<Found> {
-        if self.pml.is_done(id) == Some(false) {
+        if !self.pml.seems_done(id) {
             self.spin(
                 awaited,
                 #[inline(always)]
-                |pml| (pml.is_done(id) != Some(false)).then_some(()),
+                |pml| pml.seems_done(id).then_some(()),
             )
             .ok()?;
         }

@@ -39,14 +39,20 @@ impl Inlet {
         Self { peer, active: Some((ring.count(), Instant::now())), ring, bell, landing: None }
     }
 
-    /// Delivers the frame that `peek` found, or a part of it. `None` says that no more of it has come.
+    /// Delivers the next frame, or a part of it. `None` says that no more has come.
     #[inline(always)]
-    pub fn read(&mut self, label: Label, sink: &mut dyn Sink) -> Option<Taken> {
-        if !label.is_inline() || self.landing.is_some() {
-            return self.read_long(label, sink);
-        }
-        let len = label.0 as usize;
-        Some(Taken::Frame(len, self.ring.pop(len, |header, payload| sink.frame(self.peer, header, payload))))
+    pub fn read(&mut self, sink: &mut dyn Sink) -> Option<Taken> {
+        let label = match self.landing {
+            Some(_) => self.ring.peek()?,
+            None => match self
+                .ring
+                .pop_inline(|header, bytes| Taken::Frame(bytes.len(), sink.frame(self.peer, header, bytes)))?
+            {
+                Ok(taken) => return Some(taken),
+                Err(label) => label,
+            },
+        };
+        self.read_long(label, sink)
     }
 
     #[inline(never)]

@@ -12,6 +12,11 @@ pub const RESOURCE: &str = "memfd";
 /// The smallest inbox. It takes the longest frame of any peer, whatever that peer's parameters.
 pub const MIN_INBOX: usize = 256 << 10;
 
+/// The rings of a rank with few neighbours are longer, within the same memory. A line that is used again later has
+/// left the reader's own cache by then, and is quicker to write.
+const RINGS_TOGETHER: usize = 4 << 20;
+const RING_SIZES: (usize, usize) = (256 << 10, 1 << 20);
+
 pub const PARAMETERS: &[Parameter] = &[
     Parameter::new(
         "eager_limit",
@@ -36,7 +41,8 @@ pub const PARAMETERS: &[Parameter] = &[
         "ring_size",
         Kind::Size(4096, MAX_QUEUE as u64),
         "256KiB",
-        "The size of a ring, rounded up to a power of two that holds two frames.",
+        "The size of a ring, rounded up to a power of two that holds two frames. \
+         Unless set, it is 1MiB on a host with up to 4 ranks, and 512KiB with up to 8.",
     ),
     Parameter::new(
         "ring_after",
@@ -111,12 +117,14 @@ impl Limits {
     pub fn new(values: &Values, site: &Site) -> Self {
         // With no core to spare, a sender that helped would only displace a rank that has work.
         let splits = values.is_set("split_min") || !(site.crowded || is_under_valgrind());
+        let ring_size =
+            1 << (RINGS_TOGETHER / site.local_size.max(1) as usize).clamp(RING_SIZES.0, RING_SIZES.1).ilog2();
         Self {
             eager_limit: values.number("eager_limit"),
             frag_size: values.number("frag_size"),
             inbox_size: values.number("inbox_size").next_power_of_two(),
             rings: values.number("rings"),
-            ring_size: values.number("ring_size"),
+            ring_size: if values.is_set("ring_size") { values.number("ring_size") } else { ring_size },
             ring_after: values.number("ring_after"),
             ring_idle: values.duration("ring_idle"),
             has_core: !site.crowded,

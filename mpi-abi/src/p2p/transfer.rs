@@ -48,8 +48,8 @@ pub unsafe fn send(
     tag: c_int,
     comm: MPI_Comm,
 ) -> Result {
-    if plain(buf, count.value, datatype, comm)
-        .is_some_and(|(comm, buffer)| comm.try_send(dest, tag, &buffer, false))
+    if let Some((comm, buffer)) = plain(buf, count.value, datatype, comm)
+        && comm.try_send(dest, tag, &buffer, false)
     {
         return Ok(());
     }
@@ -97,8 +97,21 @@ pub unsafe fn recv(
     comm: MPI_Comm,
     status: Pointer<Status>,
 ) -> Result {
-    let (comm, buffer) = Mode::Receive.check(buf, count, datatype, source, tag, comm)?;
-    Status::conclude(comm.recv(source, tag, buffer, call!("MPI_Recv")), status.raw)
+    let call = call!("MPI_Recv");
+    if let Some((comm, buffer)) = plain(buf, count.value, datatype, comm)
+        && let Some(received) = comm.try_recv(source, tag, buffer)
+    {
+        return match received {
+            Ok(completion) => Status::conclude(Ok(completion), status.raw),
+            Err(request) => {
+                out_of_line(move || Status::conclude(comm.worker().finish(request, call), status.raw))
+            }
+        };
+    }
+    out_of_line(move || {
+        let (comm, buffer) = Mode::Receive.check(buf, count, datatype, source, tag, comm)?;
+        Status::conclude(comm.recv(source, tag, buffer, call), status.raw)
+    })
 }
 
 macro_rules! non_blocking {
@@ -116,7 +129,7 @@ macro_rules! non_blocking {
             if let Some((comm, buffer)) = plain(buf, count.value, datatype, handle).filter(|_| !request.raw.is_null()) {
                 let started = match Mode::$mode {
                     Mode::Standard => comm.try_send(peer, tag, &buffer, true).then_some(Request::DONE),
-                    Mode::Receive => comm.try_irecv(peer, tag, buffer),
+                    Mode::Receive => comm.try_irecv(peer, tag, &buffer),
                     Mode::Synchronous | Mode::Buffered => None,
                 };
                 if let Some(started) = started {

@@ -32,9 +32,9 @@ impl ShmModule {
     #[inline(always)]
     pub(super) fn read_ring(&mut self, index: usize, sink: &mut dyn Sink) -> Option<bool> {
         let inlet = self.rings.get_mut(index)?;
-        let (mut label, mut wants_more) = (inlet.ring.peek()?, None);
+        let mut wants_more = None;
         for _ in 0..BATCH {
-            match inlet.read(label, sink) {
+            match inlet.read(sink) {
                 None => break,
                 Some(Taken::Frame(len, more)) => {
                     self.received.count(len);
@@ -52,8 +52,9 @@ impl ShmModule {
                     inlet.bell.ring();
                 }
             }
-            let Some(next) = (wants_more == Some(true)).then(|| inlet.ring.peek()).flatten() else { break };
-            label = next;
+            if wants_more == Some(false) {
+                break;
+            }
         }
         wants_more
     }

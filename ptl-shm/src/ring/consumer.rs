@@ -17,13 +17,14 @@ pub struct Consumer {
     /// The number of the next frame, and the position of its data.
     number: u32,
     position: u64,
-    /// The same as of the last release.
-    released: (u32, u64),
+    /// The same when the next release is due.
+    due: (u32, u64),
 }
 
 impl Consumer {
     pub fn new(area: Area, size: usize) -> Self {
-        Self { area, layout: Layout::new(size), number: 0, position: 0, released: (0, 0) }
+        let layout = Layout::new(size);
+        Self { area, layout, number: 0, position: 0, due: layout.quarter_after(0, 0) }
     }
 
     #[inline(always)]
@@ -44,8 +45,26 @@ impl Consumer {
     /// The next frame's label, once it has begun to arrive.
     #[inline(always)]
     pub fn peek(&self) -> Option<Label> {
-        let word = self.slot().word(0).load(Acquire);
+        self.label_in(self.slot())
+    }
+
+    #[inline(always)]
+    fn label_in(&self, slot: View) -> Option<Label> {
+        let word = slot.word(0).load(Acquire);
         ((word >> 32) as u32 == self.number.wrapping_add(1)).then_some(Label(word as u32))
+    }
+
+    /// Consumes the next frame if it lies in its slot, and otherwise gives its label.
+    #[inline(always)]
+    pub fn pop_inline<T>(&mut self, take: impl FnOnce(&Header, &[u8]) -> T) -> Option<Result<T, Label>> {
+        let slot = self.slot();
+        let label = self.label_in(slot)?;
+        if !label.is_inline() {
+            return Some(Err(label));
+        }
+        let result = take(&record::header(slot), slot.bytes(INLINE_AT, label.0 as usize));
+        self.number = self.number.wrapping_add(1);
+        Some(Ok(result))
     }
 
     /// The header of the frame that `peek` found.
@@ -78,13 +97,12 @@ impl Consumer {
     /// Whether a quarter of the slots or of the data has been consumed since the last release.
     #[inline(always)]
     pub fn owes_room(&self) -> bool {
-        self.number.wrapping_sub(self.released.0) > self.layout.slots / 4
-            || self.position.wrapping_sub(self.released.1) >= self.layout.size as u64 / 4
+        self.number.wrapping_sub(self.due.0) as i32 >= 0 || self.position >= self.due.1
     }
 
     /// Gives room back. Returns whether to wake the producer.
     pub fn release(&mut self) -> bool {
-        self.released = (self.number, self.position);
+        self.due = self.layout.quarter_after(self.number, self.position);
         self.area.word(FREED_SLOTS).store(self.number.into(), Release);
         self.area.word(FREED_DATA).store(self.position, Release);
         fence(SeqCst);

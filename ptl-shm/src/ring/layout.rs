@@ -30,6 +30,11 @@ impl Layout {
         SLOTS + self.slots as usize * LINE + self.size + SLACK
     }
 
+    /// The number and the position that lie a quarter of the ring further on.
+    pub fn quarter_after(self, number: u32, position: u64) -> (u32, u64) {
+        (number.wrapping_add(self.slots / 4 + 1), position + self.size as u64 / 4)
+    }
+
     /// The slot of the frame with this number.
     #[inline(always)]
     pub fn slot(self, number: u32) -> usize {

@@ -45,8 +45,9 @@ fn push(producer: &mut ring::Producer, number: u8, len: usize) -> bool {
 
 fn receive(consumer: &mut ring::Consumer) -> (Header, Vec<u8>) {
     loop {
-        match consumer.peek() {
-            Some(label) => return consumer.pop(label.len(), |header, payload| (*header, payload.to_vec())),
+        let copy = |header: &Header, payload: &[u8]| (*header, payload.to_vec());
+        match consumer.pop_inline(copy) {
+            Some(frame) => return frame.unwrap_or_else(|label| consumer.pop(label.len(), copy)),
             None => yield_now(),
         }
     }
