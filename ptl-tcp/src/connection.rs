@@ -15,8 +15,6 @@ pub(crate) struct Connection {
     pub socket: Socket,
     pub remote: SocketAddr,
     pub nagle: Nagle,
-    /// Whether the last write announced more, so that the kernel may be keeping its end for a fuller segment.
-    pub corked: bool,
     /// What the socket is registered for, if at all. Only that of a link in `Links::readers` is not.
     pub interest: Option<Interest>,
     /// The empty reads that it stays hot for.
@@ -43,7 +41,6 @@ impl Connection {
             socket,
             remote,
             nagle: Nagle::default(),
-            corked: false,
             interest: Some(Interest::READABLE),
             heat: 0,
             streak: 0,
@@ -74,13 +71,6 @@ impl Connection {
         let was_on = self.nagle.is_on();
         change(&mut self.nagle);
         if self.nagle.is_on() == was_on { Ok(()) } else { self.socket.set_tcp_nodelay(was_on) }
-    }
-
-    /// Has the kernel send what it keeps back.
-    #[inline]
-    pub fn push(&mut self) -> io::Result<()> {
-        self.change_nagle(Nagle::end)?;
-        if std::mem::take(&mut self.corked) { self.socket.set_tcp_nodelay(true) } else { Ok(()) }
     }
 
     /// Says how many of these calls in a row have found that nothing arrived since the one before.

@@ -36,7 +36,7 @@ const OUTSHONE: u32 = 256;
 const STREAK: u32 = 16;
 /// The turns that a full socket is tried for.
 const RETRIES: u32 = 256;
-/// A longer payload is held by the kernel instead: copying it costs more than the write that it would save.
+/// A longer payload is not held: copying it costs more than the write that it would save.
 const HOLD_LIMIT: usize = 16 << 10;
 
 pub(crate) struct Links {
@@ -173,8 +173,7 @@ impl Links {
                 return Ok(Sent::Busy);
             }
             if !(short && hold && link.outbox.append(&prefix, payload, shared)) {
-                link.outbox.write_or_copy(&link.connection.socket, &prefix, payload, hold, shared)?;
-                link.connection.corked = hold;
+                link.outbox.write_or_copy(&link.connection.socket, &prefix, payload, shared)?;
             }
         }
         Ok(if self.took(peer, payload.len()) { Sent::Gone } else { Sent::Queued })
@@ -204,8 +203,6 @@ impl Links {
         if !link.outbox.is_empty() {
             return Lent::Copied(Sent::Busy);
         }
-        // The write takes along what the kernel kept back.
-        link.connection.corked = false;
         let prefix = frame::prefix(header, payload.len());
         // SAFETY: a payload that the outbox keeps is `Borrowed`, so our caller keeps it too.
         match unsafe {
@@ -229,9 +226,7 @@ impl Links {
     fn took(&mut self, peer: PeerId, len: usize) -> bool {
         self.frames_sent += 1;
         self.bytes_sent += len as u64;
-        let holds = |link: &&mut Link| {
-            !link.outbox.is_empty() || link.connection.nagle.is_on() || link.connection.corked
-        };
+        let holds = |link: &&mut Link| !link.outbox.is_empty() || link.connection.nagle.is_on();
         let Some(link) = self.table.get_mut(peer).filter(holds) else { return true };
         link.connection.retries = RETRIES;
         if !link.writing {
@@ -262,7 +257,7 @@ impl Links {
 
     fn write(&mut self, peer: PeerId, reactor: &Reactor) -> io::Result<()> {
         let Some(link) = self.table.get_mut(peer).filter(|link| link.is_usable()) else { return Ok(()) };
-        link.connection.push()?;
+        link.connection.change_nagle(Nagle::end)?;
         if link.connection.retries > 0 {
             let moved = link.outbox.drain(&link.connection.socket, &mut self.sending)?;
             link.connection.retries = if moved { RETRIES } else { link.connection.retries - 1 };

@@ -34,9 +34,10 @@ impl Loan {
     fn write(&mut self, socket: &Socket, from: usize, shared: &mut Sending) -> io::Result<usize> {
         // SAFETY: the loan has not ended, so the caller of `write_or_borrow` keeps the payload.
         let (head, tail) = unsent(&self.prefix, unsafe { &*self.payload }, from);
-        let Some(pipe) = &mut self.pipe else { return shared.write(socket, head, tail, false) };
+        let Some(pipe) = &mut self.pipe else { return shared.write(socket, head, tail) };
         if !head.is_empty() {
-            let sent = shared.write(socket, head, &[], true)?;
+            shared.writes += 1;
+            let sent = unless_full(socket.send_with_flags(head, libc::MSG_NOSIGNAL | libc::MSG_MORE))?;
             if sent < head.len() {
                 return Ok(sent);
             }
@@ -48,7 +49,7 @@ impl Loan {
             }
             None => {
                 shared.splicer.give(self.pipe.take());
-                shared.write(socket, tail, &[], false)?
+                shared.write(socket, tail, &[])?
             }
         };
         Ok(head.len() + sent)
@@ -108,17 +109,16 @@ impl Outbox {
     }
 
     /// Writes a frame from the caller's memory, and copies what the socket refuses. The outbox must
-    /// be empty, and a fragment available. With `more`, the kernel may keep the frame's end to fill a segment.
+    /// be empty, and a fragment available.
     #[inline]
     pub fn write_or_copy(
         &mut self,
         socket: &Socket,
         prefix: &Prefix,
         payload: &[u8],
-        more: bool,
         shared: &mut Sending,
     ) -> io::Result<()> {
-        let sent = shared.write(socket, prefix, payload, more)?;
+        let sent = shared.write(socket, prefix, payload)?;
         if sent < prefix.len() + payload.len() {
             let mut fragment = shared.fragments.take(frame::fragment).expect("a fragment is available");
             let (head, tail) = unsent(prefix, payload, sent);
@@ -168,7 +168,7 @@ impl Outbox {
             (self.loan, self.sent, moved) = (None, 0, true);
         }
         if let Some(fragment) = &self.fragment {
-            let sent = shared.write(socket, &fragment[self.sent..], &[], false)?;
+            let sent = shared.write(socket, &fragment[self.sent..], &[])?;
             self.sent += sent;
             moved |= sent > 0;
             if self.sent == fragment.len() {
@@ -196,22 +196,26 @@ impl Outbox {
 impl Sending {
     /// One system call. A full socket takes zero bytes.
     #[inline]
-    fn write(&mut self, socket: &Socket, head: &[u8], tail: &[u8], more: bool) -> io::Result<usize> {
+    fn write(&mut self, socket: &Socket, head: &[u8], tail: &[u8]) -> io::Result<usize> {
         self.writes += 1;
-        let flags = libc::MSG_NOSIGNAL | if more { libc::MSG_MORE } else { 0 };
         let len = head.len() + tail.len();
         let result = if tail.is_empty() {
-            socket.send_with_flags(head, flags)
+            socket.send_with_flags(head, libc::MSG_NOSIGNAL)
         } else if len <= SHORT {
             let mut joined = [0; SHORT];
             joined[..head.len()].copy_from_slice(head);
             joined[head.len()..len].copy_from_slice(tail);
-            socket.send_with_flags(&joined[..len], flags)
+            socket.send_with_flags(&joined[..len], libc::MSG_NOSIGNAL)
         } else {
-            socket.send_vectored_with_flags(&[IoSlice::new(head), IoSlice::new(tail)], flags)
+            socket.send_vectored_with_flags(&[IoSlice::new(head), IoSlice::new(tail)], libc::MSG_NOSIGNAL)
         };
-        result.or_else(|error| if error.kind() == ErrorKind::WouldBlock { Ok(0) } else { Err(error) })
+        unless_full(result)
     }
+}
+
+#[inline]
+fn unless_full(sent: io::Result<usize>) -> io::Result<usize> {
+    sent.or_else(|error| if error.kind() == ErrorKind::WouldBlock { Ok(0) } else { Err(error) })
 }
 
 /// What is left of a frame after `sent` bytes.

@@ -121,25 +121,3 @@ fn a_run_of_short_frames_is_with_the_kernel_and_a_flush_ends_it() {
     rig[0].module().flush();
     assert_eq!(rig[0].send(1, &frames[0], false), Sent::Gone);
 }
-
-#[test]
-#[ignore = "needs root, for network namespaces"]
-fn held_frames_that_are_too_long_to_copy_share_segments() {
-    let segments = || {
-        let table = std::fs::read_to_string("/proc/thread-self/net/netstat").unwrap();
-        let [names, values] = [0, 1].map(|line| table.lines().nth(line).unwrap().split(' '));
-        names.zip(values).find(|(name, _)| *name == "TCPOrigDataSent").unwrap().1.parse::<usize>().unwrap()
-    };
-    let _host = crate::network::Host::new();
-    let mut rig = Rig::pair(&Setup::new(Tcp));
-    let frames: Vec<_> = (0..6).map(|number| Frame::numbered(number, 20_000)).collect();
-    // The first bursts open the window.
-    let mut burst = || {
-        let before = segments();
-        frames.iter().for_each(|frame| _ = rig.send(0, 1, frame, true));
-        rig.expect(0, 1, &frames);
-        segments() - before
-    };
-    let fewest = (0..20).map(|_| burst()).min().unwrap();
-    assert!(fewest <= frames.len() / 2, "{fewest} segments");
-}
