@@ -152,10 +152,10 @@ impl State {
         !self.policy.oversubscribed && self.is_alone()
     }
 
-    /// Whether a wait begins with a spin.
+    /// Whether a wait may begin with a spin.
     #[inline(always)]
-    pub(crate) fn spins(&self) -> bool {
-        self.has_core() && self.policy.poll_time != Some(Duration::ZERO)
+    pub(crate) fn may_spin(&self) -> bool {
+        !self.policy.oversubscribed && self.policy.poll_time != Some(Duration::ZERO)
     }
 
     /// One turn of the PML. Returns whether anything moved.
@@ -206,7 +206,8 @@ impl State {
                     break;
                 }
             }
-            if !self.spins() {
+            // Other threads get the engine between any two turns.
+            if !self.may_spin() || !self.is_alone() {
                 break;
             }
         }

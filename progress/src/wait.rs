@@ -20,7 +20,7 @@ use crate::state::{CHECK_INTERVAL, State};
 /// about a microsecond, which is then a small part of the wait.
 const SPIN: Duration = Duration::from_micros(20);
 /// A waiter that shares its core polls for this many times less.
-const SHARED: u32 = 10;
+const SHARED: u32 = 20;
 /// A yield that takes this long has lost a whole time slice to some computation, where a sleeper would have been
 /// woken. So for the second time, waits sleep instead of yielding.
 const LOST_SLICE: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(30));
@@ -60,14 +60,15 @@ impl Wait {
         let quiet =
             now - *if moved { self.quiet_since.insert(now) } else { self.quiet_since.get_or_insert(now) };
         let poll_time = state.policy.poll_time.map(|time| if has_core { time } else { time / SHARED });
-        // Among threads, what moved may be another's, which now needs the core.
-        let step = if state.ready != 0 || (moved && state.is_alone()) || (state.spins() && quiet < SPIN) {
-            Step::Spin
-        } else if poll_time.is_some_and(|time| quiet >= time || now < state.no_yield_until) {
-            Step::Sleep
-        } else {
-            Step::Yield
-        };
+        // Among threads, what moved is another's, which now needs the core.
+        let step =
+            if state.ready != 0 || if moved { state.is_alone() } else { state.may_spin() && quiet < SPIN } {
+                Step::Spin
+            } else if poll_time.is_some_and(|time| quiet >= time || now < state.no_yield_until) {
+                Step::Sleep
+            } else {
+                Step::Yield
+            };
         *self.last.insert((step, now))
     }
 }

@@ -120,19 +120,6 @@ impl Area {
             std::arch::asm!("prfm pstl1keep, [{}]", in(reg) _line.addr(), options(nostack, preserves_flags));
         }
     }
-
-    /// Starts to fetch the line at `offset`, for a read that is about to come.
-    #[inline(always)]
-    pub fn prefetch(&self, offset: usize) {
-        let _line = self.start.as_ptr().wrapping_add(offset);
-        // SAFETY: as above.
-        unsafe {
-            #[cfg(target_arch = "x86_64")]
-            std::arch::asm!("prefetcht0 [{}]", in(reg) _line.addr(), options(nostack, preserves_flags));
-            #[cfg(target_arch = "aarch64")]
-            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) _line.addr(), options(nostack, preserves_flags));
-        }
-    }
 }
 
 impl<'a> View<'a> {

@@ -17,8 +17,6 @@ use crate::segment::Tables;
 
 /// One turn starts no further chunk once it has copied this much, so that frames get their turn.
 pub const BUDGET: usize = 2 << 20;
-/// How far past the middle the reader copies, as the owner starts later and has to report back.
-const HEAD_START: usize = 4 << 10;
 
 pub fn link_ended() -> Error {
     Error::new("the shared-memory link ended during a transfer")
@@ -153,7 +151,7 @@ impl Transfers {
     fn post(&mut self, job: &mut Job, is_alone: bool) -> Option<Control> {
         let len =
             Some(job.len).filter(|&len| job.way == Way::FromPeer && len >= self.limits.split_min.max(1))?;
-        let share = if is_alone { len.div_ceil(2) + HEAD_START.min(len / 4) } else { len };
+        let share = if is_alone { len.div_ceil(2) } else { len };
         let chunk =
             share.min(self.limits.chunk_size).max(len.div_ceil(u16::MAX.into())).next_multiple_of(LINE);
         let (slot, chunks) = (self.free_slots.pop()?, len.div_ceil(chunk) as u16);

@@ -15,12 +15,12 @@ pub(crate) struct Connection {
     pub socket: Socket,
     pub remote: SocketAddr,
     pub nagle: Nagle,
-    /// What the socket is registered for, if at all. Only that of a link in `Links::readers` is not.
-    pub interest: Option<Interest>,
+    /// What the socket is registered for.
+    interest: Interest,
     /// The empty reads that it stays hot for.
     pub heat: u32,
-    /// The reads with data since it became hot, or since the last sleep.
-    pub streak: u32,
+    /// Whether a read has found data since it became hot.
+    pub has_read: bool,
     /// The turns for which its full socket is still tried without an event.
     pub retries: u32,
     /// Whether the socket may hold something that no further event will announce.
@@ -41,9 +41,9 @@ impl Connection {
             socket,
             remote,
             nagle: Nagle::default(),
-            interest: Some(Interest::READABLE),
+            interest: Interest::READABLE,
             heat: 0,
-            streak: 0,
+            has_read: false,
             retries: 0,
             unread: false,
             ending: false,
@@ -54,12 +54,9 @@ impl Connection {
     }
 
     /// Registers the socket for `wanted`, unless it already is.
-    pub fn watch(&mut self, peer: PeerId, wanted: Option<Interest>, reactor: &Reactor) -> io::Result<()> {
-        match (self.interest, wanted) {
-            (now, wanted) if now == wanted => {}
-            (_, None) => reactor.deregister(&self.socket)?,
-            (None, Some(wanted)) => reactor.register(&self.socket, Source::Link(peer), wanted)?,
-            (Some(_), Some(wanted)) => reactor.reregister(&self.socket, Source::Link(peer), wanted)?,
+    pub fn watch(&mut self, peer: PeerId, wanted: Interest, reactor: &Reactor) -> io::Result<()> {
+        if self.interest != wanted {
+            reactor.reregister(&self.socket, Source::Link(peer), wanted)?;
         }
         self.interest = wanted;
         Ok(())

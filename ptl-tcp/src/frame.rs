@@ -6,7 +6,7 @@ use rankwire_ptl::{HEADER_LEN, Header};
 pub(crate) const MAX_PAYLOAD: usize = 16 << 20;
 const SHORT_PREFIX: usize = 4 + HEADER_LEN;
 /// A long payload comes after padding. The kernel mostly copies a write to the start of a page, and on
-/// AMD's processors a copy that moves bytes forward in their page by 1 to 31 is several times slower.
+/// some processors a copy that moves bytes forward in their page by 1 to 31 is several times slower.
 /// This length avoids that for buffers at the start of a page, and for those 16 bytes in, as `malloc`'s are.
 const LONG_PREFIX: usize = 48;
 const LONG_PAYLOAD: usize = 1 << 10;

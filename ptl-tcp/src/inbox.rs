@@ -13,8 +13,8 @@ use crate::frame::{self, MAX_PAYLOAD};
 const READ_AHEAD: usize = 16 << 10;
 /// What a read takes beyond a long payload, which another is likely to follow.
 const READ_PAST: usize = 256;
-/// A shorter payload is not worth asking the sink for a place.
-const PLACE_FROM: usize = 2 << 10;
+/// A shorter payload is copied from the buffer, which saves a read of its own.
+const PLACE_FROM: usize = READ_AHEAD;
 /// How far a fragment may grow ahead of the bytes that have arrived. Past this size it doubles.
 const GROWTH: usize = 1 << 20;
 /// The most reads for one link in one turn.

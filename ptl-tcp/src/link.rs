@@ -41,6 +41,6 @@ impl Link {
     pub fn leave_to_epoll(&mut self, peer: PeerId, reactor: &Reactor) -> io::Result<()> {
         let needs =
             if self.outbox.is_empty() { Interest::READABLE } else { Interest::READABLE | Interest::WRITABLE };
-        self.connection.watch(peer, Some(needs), reactor)
+        self.connection.watch(peer, needs, reactor)
     }
 }

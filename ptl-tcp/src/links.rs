@@ -8,7 +8,6 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Instant;
 
-use mio::Interest;
 use rankwire_connect::{Reactor, Readiness, discard_input};
 use rankwire_ptl::{Counter, Error, Header, Lent, PeerId, PeerMap, Sent, Sink, Token};
 use socket2::Socket;
@@ -31,9 +30,6 @@ const WARM: u32 = 1024;
 const HEATED: u32 = 8192;
 /// The heat that a silent link loses in a turn in which another received.
 const OUTSHONE: u32 = 256;
-/// The reads with data, and no sleep between, after which a hot link leaves epoll. There its
-/// wake-up callback would cost the sender time on every frame.
-const STREAK: u32 = 16;
 /// The turns that a full socket is tried for.
 const RETRIES: u32 = 256;
 /// A longer payload is not held: copying it costs more than the write that it would save.
@@ -130,7 +126,7 @@ impl Links {
     pub fn remove(&mut self, peer: PeerId, cause: &Error, reactor: &Reactor) -> Option<Socket> {
         let mut link = self.table.remove(peer)?;
         // If this fails, closing the socket does the same.
-        let _ = link.connection.watch(peer, None, reactor);
+        let _ = reactor.deregister(&link.connection.socket);
         self.count -= 1;
         if let Some(striper) = &self.striper {
             striper.leave(peer);
@@ -263,7 +259,7 @@ impl Links {
             link.connection.retries = if moved { RETRIES } else { link.connection.retries - 1 };
             self.moved |= moved;
         }
-        if link.connection.retries == 0 || (link.outbox.is_empty() && link.connection.interest.is_some()) {
+        if link.connection.retries == 0 || link.outbox.is_empty() {
             link.leave_to_epoll(peer, reactor)?;
         }
         Ok(())
@@ -274,7 +270,7 @@ impl Links {
     pub fn receive(&mut self, reactor: &Reactor, sink: &mut dyn Sink) {
         let (mut at, mut starved, frames) = (0, None, self.receiving.frames);
         while let Some(&peer) = self.readers.get(at) {
-            match self.read(peer, reactor, sink) {
+            match self.read(peer, sink) {
                 Ok((_, false)) => drop(self.readers.remove(at)),
                 Ok((read, true)) => {
                     starved = starved.or((read == Read::Starved).then_some(at));
@@ -297,16 +293,15 @@ impl Links {
 
     /// Reads one link, and says whether the next turn is to read it too.
     #[inline]
-    fn read(&mut self, peer: PeerId, reactor: &Reactor, sink: &mut dyn Sink) -> io::Result<(Read, bool)> {
+    fn read(&mut self, peer: PeerId, sink: &mut dyn Sink) -> io::Result<(Read, bool)> {
         let Some(link) = self.table.get_mut(peer) else { return Ok((Read::Nothing, false)) };
         let connection = &mut link.connection;
         // While every turn asks epoll, it speaks for the hot links too.
-        let read = if self.overflow > 0 && connection.interest.is_some() && !connection.unread {
+        let read = if self.overflow > 0 && !connection.unread {
             Read::Nothing
         } else {
             link.inbox.receive(&connection.socket, peer, &mut self.receiving, sink)?
         };
-        let mut needs_epoll = false;
         match read {
             Read::Starved => connection.unread = true,
             Read::Nothing => {
@@ -319,21 +314,13 @@ impl Links {
                 self.moved = true;
                 connection.unread = read == Read::Partly || connection.ending || connection.broken.is_some();
                 if connection.heat > 0 {
-                    connection.heat = if connection.streak == 0 { connection.heat.max(WARM) } else { HEATED };
-                    connection.streak = connection.streak.saturating_add(1);
-                    if self.overflow > 0 {
-                        needs_epoll = connection.interest.is_none();
-                    } else if connection.streak >= STREAK && connection.interest == Some(Interest::READABLE) {
-                        connection.watch(peer, None, reactor)?;
-                    }
+                    let has_read = std::mem::replace(&mut connection.has_read, true);
+                    connection.heat = if has_read { HEATED } else { connection.heat.max(WARM) };
                 }
             }
         }
         if connection.heat == 0 && !connection.unread {
-            (link.reading, connection.streak, needs_epoll) = (false, 0, true);
-        }
-        if needs_epoll {
-            link.leave_to_epoll(peer, reactor)?;
+            (link.reading, connection.has_read) = (false, false);
         }
         Ok((read, link.reading))
     }
@@ -425,7 +412,6 @@ impl Links {
         let (mut idle, mut fault) = (!self.moved && !self.has_reports(), None);
         for &peer in self.readers.iter().chain(&self.writers) {
             let Some(link) = self.table.get_mut(peer) else { continue };
-            link.connection.streak = link.connection.streak.min(1);
             // A starved link waits for another to finish its frame, which takes an event.
             idle &= !link.connection.unread || !link.inbox.can_read(&self.receiving);
             if let Err(error) = link.leave_to_epoll(peer, reactor) {

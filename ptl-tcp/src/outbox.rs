@@ -10,8 +10,6 @@ use crate::splice::{Pipe, Splicer};
 
 /// The most bytes that frames are gathered to: one segment on loopback.
 const BATCH: usize = 64_000;
-/// Up to this length, joining a frame on the stack is cheaper than a vectored write.
-const SHORT: usize = 256;
 
 /// A frame whose payload is still its lender's.
 struct Loan {
@@ -198,14 +196,8 @@ impl Sending {
     #[inline]
     fn write(&mut self, socket: &Socket, head: &[u8], tail: &[u8]) -> io::Result<usize> {
         self.writes += 1;
-        let len = head.len() + tail.len();
         let result = if tail.is_empty() {
             socket.send_with_flags(head, libc::MSG_NOSIGNAL)
-        } else if len <= SHORT {
-            let mut joined = [0; SHORT];
-            joined[..head.len()].copy_from_slice(head);
-            joined[head.len()..len].copy_from_slice(tail);
-            socket.send_with_flags(&joined[..len], libc::MSG_NOSIGNAL)
         } else {
             socket.send_vectored_with_flags(&[IoSlice::new(head), IoSlice::new(tail)], libc::MSG_NOSIGNAL)
         };

@@ -24,6 +24,7 @@ use crate::offer::{Bell, Local, Notice, Remote, random};
 use crate::partner::Partner;
 use crate::reach;
 use crate::record::{Control, Label};
+use crate::ring::SHORTEST_PIECE;
 use crate::segment::Segment;
 use crate::sleep::Sleeper;
 use crate::socket::Socket;
@@ -143,7 +144,15 @@ impl ShmModule {
     }
 
     #[inline(never)]
-    fn send_in_full(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
+    fn send_in_full(&mut self, peer: PeerId, header: &Header, payload: &[u8], in_burst: bool) -> Sent {
+        // In a burst the reader has earlier frames to copy, so showing this one in pieces would only move lines.
+        if in_burst
+            && payload.len() > SHORTEST_PIECE
+            && let Some(sent) =
+                self.send_filled(peer, header, payload.len(), &|to| to.copy_from_slice(payload))
+        {
+            return sent;
+        }
         self.send_with(peer, payload.len(), |link| link.push(Label::of(payload.len()), header, payload))
     }
 
@@ -300,11 +309,11 @@ unsafe impl Module for ShmModule {
     }
 
     #[inline]
-    fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8], _hold: bool) -> Sent {
+    fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8], hold: bool) -> Sent {
         let Some(link) = self.links.get_mut(peer) else { return Sent::Busy };
         let label = Label::of(payload.len());
         if !link.ring.as_mut().is_some_and(|ring| ring.push_inline(label, header, payload)) {
-            return self.send_in_full(peer, header, payload);
+            return self.send_in_full(peer, header, payload, hold);
         }
         self.sent.count(payload.len());
         if link.bell.may_be_heard() { ring_after_send(&link.bell) } else { Sent::Gone }

@@ -8,9 +8,6 @@ use super::layout::{FREED_DATA, FREED_SLOTS, Layout, WAITING, WRITTEN_AT};
 use crate::area::{Area, View, fence};
 use crate::record::{self, INLINE, INLINE_AT, LINE, Label};
 
-/// How much of a payload is asked for at once, so that it travels while the sink looks for the receive.
-const AHEAD: usize = 8 * LINE;
-
 pub struct Consumer {
     area: Area,
     layout: Layout,
@@ -86,7 +83,6 @@ impl Consumer {
             take(&self.header(), self.slot().bytes(INLINE_AT, len))
         } else {
             let at = self.layout.data(self.position);
-            (at..at + len.min(AHEAD)).step_by(LINE).for_each(|line| self.area.prefetch(line));
             self.position = record::next(self.position, len, self.layout.size);
             take(&self.header(), self.area.view(at, len).bytes(0, len))
         };

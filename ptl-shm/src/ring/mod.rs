@@ -12,4 +12,4 @@ mod producer;
 
 pub use consumer::Consumer;
 pub use layout::{Layout, size_for};
-pub use producer::Producer;
+pub use producer::{Producer, SHORTEST_PIECE};

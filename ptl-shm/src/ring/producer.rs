@@ -11,11 +11,11 @@ use crate::record::{self, INLINE, INLINE_AT, LINE, Label};
 /// A line has to come back from the consumer's cache before it is written. So the producer asks for the slot
 /// this many frames ahead, and after a payload for up to this many bytes of the next.
 const SLOTS_AHEAD: u32 = 8;
-const DATA_AHEAD: usize = 4 << 10;
+const DATA_AHEAD: usize = 1 << 10;
 /// A long payload is shown to the consumer in this many pieces, unless they would be shorter than the next.
 /// Each showing moves the slot's line to and fro. Short pieces keep the loom model small.
 const PIECES: usize = 8;
-const SHORTEST_PIECE: usize = if cfg!(test) { 5 * LINE } else { 2 << 10 };
+pub const SHORTEST_PIECE: usize = if cfg!(test) { 5 * LINE } else { 4 << 10 };
 
 pub struct Producer {
     area: Area,

@@ -33,8 +33,6 @@ impl Area {
     }
 
     pub fn prefetch_to_write(&self, _offset: usize) {}
-
-    pub fn prefetch(&self, _offset: usize) {}
 }
 
 #[derive(Clone, Copy)]
