@@ -71,6 +71,16 @@ int main(int argc, char **argv) {
         if (rank == 0)
             getchar();
         MPI_Barrier(MPI_COMM_WORLD);
+    } else if (!strcmp(part, "late-send")) {
+        /* Once its input has ended, rank 0 sends to rank 1, which it has talked to, and to rank 2, which it has not. */
+        if (rank == 0)
+            getchar();
+        for (int peer = 1; peer <= 2 && rank == 0; peer++)
+            MPI_Send(&rank, 1, MPI_INT, peer, 3, MPI_COMM_WORLD);
+        printf("%d finalizes\n", rank);
+        MPI_Finalize();
+        printf("%d has finalized\n", rank);
+        return 0;
     } else if (!strcmp(part, "count")) {
         /* Counts SIGUSR1 until a second after the first. */
         signal(SIGUSR1, count_signal);

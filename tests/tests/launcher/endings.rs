@@ -124,3 +124,13 @@ fn a_child_left_behind_neither_holds_up_nor_outlives_the_job() {
     let outcome = run("-n 2").sh("setsid sleep 600 & echo $!").succeeds();
     assert!(!outcome.stdout.lines().any(|pid| is_alive(pid.parse().unwrap())));
 }
+
+#[test]
+fn a_short_send_to_a_rank_that_has_finalized_succeeds_whether_or_not_they_have_talked() {
+    for transport in ["shm", "tcp", "udp"] {
+        let job = run(&format!("-n 4 --ptl {transport}")).arg(actor()).arg("late-send").start();
+        job.wait_for("2 has finalized");
+        let outcome = job.finish().has_code(0).prints("0 has finalized");
+        assert_eq!(outcome.stderr, "");
+    }
+}

@@ -79,3 +79,13 @@ fn hydra_starts_ranks_through_pmi() {
     assert_eq!(hydra().arg("hello").succeeds().sorted_lines(), ["0 of 3", "1 of 3", "2 of 3"]);
     hydra().args(["abort", "256"]).fails();
 }
+
+#[test]
+#[ignore = "needs MPICH's Hydra"]
+fn under_hydra_a_first_send_reaches_a_rank_that_is_finalizing() {
+    let hydra = Job::new("mpiexec.hydra").args(["-launcher", "fork", "-localhost", "127.0.0.1", "-n", "4"]);
+    let mut job = hydra.arg(actor()).arg("late-send").start();
+    job.wait_for("2 finalizes");
+    job.write("\n");
+    job.finish().has_code(0).prints("0 has finalized");
+}
