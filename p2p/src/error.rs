@@ -54,7 +54,6 @@ struct Details {
 
 impl Error {
     /// An error that says `message`.
-    #[doc(hidden)]
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Box::new(Details {
@@ -77,7 +76,6 @@ impl Error {
     }
 
     /// How far the request that failed had come.
-    #[doc(hidden)]
     pub fn completion(&self) -> Option<Completion> {
         self.0.completion
     }
@@ -88,7 +86,6 @@ impl Error {
     }
 
     /// Whether an operation on a communicator gave it.
-    #[doc(hidden)]
     pub fn is_failure(&self) -> bool {
         self.0.failure.is_some()
     }

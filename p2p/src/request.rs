@@ -12,7 +12,7 @@ pub const NULL_RANK: i32 = -3;
 /// Names an operation that was started, until a wait or a test takes it.
 ///
 /// It is a plain number: one that is stale or made up gives an error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]
 pub struct Request(pub(crate) RequestId);
 

@@ -2,7 +2,7 @@
 //! a rank of our job has its rank, and a process of another program one past those, for as long as it is connected.
 //! A rank's address is fetched when it is first needed.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -18,7 +18,7 @@ pub struct Roster {
     pub membership: Box<dyn Membership>,
     host_key: [u8; 24],
     /// The peers looked up so far, each with its host's name.
-    known: Mutex<HashMap<PeerId, (Arc<Peer>, String)>>,
+    known: Mutex<BTreeMap<PeerId, (Arc<Peer>, String)>>,
     /// A bit for each module that the job started with.
     job_modules: AtomicU64,
     outsiders: Mutex<Outsiders>,
@@ -33,7 +33,7 @@ struct Outsiders {
     /// Those whose peers are closed, but may still be named by a communicator.
     retired: Vec<PeerId>,
     /// Those whose peers may dial us.
-    open: HashMap<Identity, Arc<Peer>>,
+    open: BTreeMap<Identity, Arc<Peer>>,
 }
 
 impl Roster {
@@ -127,7 +127,7 @@ impl Roster {
         self.look_up(id).map(|(_, host)| host)
     }
 
-    fn known(&self) -> MutexGuard<'_, HashMap<PeerId, (Arc<Peer>, String)>> {
+    fn known(&self) -> MutexGuard<'_, BTreeMap<PeerId, (Arc<Peer>, String)>> {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -1,6 +1,6 @@
 //! A rank's engine, and what it knows of its job.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -51,7 +51,8 @@ pub struct Worker {
 #[derive(Default)]
 pub(crate) struct Notes {
     /// The members of every channel.
-    pub channels: HashMap<Context, Group>,
+    /// Not a hash table, which Valgrind takes for possibly lost if it is left at exit.
+    pub channels: BTreeMap<Context, Group>,
     pub callers: Callers,
     /// What the launcher has last heard unasked.
     pub told: Option<Snapshot>,

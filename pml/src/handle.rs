@@ -15,7 +15,7 @@ fn next(bits: u64) -> u64 {
 }
 
 /// Names a request, here and on the wire.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RequestId(u64);
 
 impl RequestId {

@@ -72,6 +72,8 @@ impl Pml {
         self.modules.clear();
         self.ledger.labels.clear();
         self.ledger.abandon();
+        // Valgrind takes a hash table that is left at exit for possibly lost.
+        self.ledger.messages.by_sender.shrink_to_fit();
         self.pending = false;
     }
 }

@@ -1,10 +1,9 @@
 //! All of the layer's state but its modules, and how a request ends.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::task::Waker;
 
 use rankwire_ptl::{Error, Header, PeerId, PeerMap, Region, RemoteKey};
-use rustc_hash::FxHashMap;
 
 use crate::alarm::Alarm;
 use crate::credit::Budget;
@@ -65,7 +64,7 @@ pub(crate) struct Ledger {
     /// Probes with no message yet.
     pub probes: Vec<u32>,
     pub remotes: PeerMap<Remote>,
-    pub handlers: FxHashMap<u32, Box<dyn Handler>>,
+    pub handlers: BTreeMap<u32, Box<dyn Handler>>,
     pub budget: Budget,
     pub spares: Spares,
     /// Counts the messages that arrived.
@@ -103,7 +102,7 @@ impl Ledger {
             unexpected: Unexpected::default(),
             probes: Vec::new(),
             remotes: PeerMap::default(),
-            handlers: FxHashMap::default(),
+            handlers: BTreeMap::new(),
             budget: Budget::new(config.budget, config.job_size),
             spares: Spares::default(),
             arrivals: 0,

@@ -1,6 +1,6 @@
 //! What has been recorded, and is yet to leave.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -30,7 +30,7 @@ pub struct Log {
     pub has_news: bool,
     /// How many more events may be recorded.
     pub room: usize,
-    pub started: HashMap<Request, Started>,
+    pub started: BTreeMap<Request, Started>,
 }
 
 impl Tracer {
