@@ -55,8 +55,14 @@ impl<const KIND: usize> Handle<KIND> {
 
 struct Slot<T> {
     handle: AtomicUsize,
-    /// From `Arc::into_raw`, or null.
+    /// [`Slot::COUNTS`] bytes before what `Arc::into_raw` gave, or null.
     object: AtomicPtr<T>,
+}
+
+impl<T> Slot<T> {
+    /// What lies before the object in its `Arc`. Valgrind takes a block for possibly lost unless some pointer leads
+    /// to its start. Nothing else depends on the figure.
+    const COUNTS: usize = (2 * size_of::<usize>()).next_multiple_of(align_of::<T>());
 }
 
 /// The objects of one kind. An empty table is all zeros, so only the pages in use cost memory.
@@ -88,7 +94,8 @@ impl<T: Send + Sync, const KIND: usize, const SLOTS: usize> Table<T, KIND, SLOTS
     fn look_up(&self, handle: Handle<KIND>, mask: usize) -> Option<*const T> {
         let slot = &self.slots[handle.0 % SLOTS];
         let object = slot.object.load(Acquire);
-        (!object.is_null() && slot.handle.load(Relaxed) & mask == handle.0).then_some(object)
+        (!object.is_null() && slot.handle.load(Relaxed) & mask == handle.0)
+            .then_some(object.wrapping_byte_add(Slot::<T>::COUNTS))
     }
 
     /// As [`Table::get`], with no error to build, and `None` once the table is sealed.
@@ -167,7 +174,8 @@ impl<T: Send + Sync, const KIND: usize, const SLOTS: usize> Table<T, KIND, SLOTS
     pub fn insert_at(&self, handle: Handle<KIND>, object: T) {
         let slot = &self.slots[handle.0 % SLOTS];
         slot.handle.store(handle.0, Relaxed);
-        slot.object.store(Arc::into_raw(Arc::new(object)).cast_mut(), Release);
+        slot.object
+            .store(Arc::into_raw(Arc::new(object)).wrapping_byte_sub(Slot::<T>::COUNTS).cast_mut(), Release);
     }
 
     /// Frees the handle.
