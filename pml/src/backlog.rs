@@ -9,6 +9,7 @@ use crate::handle::RequestId;
 use crate::layer::Pml;
 use crate::remote::Outgoing;
 use crate::request::{Role, State};
+use crate::stream::PACKED;
 
 impl Pml {
     /// Sends what it can of the peer's backlog. Returns whether anything left.
@@ -92,7 +93,8 @@ impl Pml {
         let short = buffer.len + prefix <= self.modules[module].profile().eager_limit;
         let account = &self.ledger.remote(peer).account;
         let (owed, cost) = (account.owed, credit::cost(buffer.len + active));
-        let whole = short && cost <= account.available;
+        // As a starved one, a long message with a layout goes in fragments, and still needs no match.
+        let whole = short && cost <= account.available && (buffer.layout.is_none() || buffer.len <= PACKED);
         let kind = match (role, whole, short) {
             (Role::Active, true, _) => Kind::ActiveEager,
             (Role::Active, false, true) => Kind::ActiveStarved,

@@ -13,6 +13,7 @@ use crate::ledger::Ledger;
 use crate::message::{Body, Message};
 use crate::remote::Outgoing;
 use crate::request::{Role, State};
+use crate::stream::PACKED;
 
 /// The longest message to ourselves that is copied so as to complete its send.
 pub const SELF_EAGER_LIMIT: usize = 64 << 10;
@@ -86,6 +87,7 @@ impl Pml {
         let sent = unsafe {
             match buffer.layout {
                 None => module.send(peer, &header, buffer.slice(0, buffer.len), hold),
+                Some(_) if buffer.len > PACKED => return declined(),
                 Some(_) => send_packed((&mut **module, peer, hold), &header, buffer, &mut self.packed),
             }
         };

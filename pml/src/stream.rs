@@ -15,8 +15,9 @@ use crate::request::{Pages, State};
 
 /// The most bytes that go to one peer in one turn, so that others get theirs.
 const TURN_BYTES: usize = 2 << 20;
-/// The longest fragment that is packed. The peer unpacks one while the next is packed.
-const PACKED: usize = 256 << 10;
+/// A longer message with a layout is cut into fragments of one to two times this, so that the peer unpacks one
+/// while the next is packed.
+pub(crate) const PACKED: usize = 128 << 10;
 /// How many times longer a send must be to go as pages, if no other hides the wait for its fence.
 const ALONE: usize = 8;
 
@@ -67,8 +68,8 @@ impl Pml {
                 moved |= self.drain(peer, primary);
                 continue;
             }
-            let size =
-                if self.ledger.requests[slot].buffer.layout.is_some() { size.min(PACKED) } else { size };
+            let packed = (send.len / 8).clamp(PACKED, 2 * PACKED);
+            let size = if send.buffer.layout.is_some() { size.min(packed) } else { size };
             match self.send_fragment(peer, slot, rail, size.min(rest - usize::from(as_pages)), as_pages) {
                 Some(len) => total += len,
                 None => rails &= !(1 << rail),

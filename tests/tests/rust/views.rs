@@ -73,3 +73,17 @@ fn the_parts_of_a_split_are_indexed_from_their_own_corners() {
 fn an_index_cannot_reach_the_next_part() {
     ViewMut::strided(&mut [0; 6], 2, 1, 3).unwrap()[[0, 1]] = 1;
 }
+
+#[test]
+fn a_long_view_within_the_eager_limit_needs_no_receive() {
+    const COUNT: usize = 40_000;
+    let program = |world: &rankwire::World| {
+        let (cells, other): (Vec<u64>, _) = ((0..2 * COUNT as u64).collect(), 1 - world.rank());
+        for _ in 0..4 {
+            world.send(other, 0, &View::strided(&cells, COUNT, 1, 2)?)?;
+            assert!(world.recv_vec::<u64>(other, 0)?.0.iter().eq(cells.iter().step_by(2)));
+        }
+        Ok(())
+    };
+    rankwire::Builder::new().transports("tcp").run_local(2, program).unwrap();
+}
