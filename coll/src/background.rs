@@ -99,10 +99,13 @@ impl Collectives {
         let (_span, mut agreement) = (worker.span(&Call::named(task.name)), Agreement::new(worker));
         worker.spawn(Threads::Any, async move {
             loop {
-                let (mut steps, vote) = (Vec::new(), Owned::copy_of(&agreement.vote().to_be_bytes())?);
-                seat.allreduce(VOTE, &mut steps)?;
-                let largest =
-                    *task.take(steps, vote, LARGEST).await?.bytes().first_chunk().expect("it is a vote");
+                // In a block, as the test whether a moved value is to be dropped would mislead Valgrind.
+                let round = {
+                    let (mut steps, vote) = (Vec::new(), Owned::copy_of(&agreement.vote().to_be_bytes())?);
+                    seat.allreduce(VOTE, &mut steps)?;
+                    task.take(steps, vote, LARGEST)
+                };
+                let largest = *round.await?.bytes().first_chunk().expect("it is a vote");
                 std::mem::take(&mut task.fault).into_result()?;
                 if let Some(context) = agreement.hear(u32::from_be_bytes(largest))? {
                     return contain(task.name, || deliver(context));
