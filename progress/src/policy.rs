@@ -16,7 +16,7 @@ pub const PARAMETERS: &[Parameter] = &[
         "poll_time",
         Kind::Duration,
         "2ms",
-        "How long a rank with a core of its own polls before it sleeps. One that shares a core takes a twentieth.",
+        "How long a rank with a core of its own polls before it sleeps. One that shares a core takes a tenth.",
     ),
     Parameter::new(
         "watcher",
