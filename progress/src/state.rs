@@ -70,8 +70,6 @@ pub struct State {
     /// When that thread took over from a program that is still away.
     pub(crate) away: Option<Instant>,
 
-    /// Until this time a yield is taken to hand the core to some long computation.
-    pub(crate) no_yield_until: Instant,
     /// How many polls of futures are to go without a spin, and how many did after the last vain one.
     pub(crate) unspun_polls: (u32, u32),
     pub(crate) records: Records,
@@ -100,7 +98,6 @@ impl State {
             duty: Duty::Off,
             watchdog: None,
             away: None,
-            no_yield_until: now,
             unspun_polls: (0, 0),
             records: Records::default(),
         }

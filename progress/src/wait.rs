@@ -24,9 +24,6 @@ const SHARED: u32 = 10;
 /// On an oversubscribed host it also stops after this many yields that have taken this long. Each has cost the other
 /// ranks a switch, and a sleeper that is woken goes ahead of them.
 const YIELDS: (u32, Duration) = (5, Duration::from_micros(40));
-/// A yield that takes this long has lost a whole time slice to some computation, where a sleeper would have been
-/// woken. So for the second time, waits sleep instead of yielding.
-const LOST_SLICE: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(30));
 /// With no progress thread, a thread that cannot be the sleeper polls this often.
 const NAP: Duration = Duration::from_millis(1);
 
@@ -46,8 +43,7 @@ struct Wait {
     quiet_since: Option<Instant>,
     /// The yields since anything moved.
     yields: u32,
-    /// The last step, and when it was chosen.
-    last: Option<(Step, Instant)>,
+    last: Option<Step>,
     /// Once it is on record, its last look, or what stands for one.
     look: Option<Look>,
     next_look: Option<Instant>,
@@ -56,11 +52,8 @@ struct Wait {
 impl Wait {
     /// Reads the clock after some turns, and chooses the next step.
     fn pace(&mut self, state: &mut State, moved: bool) -> (Step, Instant) {
-        let (has_core, has_yielded) = (state.has_core(), matches!(self.last, Some((Step::Yield, _))));
+        let (has_core, has_yielded) = (state.has_core(), self.last == Some(Step::Yield));
         let now = state.keep_time(if has_core && has_yielded { SPIN } else { CHECK_INTERVAL });
-        if self.last.is_some_and(|(_, chosen)| has_yielded && now > chosen + LOST_SLICE.0) {
-            state.no_yield_until = now + LOST_SLICE.1;
-        }
         self.yields = if moved { 0 } else { self.yields.saturating_add(u32::from(has_yielded)) };
         self.began.get_or_insert(now);
         let quiet =
@@ -68,16 +61,15 @@ impl Wait {
         let poll_time = state.policy.poll_time.map(|time| if has_core { time } else { time / SHARED });
         let is_in_the_way = state.policy.oversubscribed && self.yields >= YIELDS.0 && quiet >= YIELDS.1;
         // Among threads, what moved is another's, which now needs the core.
-        let step = if state.ready != 0
-            || if moved { state.is_alone() } else { state.may_spin() && quiet < SPIN }
-        {
-            Step::Spin
-        } else if poll_time.is_some_and(|time| quiet >= time || is_in_the_way || now < state.no_yield_until) {
-            Step::Sleep
-        } else {
-            Step::Yield
-        };
-        *self.last.insert((step, now))
+        let step =
+            if state.ready != 0 || if moved { state.is_alone() } else { state.may_spin() && quiet < SPIN } {
+                Step::Spin
+            } else if poll_time.is_some_and(|time| quiet >= time || is_in_the_way) {
+                Step::Sleep
+            } else {
+                Step::Yield
+            };
+        (*self.last.insert(step), now)
     }
 }
 

@@ -21,8 +21,6 @@ pub(crate) struct Connection {
     pub heat: u32,
     /// Whether a read has found data since it became hot.
     pub has_read: bool,
-    /// The turns for which its full socket is still tried without an event.
-    pub retries: u32,
     /// Whether the socket may hold something that no further event will announce.
     pub unread: bool,
     /// Whether the stream's end has arrived, so that a short read does not mean an empty socket.
@@ -44,7 +42,6 @@ impl Connection {
             interest: Interest::READABLE,
             heat: 0,
             has_read: false,
-            retries: 0,
             unread: false,
             ending: false,
             broken: None,

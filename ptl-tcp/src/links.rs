@@ -30,8 +30,6 @@ const WARM: u32 = 1024;
 const HEATED: u32 = 8192;
 /// The heat that a silent link loses in a turn in which another received.
 const OUTSHONE: u32 = 256;
-/// The turns that a full socket is tried for.
-const RETRIES: u32 = 256;
 /// A longer payload is not held: copying it costs more than the write that it would save.
 const HOLD_LIMIT: usize = 16 << 10;
 
@@ -224,7 +222,6 @@ impl Links {
         self.bytes_sent += len as u64;
         let holds = |link: &&mut Link| !link.outbox.is_empty() || link.connection.nagle.is_on();
         let Some(link) = self.table.get_mut(peer).filter(holds) else { return true };
-        link.connection.retries = RETRIES;
         if !link.writing {
             link.writing = true;
             self.writers.push(peer);
@@ -254,12 +251,8 @@ impl Links {
     fn write(&mut self, peer: PeerId, reactor: &Reactor) -> io::Result<()> {
         let Some(link) = self.table.get_mut(peer).filter(|link| link.is_usable()) else { return Ok(()) };
         link.connection.change_nagle(Nagle::end)?;
-        if link.connection.retries > 0 {
-            let moved = link.outbox.drain(&link.connection.socket, &mut self.sending)?;
-            link.connection.retries = if moved { RETRIES } else { link.connection.retries - 1 };
-            self.moved |= moved;
-        }
-        if link.connection.retries == 0 || link.outbox.is_empty() {
+        self.moved |= link.outbox.drain(&link.connection.socket, &mut self.sending)?;
+        if link.outbox.is_empty() {
             link.leave_to_epoll(peer, reactor)?;
         }
         Ok(())
@@ -327,9 +320,6 @@ impl Links {
 
     pub fn on_event(&mut self, peer: PeerId, readiness: Readiness) {
         let Some(link) = self.table.get_mut(peer) else { return };
-        if readiness.writable {
-            link.connection.retries = RETRIES;
-        }
         link.connection.ending |= readiness.ended;
         if readiness.readable || link.connection.ending {
             self.rouse(peer);
