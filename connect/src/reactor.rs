@@ -63,8 +63,6 @@ impl From<Token> for Source {
 pub struct Readiness {
     /// It has bytes.
     pub readable: bool,
-    /// It has room.
-    pub writable: bool,
     /// The end of its stream has arrived, or an error.
     pub ended: bool,
 }
@@ -143,8 +141,7 @@ impl Reactor {
         if self.poll.poll(&mut self.events, timeout).is_ok() {
             ready.extend(self.events.iter().map(|event| {
                 let ended = event.is_read_closed() || event.is_error();
-                let readiness =
-                    Readiness { readable: event.is_readable(), writable: event.is_writable(), ended };
+                let readiness = Readiness { readable: event.is_readable(), ended };
                 (event.token().into(), readiness)
             }));
         }
