@@ -4,25 +4,12 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
-/// Where `mpi.h` and `libmpi_abi.so` are.
-struct Installation {
-    include: PathBuf,
-    lib: PathBuf,
-}
+use crate::installation::Installation;
 
 impl Installation {
-    /// Looks in `folder`, as in a build, and then beside it, as in an unpacked archive.
-    fn near(folder: &Path) -> Option<Self> {
-        let built = Self { include: folder.join("include"), lib: folder.to_owned() };
-        let unpacked = folder.parent().map(|top| Self { include: top.join("include"), lib: top.join("lib") });
-        let complete =
-            |found: &Self| found.include.join("mpi.h").exists() && found.lib.join("libmpi_abi.so.1").exists();
-        [built].into_iter().chain(unpacked).find(complete)
-    }
-
     fn compile_flags(&self) -> Vec<OsString> {
         vec![flag("-I", &self.include)]
     }
@@ -50,15 +37,7 @@ pub fn run(cxx: bool, args: Vec<OsString>) -> ExitCode {
 }
 
 fn compile(cxx: bool, mut args: Vec<OsString>) -> Result<(), String> {
-    let executable = std::env::current_exe().map_err(|error| format!("cannot find my own path: {error}"))?;
-    let found = executable.parent().and_then(Installation::near).ok_or_else(|| {
-        format!(
-            "mpi.h and libmpi_abi.so.1 are not installed with {}; `cargo install` installs only the command.\n\
-             To get the C library, run `cargo build --release` in a clone of rankwire and use target/release/rankwire,\n\
-             or run `mpi-abi/package rankwire.tar.gz` there and unpack that archive anywhere.",
-            executable.display()
-        )
-    })?;
+    let found = Installation::find()?;
 
     // Not CC: build systems set that to this very command.
     let (variable, default) = if cxx { ("RANKWIRE_CXX", "c++") } else { ("RANKWIRE_CC", "cc") };

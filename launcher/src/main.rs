@@ -8,6 +8,7 @@ mod cc;
 mod cli;
 mod failure;
 mod info;
+mod installation;
 mod placement;
 mod process;
 mod protocol;

@@ -1,0 +1,35 @@
+//! Where the headers and libraries that go with this command are.
+
+use std::path::{Path, PathBuf};
+
+/// The library of the standard ABI.
+pub const STANDARD_LIBRARY: &str = "libmpi_abi.so.1";
+
+pub struct Installation {
+    pub include: PathBuf,
+    pub lib: PathBuf,
+}
+
+impl Installation {
+    /// The error says what is missing, and how to get it.
+    pub fn find() -> Result<Self, String> {
+        let command = std::env::current_exe().map_err(|error| format!("cannot find my own path: {error}"))?;
+        command.parent().and_then(Self::near).ok_or_else(|| {
+            format!(
+                "mpi.h and {STANDARD_LIBRARY} are not installed with {}.\n\
+                 To get them, run `cargo build --release` in a clone of rankwire and use target/release/rankwire,\n\
+                 or run `mpi-abi/package rankwire.tar.gz` there and unpack that archive anywhere.",
+                command.display()
+            )
+        })
+    }
+
+    /// Looks in `folder`, as in a build, and then beside it, as in an unpacked archive.
+    fn near(folder: &Path) -> Option<Self> {
+        let built = Self { include: folder.join("include"), lib: folder.to_owned() };
+        let unpacked = folder.parent().map(|top| Self { include: top.join("include"), lib: top.join("lib") });
+        let complete =
+            |found: &Self| found.include.join("mpi.h").exists() && found.lib.join(STANDARD_LIBRARY).exists();
+        [built].into_iter().chain(unpacked).find(complete)
+    }
+}
