@@ -12,6 +12,7 @@ mod element;
 mod external;
 mod layout;
 pub mod op;
+mod section;
 mod sequence;
 mod shape;
 #[cfg(test)]
@@ -22,3 +23,4 @@ pub use code::TypeCode;
 pub use datatype::{Bounds, Datatype, TypeError};
 pub use element::{Element, Float, Scalar};
 pub use layout::Layout;
+pub use section::Section;

@@ -90,6 +90,29 @@ impl Shape {
         }
     }
 
+    /// Tells `visit` where each run starts and how long it is, in packed order.
+    pub fn for_each_run(&self, base: isize, visit: &mut impl FnMut(isize, usize)) {
+        let base = base.wrapping_add(self.offset);
+        let mut row = |at: isize, each: &Self, len: usize, stride: isize| {
+            let starts = (0..len / each.len).map(|n| at.wrapping_add(stride.wrapping_mul(n as isize)));
+            starts.for_each(|start| each.for_each_run(start, visit));
+        };
+        match &self.kind {
+            Kind::Run => visit(base, self.len),
+            Kind::Repeat { stride, each } => row(base, each, self.len, *stride),
+            Kind::Sequence(blocks) => {
+                for (index, offset) in blocks.offsets.iter().enumerate() {
+                    let len = blocks.end(index) - index.checked_sub(1).map_or(0, |before| blocks.end(before));
+                    let at = base.wrapping_add(*offset);
+                    match &blocks.rows[blocks.row_indexes.get(index).map_or(0, |row| *row as usize)] {
+                        None => row(at, &Self::run(len), len, 0),
+                        Some(Row { each, stride }) => row(at, each, len, *stride),
+                    }
+                }
+            }
+        }
+    }
+
     /// Copies bytes `skip..skip + len` of an endless row of this shape, `stride` apart, to `packed` if
     /// `PACK`, and from it otherwise.
     ///

@@ -171,3 +171,35 @@ fn external32_is_big_endian_and_narrows_long() {
     pair.from_external(&external, &mut back);
     assert_eq!(back, packed);
 }
+
+#[test]
+fn a_type_selects_from_a_section_what_it_would_from_a_copy_of_it() {
+    let mut selected = 0;
+    for seed in 0..2000 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (element, count) = (rng.usize(1..12), rng.usize(..4));
+        let axes: Vec<_> = (0..rng.usize(..4)).map(|_| (rng.usize(1..7), rng.isize(-60..60))).collect();
+        let section = Section::new(element, axes).unwrap();
+        let datatype = Modelled::random(&mut rng, seed as u32 % 3).built;
+        let memory: Vec<u8> = (0..2000).map(|_| rng.u8(..)).collect();
+        let packed = |datatype: &Datatype, count: usize, base: *const u8| {
+            let mut bytes = vec![0; datatype.size() * count];
+            // SAFETY: a section reaches less than 1000 bytes either way, and `select` checks the items.
+            unsafe { datatype.pack(base, 0, &mut bytes) };
+            bytes
+        };
+        let middle = memory.as_ptr().wrapping_add(1000);
+        let copy = packed(section.whole(), 1, middle);
+        let Some(selection) = section.select(count, &datatype).unwrap() else {
+            let Bounds { lower, extent } = datatype.contiguous(count).unwrap().true_bounds();
+            assert!(lower < 0 || lower + extent > copy.len() as isize, "seed {seed}");
+            continue;
+        };
+        assert_eq!(packed(&selection, 1, middle), packed(&datatype, count, copy.as_ptr()), "seed {seed}");
+        if selection.size() > 0 {
+            assert_eq!(selection.element(), datatype.element(), "seed {seed}");
+            selected += 1;
+        }
+    }
+    assert!(selected > 400, "only {selected} cases had data");
+}
