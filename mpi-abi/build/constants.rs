@@ -3,9 +3,9 @@
 use crate::{c_type, lines};
 
 pub struct Constant {
-    name: String,
-    c_type: String,
-    value: i32,
+    pub name: String,
+    pub c_type: String,
+    pub value: i64,
 }
 
 pub fn parse(table: &str) -> Vec<Constant> {
@@ -24,8 +24,8 @@ pub fn parse(table: &str) -> Vec<Constant> {
     constants
 }
 
-fn number(text: &str) -> i32 {
-    let parsed = text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| i32::from_str_radix(hex, 16));
+fn number(text: &str) -> i64 {
+    let parsed = text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| i64::from_str_radix(hex, 16));
     parsed.unwrap_or_else(|_| panic!("{text:?} is not a number"))
 }
 
@@ -38,16 +38,26 @@ pub fn to_c(constants: &[Constant]) -> String {
     constants.iter().map(define).collect()
 }
 
-/// Integers, handles and buffer addresses, and the names of the error classes.
+/// The constants that the core has with the runtime's values. The face's get `FACE_` in place of `MPI_`.
+const TRANSLATED: [&str; 4] = ["MPI_ANY_SOURCE", "MPI_ANY_TAG", "MPI_PROC_NULL", "MPI_ROOT"];
+
+/// All but the callbacks, and the names of the error classes.
 pub fn to_rust(constants: &[Constant]) -> String {
     let mut rust = String::new();
     for Constant { name, c_type, value } in constants {
+        let address = format!("std::ptr::without_provenance_mut({value}_isize as usize)");
         let (rust_type, value) = match c_type.as_str() {
             "int" => ("c_int", value.to_string()),
-            "void*" => ("*mut u8", format!("std::ptr::without_provenance_mut({value})")),
-            handle if crate::entry_points::is_handle(handle) => (handle, format!("Handle::new({value})")),
+            "MPI_Offset" => ("i64", value.to_string()),
+            "void*" => ("*mut u8", address),
+            "int*" => ("*mut c_int", address),
+            "MPI_Status*" => ("*mut super::Status", address),
+            tool if tool.starts_with("MPI_T_") => ("usize", value.to_string()),
+            handle if crate::entry_points::is_handle(handle) => (handle, format!("{handle}({value})")),
             _ => continue,
         };
+        let name =
+            if TRANSLATED.contains(&name.as_str()) { name.replace("MPI_", "FACE_") } else { name.clone() };
         rust += &format!("pub const {name}: {rust_type} = {value};\n");
     }
     let is_class = |name: &&str| name.starts_with("MPI_ERR_") || *name == "MPI_SUCCESS";

@@ -19,8 +19,20 @@ pub fn is_handle(c_type: &str) -> bool {
     c_type.strip_prefix("MPI_").is_some_and(|kind| kinds.contains(&kind))
 }
 
-/// An entry point that calls the implementation, and raises its error on the first communicator argument.
-pub fn supported(function: &Function) -> String {
+/// The kinds of objects that an entry point holds, and their tables.
+const HELD: [(&str, &str); 4] = [
+    ("MPI_Comm", "comm::COMMS"),
+    ("MPI_Datatype", "datatype::DERIVED"),
+    ("MPI_Group", "group::GROUPS"),
+    ("MPI_Op", "op::OPS"),
+];
+
+pub fn to_rust(function: &Function) -> String {
+    if function.section == "unsupported" { unsupported(function) } else { supported(function) }
+}
+
+/// An entry point that calls the implementation, and raises its error.
+fn supported(function: &Function) -> String {
     let Function { name, section, stem, .. } = function;
     let arguments: Vec<String> = function.parameters.iter().map(argument).collect();
     let call = format!("crate::{section}::{}({})", stem.to_lowercase(), arguments.join(", "));
@@ -31,16 +43,26 @@ pub fn supported(function: &Function) -> String {
     };
     match function.returns {
         Some(_) => export(function, &call),
-        None => export(function, &format!("enter(\"MPI_{name}\", {}, || {call})", communicator(function))),
+        None => export(
+            function,
+            &format!("enter(\"MPI_{name}\", {}, || {{ {} {call} }})", owner(function), holds(function)),
+        ),
     }
 }
 
-pub fn unsupported(function: &Function) -> String {
+fn holds(function: &Function) -> String {
+    let hold = |Parameter { name, base, .. }: &Parameter| {
+        let (_, table) = HELD.iter().find(|(kind, _)| kind == base)?;
+        Some(format!("let _held = crate::object::{table}.hold({name});"))
+    };
+    function.parameters.iter().filter(|p| !function.quick && !p.is_pointer()).filter_map(hold).collect()
+}
+
+fn unsupported(function: &Function) -> String {
     let name = &function.name;
     // The standard keeps the tool interface away from error handlers.
-    let comm =
-        if name.starts_with("T_") { "None".into() } else { format!("Some({})", communicator(function)) };
-    export(function, &format!("{} unsupported(\"MPI_{name}\", {comm})", null_results(function)))
+    let owner = if name.starts_with("T_") { "None".into() } else { format!("Some({})", owner(function)) };
+    export(function, &format!("{} unsupported(\"MPI_{name}\", {owner})", null_results(function)))
 }
 
 /// Statements that make null each handle that a call would have given the program.
@@ -67,9 +89,16 @@ fn export(function: &Function, body: &str) -> String {
     text
 }
 
-fn communicator(function: &Function) -> &str {
-    let first = function.parameters.iter().find(|p| p.base == "MPI_Comm" && !p.is_pointer());
-    first.map_or("MPI_COMM_NULL", |parameter| &parameter.name)
+/// Whose error handler hears of a failure. Before there is a file, that is the null file.
+fn owner(function: &Function) -> String {
+    let has_handler =
+        |p: &&Parameter| matches!(&*p.base, "MPI_Comm" | "MPI_Win" | "MPI_File" | "MPI_Session");
+    let handle = match function.parameters.iter().filter(|p| !p.is_pointer()).find(has_handler) {
+        _ if matches!(&*function.stem, "File_open" | "File_delete" | "Register_datarep") => "MPI_FILE_NULL",
+        Some(parameter) => &parameter.name,
+        None => "MPI_COMM_NULL",
+    };
+    format!("Owner::from({handle})")
 }
 
 fn scalar(c_type: &str) -> &str {
@@ -106,8 +135,9 @@ fn argument(parameter: &Parameter) -> String {
         "MPI_User_function" => format!("crate::object::op::UserFunction::plain({name})"),
         "MPI_User_function_c" => format!("crate::object::op::UserFunction::large({name})"),
         base if base == "void" || is_callback(parameter) => name.clone(),
+        "MPI_Status" => format!("Status::argument({name}, {name:?})"),
         _ if parameter.is_pointer() => format!("Pointer::new({name}, {name:?})"),
         base if parameter.widens || base == "MPI_Count" => format!("Number::new({name}, {name:?})"),
-        _ => name.clone(),
+        _ => parameter.translator.map_or(name.clone(), |translator| format!("{translator}({name})")),
     }
 }

@@ -1,4 +1,4 @@
-//! The tables of functions. `interface/supported.txt` explains their notation.
+//! The tables of functions. `interface/README.md` explains their notation.
 
 use std::collections::HashMap;
 
@@ -13,11 +13,16 @@ const WIDENING: [(&str, [&str; 2]); 5] = [
     ("Converter", ["Datarep_conversion_function", "Datarep_conversion_function_c"]),
 ];
 
+/// The integers whose constants differ between the faces and the runtime.
+const TRANSLATED: [(&str, &str); 2] = [("Rank", "rank_in"), ("Tag", "tag_in")];
+
 pub struct Function {
     /// The name without `MPI_`.
     pub name: String,
     /// The heading that it stands under.
     pub section: String,
+    /// Whether that heading says that the entry point holds no objects.
+    pub quick: bool,
     /// The name in the table, which a large-count form shares with its sibling.
     pub stem: String,
     /// The C type of its value, unless it returns an error code.
@@ -37,19 +42,21 @@ pub struct Parameter {
     /// Array brackets after the name.
     pub brackets: String,
     pub widens: bool,
+    /// The function of the core that gives a `Rank` or a `Tag` the runtime's value.
+    pub translator: Option<&'static str>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Parser {
     abbreviations: HashMap<String, Vec<String>>,
 }
 
 impl Parser {
     pub fn parse(&mut self, table: &str) -> Vec<Function> {
-        let (mut functions, mut section) = (Vec::new(), String::new());
+        let (mut functions, mut section, mut quick) = (Vec::new(), String::new(), false);
         for line in lines(table) {
-            if line.starts_with('[') {
-                section = line.trim_matches(['[', ']']).to_owned();
+            if let Some((module, mark)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+                (section, quick) = (module.to_owned(), mark == " quick");
             } else if let Some((word, list)) = line.split_once(" = ") {
                 self.abbreviations.insert(word.to_owned(), self.expand(list));
             } else {
@@ -61,6 +68,7 @@ impl Parser {
                     let form = |large: bool| Function {
                         name: if large { format!("{stem}_c") } else { stem.to_owned() },
                         section: section.clone(),
+                        quick,
                         stem: stem.to_owned(),
                         returns: returns.map(c_type),
                         parameters: declarations.iter().map(|text| Parameter::parse(text, large)).collect(),
@@ -89,6 +97,8 @@ impl Parameter {
             (declaration.starts_with("inout "), declaration.trim_start_matches("inout "));
         let unqualified = declaration.trim_start_matches("const ");
         let (base, declarator) = unqualified.split_once(' ').unwrap_or(("int", unqualified));
+        let translator = TRANSLATED.iter().find(|(name, _)| *name == base).map(|(_, function)| *function);
+        let base = if translator.is_some() { "int" } else { base };
         let widening = WIDENING.iter().find(|(name, _)| *name == base);
         let (name, brackets) = declarator.split_at(declarator.find('[').unwrap_or(declarator.len()));
         Self {
@@ -99,6 +109,7 @@ impl Parameter {
             stars: name.matches('*').count(),
             brackets: brackets.to_owned(),
             widens: widening.is_some(),
+            translator,
         }
     }
 

@@ -63,9 +63,19 @@ impl Request {
     /// Stands for every operation that was complete as it started: most short sends, and all that
     /// name the null rank. It is never used up, and ends with [`Completion::NULL`]. Waiting for it
     /// still matters, as that flushes batched sends.
-    pub const DONE: Self = Self(RequestId::from_bits((1 << 33) - 1));
+    pub const DONE: Self = Self(RequestId::from_bits(u32::MAX as u64));
+    /// How many values [`Request::slot`] has.
+    pub const SLOTS: usize = RequestId::SLOTS;
+    /// No request is a lower number.
+    pub const LOWEST_BITS: u64 = RequestId::LOWEST_BITS;
 
-    /// The request as a number: at least 2^32, and below 2^47.
+    /// A small number that no other open request has.
+    #[inline]
+    pub fn slot(self) -> usize {
+        self.0.slot() as usize
+    }
+
+    /// The request as a number, which is below 2^32.
     #[inline]
     pub const fn to_bits(self) -> u64 {
         self.0.to_bits()

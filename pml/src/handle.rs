@@ -2,24 +2,28 @@
 
 use std::num::NonZeroU64;
 
-/// Generations run from 1 up to this, and wrap.
+/// The generations of a message run from 1 up to this, and wrap.
 const LAST_GENERATION: u64 = (1 << 15) - 1;
 
 fn first(slot: u32) -> u64 {
     1 << 32 | u64::from(slot)
 }
 
-#[inline(always)]
 fn next(bits: u64) -> u64 {
     if bits >> 32 == LAST_GENERATION { first(bits as u32) } else { bits + (1 << 32) }
 }
 
-/// Names a request, here and on the wire.
+/// Names a request, here and on the wire. It fits a C `int`: two set bits, a generation of six, and the slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RequestId(u64);
 
 impl RequestId {
-    /// The id as a number: at least 2^32, and below 2^47.
+    /// How many slots can be named.
+    pub const SLOTS: usize = 1 << 24;
+    /// No id is a lower number.
+    pub const LOWEST_BITS: u64 = 0b11 << 30;
+
+    /// The id as a number, which is below 2^32.
     #[inline]
     pub const fn to_bits(self) -> u64 {
         self.0
@@ -32,17 +36,18 @@ impl RequestId {
     }
 
     pub(crate) fn first(slot: u32) -> Self {
-        Self(first(slot))
+        Self(Self::LOWEST_BITS | u64::from(slot))
     }
 
     #[inline(always)]
     pub(crate) fn next(self) -> Self {
-        Self(next(self.0))
+        Self(u64::from((self.0 as u32).wrapping_add(Self::SLOTS as u32) | Self::LOWEST_BITS as u32))
     }
 
+    /// No two requests that are open at once have the same.
     #[inline]
-    pub(crate) fn slot(self) -> u32 {
-        self.0 as u32
+    pub fn slot(self) -> u32 {
+        self.0 as u32 % Self::SLOTS as u32
     }
 }
 

@@ -314,7 +314,9 @@ impl Requests {
 /// Adds a vacant slot, when no other is.
 #[cold]
 fn grow(slots: &mut Vec<Request>) -> &mut Request {
-    let slot = u32::try_from(slots.len()).expect("memory ends before 2^32 requests");
+    // The last slot is left for callers' own use.
+    assert!(slots.len() < RequestId::SLOTS - 1, "more than {} requests are open", slots.len());
+    let slot = slots.len() as u32;
     slots.push(Request {
         id: RequestId::first(slot),
         next_vacant: NO_SLOT,

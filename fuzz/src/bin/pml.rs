@@ -155,7 +155,7 @@ unsafe impl Handler for Answerer {
 
 /// A handle that is likely to name a request.
 fn handle(input: &mut Input) -> u64 {
-    input.number() ^ input.pick(&[1, 1, 2, 3, 0]) << 32
+    input.number() ^ RequestId::LOWEST_BITS ^ input.pick(&[0, 0, 1, 2, 0xc0]) << 24
 }
 
 /// Any frame, and most likely one that is well formed.

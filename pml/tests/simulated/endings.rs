@@ -182,7 +182,7 @@ fn forged_frames_cause_no_panic_and_no_write_outside_a_buffer() {
                 0 => rng.u64(..),
                 1 => rng.u64(..7000),
                 2 => 1 | rng.u64(..8) << 32,
-                _ => 1 << 32 | rng.u64(..8),
+                _ => rankwire_pml::RequestId::LOWEST_BITS | rng.u64(..8),
             };
             let (handle, second, payload) = (word(), word(), [word(), word(), word()]);
             let kind = rng.u64(..20);

@@ -49,7 +49,6 @@ fn a_fatal_error_names_the_rank_the_call_and_the_argument() {
     let mistake = |name| run("-n 2").arg(&errors).arg(name);
     let expected = "MPI_Send: dest is 7, but the communicator's ranks are 0 to 1 (MPI_ERR_RANK)";
     mistake("rank").fails().says("rankwire: rank 1 on ").says(expected);
-    mistake("file").fails().says("MPI_File_open: rankwire does not support");
     mistake("early").fails().says("MPI_Barrier: called before MPI_Init");
     mistake("late").fails().says("MPI_Barrier: called after MPI_Finalize");
     mistake("abort").exits_with(42).prints("last words");

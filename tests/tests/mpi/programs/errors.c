@@ -232,7 +232,6 @@ int main(int argc, char **argv) {
     start();
     if (rank == 1 && !strcmp(argv[1], "rank")) MPI_Send(data, 1, MPI_INT, 7, 0, WORLD);
     if (rank == 1 && !strcmp(argv[1], "abort")) printf("last words"), MPI_Abort(WORLD, 42);
-    if (!strcmp(argv[1], "file")) MPI_File_open(WORLD, "x", MPI_MODE_RDONLY, MPI_INFO_NULL, (MPI_File[]){0});
     MPI_Barrier(WORLD);
     MPI_Finalize();
     return MPI_Barrier(WORLD);

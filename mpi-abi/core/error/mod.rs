@@ -1,0 +1,51 @@
+//! An error's way from an implementation to the caller's error handler.
+
+pub mod code;
+pub mod handler;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::abi::*;
+use crate::types::error::Failure;
+
+/// Runs the implementation of `call`, and turns its error or panic into a call of the error handler.
+#[inline(always)]
+pub unsafe fn enter(call: &'static str, owner: Owner, body: impl FnOnce() -> Result) -> c_int {
+    match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(Ok(())) => MPI_SUCCESS,
+        Ok(Err(error)) => raise(call, owner, error),
+        Err(panic) => raise(call, owner, panicked(panic)),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn panicked(panic: Box<dyn std::any::Any + Send>) -> Error {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    Error::new(MPI_ERR_INTERN, format_args!("a bug in rankwire: {}", text.unwrap_or("a panic")))
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn raise(call: &str, owner: Owner, error: Error) -> c_int {
+    let Failure { code, message, owner: chosen } = error.into_failure();
+    // The runtime's collectives name the call themselves.
+    let message = if message.starts_with(call) { message } else { format!("{call}: {message}") };
+    code::remember(code, &message);
+    handler::invoke(chosen.unwrap_or(owner), code, &message);
+    code
+}
+
+/// The body of every function under `[unsupported]` in the tables. With no `owner`, no handler is called.
+#[inline(never)]
+pub unsafe fn unsupported(call: &str, owner: Option<Owner>) -> c_int {
+    let (code, why) =
+        (MPI_ERR_UNSUPPORTED_OPERATION, "rankwire does not support this function; see its docs/mpi.md");
+    match owner {
+        Some(owner) => raise(call, owner, Error::new(code, format_args!("{why}"))),
+        None => {
+            code::remember(code, &format!("{call}: {why}"));
+            code
+        }
+    }
+}
