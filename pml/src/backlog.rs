@@ -88,32 +88,30 @@ impl Pml {
     fn depart(&mut self, peer: PeerId, module: usize, id: RequestId, hold: bool) -> bool {
         let send = &self.ledger.requests[id.slot()];
         let (slot, envelope, buffer) = (id.slot(), send.envelope, send.buffer.clone());
-        let (role, active) = (send.role, if send.role == Role::Active { send.header.len() } else { 0 });
-        let prefix = if role == Role::SynchronousSend { WORD } else { active };
+        let role = send.role;
+        if role == Role::Active {
+            return self.depart_active(peer, module, id, hold);
+        }
+        let prefix = if role == Role::SynchronousSend { WORD } else { 0 };
         let short = buffer.len + prefix <= self.modules[module].profile().eager_limit;
         let account = &self.ledger.remote(peer).account;
-        let (owed, cost) = (account.owed, credit::cost(buffer.len + active));
+        let (owed, cost) = (account.owed, credit::cost(buffer.len));
         // As a starved one, a long message with a layout goes in fragments, and still needs no match.
         let whole = short && cost <= account.available && (buffer.layout.is_none() || buffer.len <= PACKED);
         let kind = match (role, whole, short) {
-            (Role::Active, true, _) => Kind::ActiveEager,
-            (Role::Active, false, true) => Kind::ActiveStarved,
-            (Role::Active, false, false) => Kind::ActiveRts,
             (Role::SynchronousSend, true, _) => Kind::Sync,
             (Role::Send, true, _) => Kind::Eager,
             (Role::Send, false, true) => Kind::Starved,
             _ => Kind::Rts,
         };
-        let detail = if role == Role::Active { active as u8 } else { buffer.code.0 };
-        let header = frame::addressed(kind, detail, owed, &envelope);
-        let needs_answer = !matches!(kind, Kind::Eager | Kind::ActiveEager);
+        let header = frame::addressed(kind, buffer.code.0, owed, &envelope);
+        let needs_answer = kind != Kind::Eager;
 
         let left = if kind == Kind::Eager && buffer.layout.is_none() {
             // SAFETY: the send is not done, so its buffer is readable.
             self.emit(peer, module, &header, unsafe { buffer.slice(0, buffer.len) }, hold)
         } else {
             let mut payload = self.ledger.spares.take(if whole { prefix + buffer.len } else { 256 });
-            payload.extend(&self.ledger.requests[slot].header[..active]);
             if needs_answer {
                 payload.extend(id.to_bits().to_le_bytes());
             }
@@ -133,11 +131,38 @@ impl Pml {
         if left {
             self.ledger.remote(peer).account.sent(if whole { cost } else { 0 });
             self.ledger.requests[slot].state = State::Announced;
-            self.ledger.spares.give(std::mem::take(&mut self.ledger.requests[slot].header));
             if !needs_answer {
                 self.ledger.complete_transfer(slot);
             }
         }
         left
+    }
+
+    /// Sends a queued active message, whole if its length allows, or else its RTS.
+    fn depart_active(&mut self, peer: PeerId, module: usize, id: RequestId, hold: bool) -> bool {
+        let (slot, send) = (id.slot(), &mut self.ledger.requests[id.slot()]);
+        let (handler, buffer) = (send.envelope.context.0 as u8, send.buffer.clone());
+        let header = std::mem::take(&mut send.header);
+        let is_whole = self.is_whole(module, &header, &buffer);
+        let left = if is_whole {
+            // SAFETY: the send is not done, so its buffer is readable.
+            unsafe { self.emit_active((peer, module, hold), handler, &header, &buffer) }
+        } else {
+            let (frame, prefix) = frame::active(Kind::ActiveRts, handler, &header);
+            let mut payload =
+                [prefix, &id.to_bits().to_le_bytes(), &(buffer.len as u64).to_le_bytes()].concat();
+            self.append_key(slot, module, &mut payload);
+            self.emit(peer, module, &frame, &payload, hold)
+        };
+        if !left {
+            self.ledger.requests[slot].header = header;
+            return false;
+        }
+        self.ledger.spares.give(header);
+        self.ledger.requests[slot].state = State::Announced;
+        if is_whole {
+            self.ledger.complete_transfer(slot);
+        }
+        true
     }
 }

@@ -23,6 +23,21 @@ unsafe impl Send for Buffer {}
 // SAFETY: a shared buffer gives out only its address.
 unsafe impl Sync for Buffer {}
 
+/// A layout from a packed offset on.
+struct Tail(Arc<dyn Layout>, usize);
+
+impl Layout for Tail {
+    unsafe fn pack(&self, base: *const u8, offset: usize, out: &mut [u8]) {
+        // SAFETY: the contract is the same.
+        unsafe { self.0.pack(base, self.1 + offset, out) }
+    }
+
+    unsafe fn unpack(&self, base: *mut u8, offset: usize, bytes: &[u8]) {
+        // SAFETY: the contract is the same.
+        unsafe { self.0.unpack(base, self.1 + offset, bytes) }
+    }
+}
+
 impl Buffer {
     /// No bytes.
     pub const EMPTY: Self = Self::contiguous(std::ptr::null_mut(), 0);
@@ -43,6 +58,16 @@ impl Buffer {
     #[inline]
     pub fn of_mut(bytes: &mut [u8]) -> Self {
         Self::contiguous(bytes.as_mut_ptr(), bytes.len())
+    }
+
+    /// The `len` packed bytes from `offset` on, as a buffer of their own.
+    #[inline]
+    pub fn part(&self, offset: usize, len: usize) -> Self {
+        let (ptr, layout) = match &self.layout {
+            Some(layout) if offset != 0 => (self.ptr, Some(Arc::new(Tail(layout.clone(), offset)) as _)),
+            layout => (self.ptr.wrapping_add(offset), layout.clone()),
+        };
+        Self { ptr, len, layout, code: TypeCode::ANY }
     }
 
     /// A part of a contiguous buffer.

@@ -14,7 +14,7 @@ use crate::failure::Failure;
 use crate::frame::{self, Breach, Kind};
 use crate::handle::RequestId;
 use crate::layer::Pml;
-use crate::ledger::Ledger;
+use crate::ledger::{Errand, Ledger};
 use crate::message::Body;
 use crate::remote::Outgoing;
 use crate::request::{NOBODY, Request, Role, State};
@@ -64,8 +64,7 @@ impl Pml {
 
     /// Why nothing more can be sent to a peer, if so.
     pub fn standing(&self, peer: PeerId) -> Option<Failure> {
-        let remote = self.ledger.remotes.get(peer)?;
-        remote.ended.clone().or(remote.parting.begun().then_some(Failure::Closed(peer)))
+        self.ledger.standing(peer)
     }
 
     /// Drops a peer whose close is done, with its unclaimed messages, so that its slot can be used
@@ -150,6 +149,12 @@ impl Pml {
 }
 
 impl Ledger {
+    #[inline]
+    pub fn standing(&self, peer: PeerId) -> Option<Failure> {
+        let remote = self.remotes.get(peer)?;
+        remote.ended.clone().or(remote.parting.begun().then_some(Failure::Closed(peer)))
+    }
+
     pub fn on_goodbye(&mut self, peer: PeerId) {
         let remote = self.remote(peer);
         remote.parting.heard_goodbye = true;
@@ -167,6 +172,7 @@ impl Ledger {
         if !self.is_in_job(peer) {
             self.fail_posted(&failure, |request| request.peer == peer);
         }
+        self.errands.push_back(Errand::Gone(peer, Box::new(failure)));
         self.attend(peer);
     }
 
@@ -236,6 +242,7 @@ impl Ledger {
         if !self.is_in_job(peer) || matches!(failure, Failure::Lost { .. }) {
             self.fail_posted(&failure, |request| request.peer == peer);
         }
+        self.errands.push_back(Errand::Gone(peer, Box::new(failure)));
         self.attend(peer);
     }
 
@@ -338,6 +345,6 @@ impl Ledger {
         self.connected = 0;
         self.settle_closers();
         self.agenda.clear();
-        self.errands.clear();
+        self.errands.retain(|errand| matches!(errand, Errand::Ended(..) | Errand::Gone(..)));
     }
 }

@@ -7,7 +7,7 @@
 //! | eager | type code, credit, context | source, tag | the message |
 //! | sync | the same | the same | send handle, the message |
 //! | RTS, starved | the same | the same | send handle, length, remote key if any |
-//! | active: eager, RTS, starved | header's length, credit, handler | | the header, and then as above |
+//! | active: eager, RTS | header's length, handler, a short header | its rest | a long header, and then as above |
 //! | CTS | send handle | accepted length | receive handle |
 //! | data | receive handle | offset | a fragment |
 //! | finish, cancel, cancelled, fence, passed | send handle | | |
@@ -15,11 +15,10 @@
 //! | goodbye, farewell | | | |
 
 use rankwire_datatype::TypeCode;
-use rankwire_ptl::Header;
+use rankwire_ptl::{HEADER_LEN, Header};
 
 use crate::envelope::{Context, Envelope, Rank, Tag};
 use crate::handle::RequestId;
-use crate::handler::ActiveMessage;
 
 /// The first byte of a header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +53,6 @@ pub(crate) enum Kind {
     Grant,
     ActiveEager,
     ActiveRts,
-    ActiveStarved,
 }
 
 /// What the header of a message says.
@@ -79,8 +77,8 @@ pub(crate) struct Rts<'a> {
 pub(crate) enum Frame<'a> {
     Whole { heading: Heading, ack: Option<RequestId>, bytes: &'a [u8] },
     Rts(Heading, Rts<'a>),
-    ActiveWhole { handler: u32, credit: u32, header: &'a [u8], bytes: &'a [u8] },
-    ActiveRts { handler: u32, credit: u32, header: &'a [u8], rts: Rts<'a> },
+    ActiveWhole { handler: u8, header: &'a [u8], bytes: &'a [u8] },
+    ActiveRts { handler: u8, header: &'a [u8], rts: Rts<'a> },
     Cts { send: RequestId, receive: RequestId, len: usize },
     Data { receive: RequestId, offset: usize, bytes: &'a [u8] },
     Finish(RequestId),
@@ -95,13 +93,16 @@ pub(crate) enum Frame<'a> {
 }
 
 /// How a peer broke the protocol.
-pub(crate) type Breach = &'static str;
+pub type Breach = &'static str;
 
 /// The length of a handle or a length in a payload.
 pub(crate) const WORD: usize = 8;
 /// The most credit that a frame carries.
 pub(crate) const MAX_CREDIT: u32 = u16::MAX as u32;
 const MAX_KEY: usize = 128;
+/// The longest header of an active message, and the longest that fits into its frame's header.
+pub(crate) const MAX_HEADER: usize = 64;
+pub(crate) const INLINE: usize = HEADER_LEN - 3;
 
 #[inline]
 fn join(first: u64, second: u64) -> Header {
@@ -114,13 +115,26 @@ fn words(header: &Header) -> (u64, u64) {
     (word(0), word(WORD))
 }
 
-/// The header of a frame that carries an envelope or credit. `detail` is a type code, or a header's length.
+/// The header of a frame that carries an envelope or credit. `detail` is a type code.
 #[inline]
 pub(crate) fn addressed(kind: Kind, detail: u8, credit: u32, envelope: &Envelope) -> Header {
     join(
         u64::from(kind as u32 | u32::from(detail) << 8 | credit << 16) | u64::from(envelope.context.0) << 32,
         u64::from(envelope.source.0 as u32) | u64::from(envelope.tag.0 as u32) << 32,
     )
+}
+
+/// The header of an active message's frame, and what its payload starts with.
+#[inline]
+pub(crate) fn active(kind: Kind, handler: u8, header: &[u8]) -> (Header, &[u8]) {
+    assert!(header.len() <= MAX_HEADER, "the header of an active message is too long");
+    let mut frame = [0; HEADER_LEN];
+    frame[..3].copy_from_slice(&[kind as u8, header.len() as u8, handler]);
+    if header.len() > INLINE {
+        return (frame, header);
+    }
+    frame[3..][..header.len()].copy_from_slice(header);
+    (frame, &[])
 }
 
 /// The header of a frame about one request.
@@ -182,9 +196,9 @@ fn rts(payload: &[u8], starved: bool) -> Result<Rts<'_>, Breach> {
 }
 
 impl<'a> Frame<'a> {
-    pub fn parse(header: &Header, payload: &'a [u8]) -> Result<Self, Breach> {
+    pub fn parse(header: &'a Header, payload: &'a [u8]) -> Result<Self, Breach> {
         use Kind::*;
-        const KINDS: [Kind; 18] = [
+        const KINDS: [Kind; 17] = [
             Eager,
             Sync,
             Rts,
@@ -202,7 +216,6 @@ impl<'a> Frame<'a> {
             Grant,
             ActiveEager,
             ActiveRts,
-            ActiveStarved,
         ];
         let kind = *KINDS.get(usize::from(header[0]).wrapping_sub(1)).ok_or("a frame is of no known kind")?;
         let (first, second) = words(header);
@@ -215,13 +228,16 @@ impl<'a> Frame<'a> {
                 Self::Whole { heading: heading()?, ack: Some(RequestId::from_bits(send)), bytes }
             }
             Rts | Starved => Self::Rts(heading()?, rts(payload, kind == Starved)?),
-            ActiveEager | ActiveRts | ActiveStarved => {
-                let (handler, len) = ((first >> 32) as u32, usize::from(header[1]));
-                let parts = payload.split_at_checked(len).filter(|_| len <= ActiveMessage::MAX_HEADER);
+            ActiveEager | ActiveRts => {
+                let (len, handler) = (usize::from(header[1]), header[2]);
+                let parts = match len {
+                    ..=INLINE => Some((&header[3..][..len], payload)),
+                    _ => payload.split_at_checked(len).filter(|_| len <= MAX_HEADER),
+                };
                 let (header, bytes) = parts.ok_or("the header of an active message is too long")?;
                 match kind {
-                    ActiveEager => Self::ActiveWhole { handler, credit, header, bytes },
-                    _ => Self::ActiveRts { handler, credit, header, rts: rts(bytes, kind == ActiveStarved)? },
+                    ActiveEager => Self::ActiveWhole { handler, header, bytes },
+                    _ => Self::ActiveRts { handler, header, rts: rts(bytes, false)? },
                 }
             }
             Cts => {

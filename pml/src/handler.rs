@@ -1,43 +1,71 @@
 //! What the users of active messages provide.
 
+use std::any::Any;
+
 use rankwire_ptl::{PeerId, Token};
 
 use crate::buffer::Buffer;
 use crate::failure::Failure;
+use crate::frame::Breach;
+use crate::handle::RequestId;
+use crate::port::Port;
 
-/// A message that is never matched, but given to the handler that it names. It takes the same credit as other
-/// messages, keeps its place among them, and goes by rendezvous if it is long.
-pub struct ActiveMessage<'a> {
-    /// Its receiver, which may be this rank.
-    pub peer: PeerId,
-    /// The number of the handler there. A number that has none breaks the protocol.
-    pub handler: u32,
-    /// At most [`ActiveMessage::MAX_HEADER`] bytes, which are copied.
-    pub header: &'a [u8],
-    /// Any number of bytes.
-    pub payload: Buffer,
-}
-
-impl ActiveMessage<'_> {
-    /// The longest header.
-    pub const MAX_HEADER: usize = 64;
-}
-
-/// Takes the active messages for one number. It runs inside the engine, on any thread, so it must not block
-/// or call user code.
+/// Takes the active messages for one number: those that are never matched. They need no credit, as none waits at its
+/// receiver. Those within [`Port::longest_whole`] arrive whole and in order, also among other messages. The payload
+/// of a longer one goes by rendezvous, and may land after later ones.
+///
+/// A handler runs inside the engine, on any thread, so it must not wait for a peer or call user code. Nothing that
+/// comes from a peer is to be trusted, and a [`Breach`] ends the link.
 ///
 /// # Safety
-/// A buffer from `place` is writable until `landed` has its token. The payload of a reply is readable and
-/// unchanged until the owner that goes with it is dropped.
-pub unsafe trait Handler: Send {
-    /// A header has come, in the order of sending. Names where its `len` bytes of payload land. Those that do
-    /// not fit are dropped, and `landed` hears of it. Neither argument is to be trusted.
-    fn place(&mut self, peer: PeerId, header: &[u8], len: usize) -> (Buffer, Token);
+/// A buffer from `place` is writable until `ended` has its token.
+pub unsafe trait Handler: Any + Send {
+    /// A whole message has come.
+    fn receive(
+        &mut self,
+        peer: PeerId,
+        header: &[u8],
+        bytes: &[u8],
+        port: &mut Port<'_>,
+    ) -> Result<(), Breach>;
 
-    /// A payload is there, or will never be. A long one may land after later short ones. `reply` sends a message
-    /// that nobody waits for.
-    fn landed(&mut self, token: Token, outcome: Result<(), Failure>, reply: &mut Reply<'_>);
+    /// A header has come ahead of its `len` bytes of payload. Names where they land. Those that do not fit are
+    /// dropped, and `ended` hears of it.
+    ///
+    /// If the message `is_whole`, only contiguous room for all of it will do, and with `None` it goes to `receive`.
+    /// For a longer one, `None` is a breach.
+    fn place(&mut self, peer: PeerId, header: &[u8], len: usize, is_whole: bool) -> Option<(Buffer, Token)>;
+
+    /// The loan of a buffer, from `place` or to a [`Port`], has ended.
+    fn ended(&mut self, token: Token, outcome: Result<(), Failure>, port: &mut Port<'_>);
+
+    /// No new message will come from a peer, or reach it. This may be said twice.
+    fn gone(&mut self, peer: PeerId, failure: &Failure, port: &mut Port<'_>);
+
+    /// Whether a peer may be waiting for it, so that the progress thread should not linger.
+    fn is_listening(&self) -> bool;
+
+    /// Adds what it has under way to a report.
+    fn report(&self, _affairs: &mut Affairs) {}
 }
 
-/// Sends an active message for a [`Handler`], and keeps what owns its payload until that has left.
-pub type Reply<'a> = dyn FnMut(ActiveMessage<'_>, Option<Box<dyn Send>>) + 'a;
+/// What the handlers have under way, for status and deadlock reports.
+#[derive(Default)]
+pub struct Affairs {
+    /// Their promises.
+    pub promises: Vec<Promised>,
+    /// What they hold open, such as locks, each in a few words.
+    pub epochs: Vec<String>,
+    /// Whether a message is on its way that nobody waits for, and that may let another rank go on.
+    pub is_moving: bool,
+}
+
+/// A promise that a handler has made.
+pub struct Promised {
+    /// Its request.
+    pub id: RequestId,
+    /// What it waits for, in a few words.
+    pub what: String,
+    /// The peers whose programs could end it. With none, it ends by itself.
+    pub needs: Vec<PeerId>,
+}

@@ -68,7 +68,7 @@ impl Intake<'_> {
     }
 
     fn handle(&mut self, peer: PeerId, frame: Frame) -> Result<(), Breach> {
-        let (cost, credit) = match frame {
+        let credit = match frame {
             Frame::Whole { heading, ack, bytes } => {
                 self.deliver(peer, heading, ack, bytes);
                 return Ok(());
@@ -77,15 +77,10 @@ impl Intake<'_> {
                 self.ledger.on_grant(peer, credit);
                 return Ok(());
             }
-            Frame::ActiveWhole { credit, header, bytes, .. } => {
-                (credit::cost(header.len() + bytes.len()), credit)
-            }
-            Frame::Rts(Heading { credit, .. }, _)
-            | Frame::ActiveRts { credit, .. }
-            | Frame::Credit(credit) => (0, credit),
-            _ => (0, 0),
+            Frame::Rts(Heading { credit, .. }, _) | Frame::Credit(credit) => credit,
+            _ => 0,
         };
-        if !self.book(peer, cost, credit) {
+        if !self.book(peer, 0, credit) {
             return Ok(());
         }
         let (ledger, module) = (&mut *self.ledger, self.module);
@@ -96,16 +91,14 @@ impl Intake<'_> {
                 let offer = offer(&rts);
                 ledger.on_rts(peer, heading, &rts, offer);
             }
-            Frame::ActiveWhole { handler, header, bytes, .. } => {
-                let slot = ledger.open_active(peer, handler, header, bytes.len())?;
-                ledger.fill(slot, bytes);
-                ledger.refund(peer, Charge::Share(cost));
+            Frame::ActiveWhole { handler, header, bytes } => {
+                ledger.on_active((peer, module), handler, header, bytes)?
             }
-            Frame::ActiveRts { handler, header, rts, .. } => {
+            Frame::ActiveRts { handler, header, rts } => {
                 let offer = offer(&rts);
                 // Our goodbye fails the send, so the sender's memory may be gone.
                 if !ledger.remote(peer).parting.closing {
-                    let slot = ledger.open_active(peer, handler, header, rts.len)?;
+                    let slot = ledger.open_active(peer, handler, header, rts.len, false)?;
                     ledger.count_offer(peer, &rts);
                     ledger.take_offer(slot, offer);
                 }
@@ -132,6 +125,14 @@ impl Intake<'_> {
                 let slot = self.ledger.check_fragment(peer, receive, offset, len).ok()?;
                 let contiguous = self.ledger.requests[slot].buffer.layout.is_none();
                 (contiguous && self.book(peer, 0, 0)).then_some((slot, offset))?
+            }
+            Frame::ActiveWhole { handler, header, .. } => {
+                self.ledger.remotes.get(peer).filter(|remote| remote.ended.is_none())?;
+                let slot = self.ledger.open_active(peer, handler, header, len, true).ok()?;
+                self.book(peer, 0, 0);
+                self.ledger.remote(peer).receiving += 1;
+                self.ledger.requests[slot].state = State::Streaming;
+                (slot, 0)
             }
             _ => return None,
         };

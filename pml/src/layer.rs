@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rankwire_ptl::{Directory, Module};
 
 use crate::ledger::{Config, Ledger};
+use crate::port;
 
 /// The most modules that one [`Pml`] drives.
 pub const MAX_MODULES: usize = u64::BITS as usize;
@@ -53,6 +54,7 @@ impl Pml {
         } else {
             format!("{component} on {resource}")
         });
+        self.ledger.longest_whole = self.ledger.longest_whole.min(port::longest_whole(module.profile()));
         self.modules.push(module);
         Ok(())
     }
@@ -72,6 +74,7 @@ impl Pml {
         self.modules.clear();
         self.ledger.labels.clear();
         self.ledger.abandon();
+        self.serve();
         // Valgrind takes a hash table that is left at exit for possibly lost.
         self.ledger.messages.by_sender.shrink_to_fit();
         self.pending = false;

@@ -1,19 +1,21 @@
 //! All of the layer's state but its modules, and how a request ends.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::task::Waker;
 
-use rankwire_ptl::{Error, Header, PeerId, PeerMap, Region, RemoteKey};
+use rankwire_ptl::{Error, Header, PeerId, PeerMap, Region, RemoteKey, Token};
 
 use crate::alarm::Alarm;
+use crate::buffer::Buffer;
 use crate::credit::Budget;
+use crate::envelope::Envelope;
 use crate::failure::Failure;
 use crate::handle::{MessageId, RequestId};
 use crate::handler::Handler;
 use crate::message::{Messages, Offer};
 use crate::posted::Posted;
 use crate::remote::{Outgoing, Remote};
-use crate::request::{Fate, Requests};
+use crate::request::{Fate, NOBODY, Request, Requests, Role, State};
 use crate::spares::Spares;
 use crate::unexpected::Unexpected;
 
@@ -51,6 +53,10 @@ pub(crate) enum Errand {
     Deregister(usize, Region),
     Release(usize, RemoteKey),
     ActiveToSelf(u32),
+    /// Tells the handler of this number that a loan has ended.
+    Ended(u8, Token, Option<Box<Failure>>),
+    /// Tells all handlers.
+    Gone(PeerId, Box<Failure>),
 }
 
 pub(crate) struct Ledger {
@@ -64,7 +70,10 @@ pub(crate) struct Ledger {
     /// Probes with no message yet.
     pub probes: Vec<u32>,
     pub remotes: PeerMap<Remote>,
-    pub handlers: BTreeMap<u32, Box<dyn Handler>>,
+    /// By number. One is taken out while it runs.
+    pub handlers: Vec<Option<Box<dyn Handler>>>,
+    /// The longest active message that all modules carry whole.
+    pub longest_whole: usize,
     pub budget: Budget,
     pub spares: Spares,
     /// Counts the messages that arrived.
@@ -102,7 +111,8 @@ impl Ledger {
             unexpected: Unexpected::default(),
             probes: Vec::new(),
             remotes: PeerMap::default(),
-            handlers: BTreeMap::new(),
+            handlers: Vec::new(),
+            longest_whole: usize::MAX,
             budget: Budget::new(config.budget, config.job_size),
             spares: Spares::default(),
             arrivals: 0,
@@ -180,6 +190,18 @@ impl Ledger {
         self.complete(slot);
     }
 
+    pub fn promise(&mut self) -> RequestId {
+        self.requests.open(Role::Promise, State::Dependent, NOBODY, Envelope::default(), Buffer::EMPTY)
+    }
+
+    pub fn fulfil(&mut self, id: RequestId, failure: Option<Failure>) {
+        let is_open = |request: &Request| request.role == Role::Promise && request.state != State::Done;
+        if self.requests.get(id).is_some_and(is_open) {
+            self.requests[id.slot()].failure = failure.map(Box::new);
+            self.complete(id.slot());
+        }
+    }
+
     pub fn wake(&mut self, slot: u32) {
         if let Some(waker) = self.requests[slot].waker.take() {
             self.watched -= 1;
@@ -195,7 +217,10 @@ impl Ledger {
             Fate::Wanted | Fate::Holds => {}
             Fate::Detached => drop(self.requests.discard(slot)),
             Fate::Feeds(heir) => self.hand_over(slot, heir),
-            Fate::Handled(handler, token) => self.end_active(slot, handler, token),
+            Fate::Handled(handler, token) => {
+                let failure = self.requests.discard(slot).failure;
+                self.errands.push_back(Errand::Ended(handler, token, failure));
+            }
         }
     }
 }

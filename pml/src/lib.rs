@@ -4,7 +4,7 @@
 //! own, so the same code runs under a seeded simulator.
 //!
 //! A send starts in `send`, and what cannot leave at once waits in `backlog`. Frames come in through
-//! `intake`, and meet receives in `receive`, or their handlers in `active`. Long messages go on in
+//! `intake`, and meet receives in `receive`, or their handlers in `active`, which answer through `port`. Long messages go on in
 //! `rendezvous`, and their fragments leave in `stream`.
 
 mod active;
@@ -29,6 +29,7 @@ mod ledger;
 mod link;
 mod list;
 mod message;
+mod port;
 mod posted;
 mod progress;
 mod receive;
@@ -44,12 +45,13 @@ pub use alarm::Reach;
 pub use buffer::Buffer;
 pub use envelope::{Context, Envelope, Found, Rank, Tag};
 pub use failure::{Failure, Reason};
-pub use frame::envelope_of;
+pub use frame::{Breach, envelope_of};
 pub use handle::{MessageId, RequestId};
-pub use handler::{ActiveMessage, Handler, Reply};
+pub use handler::{Affairs, Handler, Promised};
 pub use inspect::{Depths, PeerReport, RequestReport, WaitingMessage};
 pub use layer::{MAX_MODULES, Pml};
 pub use ledger::{Config, News};
+pub use port::{ActiveMessage, Port, RemotePlace};
 pub use rankwire_datatype::{Layout, TypeCode};
 pub use request::{Outcome, Role};
 pub use send::{Mode, SELF_EAGER_LIMIT};

@@ -4,14 +4,13 @@ use std::task::Waker;
 
 use rankwire_ptl::{Arm, PeerId};
 
-use crate::buffer::Buffer;
-use crate::envelope::{Envelope, Found};
+use crate::envelope::Found;
 use crate::failure::Failure;
 use crate::handle::RequestId;
 use crate::intake::Intake;
 use crate::layer::Pml;
 use crate::ledger::News;
-use crate::request::{NOBODY, Outcome, Role, State};
+use crate::request::{Outcome, State};
 
 impl Pml {
     /// Takes one turn: polls each module, and sends what has become possible. Returns whether
@@ -51,7 +50,8 @@ impl Pml {
 
     /// Whether something is under way that further turns would advance, or an active message may come.
     pub fn has_work(&self) -> bool {
-        self.pending || self.ledger.requests.incomplete != 0 || !self.ledger.handlers.is_empty()
+        let mut handlers = self.ledger.handlers.iter().flatten();
+        self.pending || self.ledger.requests.incomplete != 0 || handlers.any(|handler| handler.is_listening())
     }
 
     /// Whether a module has more to do, as between the pieces of a long copy.
@@ -137,20 +137,12 @@ impl Pml {
 
     /// A request that is done when [`Pml::fulfil`] says so.
     pub fn promise(&mut self) -> RequestId {
-        self.ledger.requests.open(Role::Promise, State::Dependent, NOBODY, Envelope::default(), Buffer::EMPTY)
+        self.ledger.promise()
     }
 
     /// Ends a promise.
     pub fn fulfil(&mut self, id: RequestId, failure: Option<Failure>) {
-        let ledger = &mut self.ledger;
-        if ledger
-            .requests
-            .get(id)
-            .is_some_and(|request| request.role == Role::Promise && request.state != State::Done)
-        {
-            ledger.requests[id.slot()].failure = failure.map(Box::new);
-            ledger.complete(id.slot());
-        }
+        self.ledger.fulfil(id, failure);
     }
 
     /// Whether [`Pml::take_news`] has any.

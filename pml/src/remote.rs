@@ -78,6 +78,14 @@ pub(crate) struct Remote {
     pub disconnected: bool,
 }
 
+impl Remote {
+    /// Whether its link is up, with nothing that a new frame would overtake.
+    #[inline]
+    pub fn is_clear(&self) -> bool {
+        self.direct != 0 && self.backlog.is_empty()
+    }
+}
+
 /// How far the goodbyes have come.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Parting {

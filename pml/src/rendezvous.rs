@@ -6,12 +6,13 @@
 
 use rankwire_ptl::{Access, Error, PeerId, Region, RemoteKey, Token, Transfer};
 
+use crate::failure::Failure;
 use crate::frame::{self, Breach, Heading, Kind, Rts};
 use crate::handle::RequestId;
 use crate::layer::Pml;
 use crate::ledger::{Errand, Ledger};
 use crate::message::{Body, Message, Offer};
-use crate::request::{Pages, Request, State};
+use crate::request::{Pages, Request, Role, State};
 
 impl Ledger {
     pub fn on_rts(&mut self, peer: PeerId, heading: Heading, rts: &Rts, offer: Offer) {
@@ -186,6 +187,12 @@ impl Ledger {
     pub fn on_returned(&mut self, slot: u32, result: Result<(), Error>) {
         let request = &self.requests[slot];
         match (request.state, result) {
+            (State::Reading, result) if request.role == Role::Active => {
+                let (peer, request) = (request.peer, &mut self.requests[slot]);
+                request.loans -= 1;
+                request.failure = result.err().map(|cause| Box::new(Failure::Lost { peer, cause }));
+                self.complete_transfer(slot);
+            }
             (State::Reading, result) => {
                 self.requests[slot].loans -= 1;
                 if result.is_ok() { self.finish(slot) } else { self.send_cts(slot) }
@@ -232,7 +239,9 @@ impl Pml {
                 _ = self.modules[module].domain().map(|it| it.deregister(region))
             }
             Errand::Release(module, key) => _ = self.modules[module].domain().map(|it| it.release_key(key)),
-            Errand::ActiveToSelf(slot) => self.ledger.send_active_to_self(slot),
+            Errand::ActiveToSelf(slot) => self.send_active_to_self(slot),
+            Errand::Ended(handler, token, failure) => self.tell_ended(handler, token, failure),
+            Errand::Gone(peer, failure) => self.tell_gone(peer, &failure),
         }
     }
 

@@ -19,7 +19,7 @@ pub enum Role {
     Send,
     /// Sends, and ends only after the match.
     SynchronousSend,
-    /// Sends an active message.
+    /// Sends an active message, or reads or writes a peer's memory for a handler.
     Active,
     /// Receives into a buffer.
     Receive,
@@ -63,7 +63,7 @@ pub(crate) enum State {
     Local,
     /// A send whose fragments are leaving, or a receive whose fragments are arriving.
     Streaming,
-    /// A receive that reads the sender's memory.
+    /// A receive that reads the sender's memory, or a handler's read or write.
     Reading,
     /// A transfer that failed, and waits for its loans.
     Failing,
@@ -84,7 +84,7 @@ pub(crate) enum Fate {
     /// It passes its bytes to the receive in this slot, and is freed.
     Feeds(u32),
     /// It is freed, and this handler of active messages hears of it.
-    Handled(u32, Token),
+    Handled(u8, Token),
 }
 
 /// Whether the peer may still read a send's own pages.

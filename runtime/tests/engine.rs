@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rankwire_pml::{ActiveMessage, Failure, Handler};
+use rankwire_pml::{ActiveMessage, Breach, Failure, Handler, Port};
 use rankwire_ptl::{PeerId, Token};
 use rankwire_runtime::{Buffer, Call, Error, ErrorKind, Instance, Options, Request, local};
 
@@ -208,35 +208,48 @@ fn the_progress_thread_steps_in_whatever_the_program_did_before_it_left() {
 #[test]
 fn an_active_message_is_answered_by_a_rank_that_has_nothing_outstanding_and_makes_no_call() {
     /// Answers a question, and counts an answer.
+    #[derive(Default)]
     struct Responder(Arc<AtomicUsize>);
-    // SAFETY: no message has a payload.
+    // SAFETY: it places nothing.
     unsafe impl Handler for Responder {
-        fn place(&mut self, _: PeerId, header: &[u8], _: usize) -> (Buffer, Token) {
-            (Buffer::EMPTY, Token(header[0].into()))
-        }
-
-        fn landed(&mut self, token: Token, _: Result<(), Failure>, reply: &mut rankwire_pml::Reply<'_>) {
-            match token {
-                Token(0) => reply(
-                    ActiveMessage { peer: PeerId(0), handler: 1, header: &[1], payload: Buffer::EMPTY },
-                    None,
-                ),
+        fn receive(
+            &mut self,
+            peer: PeerId,
+            header: &[u8],
+            _: &[u8],
+            port: &mut Port<'_>,
+        ) -> Result<(), Breach> {
+            match header {
+                [0] => port.send(ActiveMessage { peer, header: &[1], hold: false }, &[]),
                 _ => _ = self.0.fetch_add(1, Ordering::Release),
             }
+            Ok(())
+        }
+
+        fn place(&mut self, _: PeerId, _: &[u8], _: usize, _: bool) -> Option<(Buffer, Token)> {
+            None
+        }
+
+        fn ended(&mut self, _: Token, _: Result<(), Failure>, _: &mut Port<'_>) {}
+
+        fn gone(&mut self, _: PeerId, _: &Failure, _: &mut Port<'_>) {}
+
+        fn is_listening(&self) -> bool {
+            true
         }
     }
+    const NUMBER: u8 = 9;
     let answers = Arc::new(AtomicUsize::new(0));
     on_each_transport(&[], |world| {
-        assert!(world.worker().with(|pml| pml.add_handler(1, Box::new(Responder(answers.clone()))).is_ok()));
+        world.worker().with(|pml| pml.with_handler(NUMBER, |it: &mut Responder, _| it.0 = answers.clone()));
         let before = answers.load(Ordering::Acquire);
         world.comm().collectives().barrier(&call())?;
         for question in 1..=5 {
             if world.comm().rank() == 0 {
-                let message =
-                    ActiveMessage { peer: PeerId(1), handler: 1, header: &[0], payload: Buffer::EMPTY };
-                // SAFETY: there is no payload.
-                let id = world.worker().with(|pml| unsafe { pml.send_active(message) });
-                world.worker().wait(Request::from_id(id), &call())?;
+                let message = ActiveMessage { peer: PeerId(1), header: &[0], hold: false };
+                world
+                    .worker()
+                    .with(|pml| pml.with_handler(NUMBER, |_: &mut Responder, port| port.send(message, &[])));
             }
             let began = Instant::now();
             while answers.load(Ordering::Acquire) < before + question {

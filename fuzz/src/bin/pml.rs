@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use rankwire_fuzz::{Guarded, Input, Pair, Target};
 use rankwire_pml::{
-    ActiveMessage, Buffer, Config, Context, Envelope, Failure, Handler, Mode, Pml, Rank, RequestId, Tag,
+    ActiveMessage, Breach, Buffer, Config, Context, Envelope, Failure, Handler, Mode, Pml, Port, Rank,
+    RequestId, Tag,
 };
 use rankwire_ptl::{Arm, Error, Header, Module, Peer, PeerId, Placement, Profile, Sent, Sink, Token, Turn};
 
@@ -139,17 +140,36 @@ unsafe impl Module for Scripted {
 /// Lands all active messages in one place, and answers each.
 struct Answerer(Guarded);
 
-// SAFETY: the memory lives as long as the handler, and replies have no payload.
+impl Default for Answerer {
+    fn default() -> Self {
+        Self(Guarded::new(MOST_BYTES / 2))
+    }
+}
+
+// SAFETY: the memory lives as long as the handler.
 unsafe impl Handler for Answerer {
-    fn place(&mut self, peer: PeerId, _: &[u8], _: usize) -> (Buffer, Token) {
-        (Buffer::contiguous(self.0.start(), MOST_BYTES / 2), Token(peer.0.into()))
+    fn receive(
+        &mut self,
+        peer: PeerId,
+        header: &[u8],
+        bytes: &[u8],
+        port: &mut Port<'_>,
+    ) -> Result<(), Breach> {
+        port.send(ActiveMessage { peer, header, hold: false }, bytes);
+        Ok(())
     }
 
-    fn landed(&mut self, token: Token, _: Result<(), Failure>, reply: &mut rankwire_pml::Reply<'_>) {
-        reply(
-            ActiveMessage { peer: PeerId(token.0 as u32), handler: 0, header: &[], payload: Buffer::EMPTY },
-            None,
-        );
+    fn place(&mut self, _: PeerId, _: &[u8], len: usize, is_whole: bool) -> Option<(Buffer, Token)> {
+        (!is_whole || len <= MOST_BYTES / 2)
+            .then(|| (Buffer::contiguous(self.0.start(), MOST_BYTES / 2), Token(0)))
+    }
+
+    fn ended(&mut self, _: Token, _: Result<(), Failure>, _: &mut Port<'_>) {}
+
+    fn gone(&mut self, _: PeerId, _: &Failure, _: &mut Port<'_>) {}
+
+    fn is_listening(&self) -> bool {
+        true
     }
 }
 
@@ -202,7 +222,10 @@ impl Program {
                 0 => pml.send(peer, envelope, buffer, Mode::Prompt),
                 1 => pml.send(peer, envelope, buffer, Mode::Synchronous),
                 2 => Some(pml.receive(from, pattern, buffer)),
-                3 => Some(pml.send_active(ActiveMessage { peer, handler: 0, header: &[1], payload: buffer })),
+                3 => pml.with_handler(0, |_: &mut Answerer, port| {
+                    port.lend(ActiveMessage { peer, header: &[1], hold: false }, buffer, Token(0));
+                    None
+                }),
                 4 => Some(pml.claim(from, pattern)),
                 5 => Some(pml.probe(from, pattern)),
                 _ => Some(pml.close(Some(peer))),
@@ -239,7 +262,7 @@ fn run(mut input: Input) {
         (profile.eager_limit, profile.frag_size) = (256, 1000);
         assert!(pml.add_module(Box::new(Scripted(profile, links.clone()))).is_ok());
     }
-    assert!(pml.add_handler(0, Box::new(Answerer(Guarded::new(MOST_BYTES / 2)))).is_ok());
+    pml.with_handler(0, |_: &mut Answerer, _| ());
     let mut program = Program { pml, buffers: Vec::new(), requests: Vec::new() };
     for _ in 0..MOST_STEPS {
         let Some(choice) = input.step(u8::MAX).map(usize::from) else { break };
