@@ -131,7 +131,7 @@ impl Signature {
     }
 
     /// The bytes and the scalars of one period.
-    fn period(&self) -> (usize, usize) {
+    pub fn period(&self) -> (usize, usize) {
         match self {
             Self::Uniform(Element::Scalar(scalar)) => (scalar.size(), 1),
             Self::Uniform(Element::Pair(value, index)) => (value.size() + index.size(), 2),

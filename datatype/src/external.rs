@@ -3,7 +3,7 @@
 use rustc_apfloat::ieee::{Quad, X87DoubleExtended};
 use rustc_apfloat::{Float as _, FloatConvert};
 
-use crate::{Datatype, Float, Scalar};
+use crate::{Datatype, Element, Float, Scalar};
 
 impl Datatype {
     /// The bytes that one item takes in `external32`, at most [`Self::size`].
@@ -11,11 +11,44 @@ impl Datatype {
         self.signature.sum(self.size(), external_size)
     }
 
+    /// The packed bytes after which the type's sequence of scalars repeats, and their size in `external32`. The
+    /// conversions take any whole number of these periods, so a large item needs no large temporary.
+    pub fn external_period(&self) -> (usize, usize) {
+        let (bytes, _) = self.signature.period();
+        (bytes, self.signature.sum(bytes, external_size))
+    }
+
+    /// Converts in either direction, if the type is all words that differ only in the order of their bytes.
+    fn swap_words(&self, from: &[u8], to: &mut [u8], len: usize) -> bool {
+        fn swap<const N: usize>(from: &[u8], to: &mut [u8]) {
+            for (from, to) in from.as_chunks::<N>().0.iter().zip(to.as_chunks_mut::<N>().0) {
+                *to = *from;
+                if cfg!(target_endian = "little") {
+                    to.reverse();
+                }
+            }
+        }
+        let Some(Element::Scalar(scalar)) = self.element() else { return false };
+        let swap = match scalar.size() / parts(scalar) {
+            _ if external_size(scalar) != scalar.size() => return false,
+            1 => swap::<1>,
+            2 => swap::<2>,
+            4 => swap::<4>,
+            8 => swap::<8>,
+            _ => return false,
+        };
+        swap(&from[..len], &mut to[..len]);
+        true
+    }
+
     /// Converts whole packed items to `external32`.
     ///
     /// # Panics
     /// If `external` is too short for them.
     pub fn to_external(&self, mut packed: &[u8], mut external: &mut [u8]) {
+        if self.swap_words(packed, external, packed.len()) {
+            return;
+        }
         self.signature.for_each(packed.len(), &mut |scalar| {
             let from = packed.split_off(..scalar.size()).expect("whole items");
             let to = external.split_off_mut(..external_size(scalar)).expect("room for the items");
@@ -36,6 +69,9 @@ impl Datatype {
     /// # Panics
     /// If `external` is too short for them.
     pub fn from_external(&self, mut external: &[u8], mut packed: &mut [u8]) {
+        if self.swap_words(external, packed, packed.len()) {
+            return;
+        }
         self.signature.for_each(packed.len(), &mut |scalar| {
             let from = external.split_off(..external_size(scalar)).expect("enough bytes for the items");
             let to = packed.split_off_mut(..scalar.size()).expect("whole items");

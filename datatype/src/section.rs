@@ -42,8 +42,11 @@ impl Section {
             return Ok(None);
         }
         let mut blocks = Vec::new();
-        items.shape.for_each_run(0, &mut |at, len| {
-            cover(&self.parts, 0, at as usize, at as usize + len, &mut blocks);
+        let Ok(()) = items.for_each_stretch(0..items.size(), &mut |stretch| {
+            for at in stretch.offsets() {
+                cover(&self.parts, 0, at as usize, at as usize + stretch.len, &mut blocks);
+            }
+            Ok::<_, std::convert::Infallible>(())
         });
         let bytes = Datatype::joined(blocks)?;
         let bounds = bytes.true_bounds;

@@ -11,11 +11,11 @@ pub(crate) struct Shape {
     pub offset: isize,
     /// The number of bytes.
     pub len: usize,
-    kind: Kind,
+    pub kind: Kind,
 }
 
 #[derive(Clone, Debug)]
-enum Kind {
+pub(crate) enum Kind {
     Run,
     /// `len / each.len` copies, at least two.
     Repeat {
@@ -87,29 +87,6 @@ impl Shape {
                 each.repeated(len / each.len, *stride).shifted(offset)
             }
             _ => Self { offset: 0, len, kind: Kind::Sequence(Arc::new(blocks)) },
-        }
-    }
-
-    /// Tells `visit` where each run starts and how long it is, in packed order.
-    pub fn for_each_run(&self, base: isize, visit: &mut impl FnMut(isize, usize)) {
-        let base = base.wrapping_add(self.offset);
-        let mut row = |at: isize, each: &Self, len: usize, stride: isize| {
-            let starts = (0..len / each.len).map(|n| at.wrapping_add(stride.wrapping_mul(n as isize)));
-            starts.for_each(|start| each.for_each_run(start, visit));
-        };
-        match &self.kind {
-            Kind::Run => visit(base, self.len),
-            Kind::Repeat { stride, each } => row(base, each, self.len, *stride),
-            Kind::Sequence(blocks) => {
-                for (index, offset) in blocks.offsets.iter().enumerate() {
-                    let len = blocks.end(index) - index.checked_sub(1).map_or(0, |before| blocks.end(before));
-                    let at = base.wrapping_add(*offset);
-                    match &blocks.rows[blocks.row_indexes.get(index).map_or(0, |row| *row as usize)] {
-                        None => row(at, &Self::run(len), len, 0),
-                        Some(Row { each, stride }) => row(at, each, len, *stride),
-                    }
-                }
-            }
         }
     }
 
@@ -190,21 +167,39 @@ impl Blocks {
         self.ends.get(index).copied().unwrap_or_else(|| (index + 1) * self.first_len)
     }
 
+    /// The packed position at which a block starts.
+    #[inline(always)]
+    pub fn start(&self, index: usize) -> usize {
+        index.checked_sub(1).map_or(0, |before| self.end(before))
+    }
+
+    /// The block that holds a packed position.
+    #[inline(always)]
+    pub fn index_at(&self, position: usize) -> usize {
+        match position {
+            0 => 0,
+            _ if self.ends.is_empty() => position / self.first_len,
+            _ => self.ends.partition_point(|end| *end <= position),
+        }
+    }
+
+    /// A block's index in `rows`.
+    #[inline(always)]
+    pub fn row_index(&self, index: usize) -> usize {
+        self.row_indexes.get(index).map_or(0, |row| *row as usize)
+    }
+
     /// As [`Shape::copy`].
     unsafe fn copy<const PACK: bool>(&self, base: usize, skip: usize, packed: *mut u8, len: usize) {
-        let first = match skip {
-            0 => 0,
-            _ if self.ends.is_empty() => skip / self.first_len,
-            _ => self.ends.partition_point(|end| *end <= skip),
-        };
-        let (mut within, mut done) = (skip - first.checked_sub(1).map_or(0, |before| self.end(before)), 0);
+        let first = self.index_at(skip);
+        let (mut within, mut done) = (skip - self.start(first), 0);
         for (offset, index) in self.offsets[first..].iter().zip(first..) {
             let take = (self.end(index) - skip).min(len) - done;
             let block = base.wrapping_add_signed(*offset);
             // SAFETY: this is the share of the caller's range that lies in the block.
             unsafe {
                 let packed = packed.add(done);
-                match &self.rows[self.row_indexes.get(index).map_or(0, |row| *row as usize)] {
+                match &self.rows[self.row_index(index)] {
                     None => copy_run::<PACK>(block.wrapping_add(within), packed, take),
                     Some(Row { each, .. }) if within + take <= each.len => {
                         each.copy::<PACK>(block, within, packed, take);

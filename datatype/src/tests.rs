@@ -77,6 +77,20 @@ fn any_packed_range_of_any_type_follows_its_type_map() {
         }
         assert_eq!(copy, expected, "seed {seed}");
 
+        let (mut visited, mut scattered) = (Vec::new(), vec![0; memory.len()]);
+        let Ok(()) = datatype.for_each_stretch(from..from + range.len(), &mut |stretch| {
+            visited.extend(stretch.offsets().flat_map(|at| at..at + stretch.len as isize));
+            let stretch = Stretch { offset: stretch.offset - low, ..stretch };
+            let mut packed = vec![0; stretch.len * stretch.count];
+            stretch.gather(&memory, &mut packed);
+            stretch.scatter(&packed, &mut scattered);
+            Ok::<_, std::convert::Infallible>(())
+        });
+        assert_eq!((&visited[..], scattered), (range, expected), "seed {seed}");
+        let (item, texture) = (&places[..datatype.size()], datatype.texture());
+        assert_eq!(texture.ascends, item.is_sorted_by(|a, b| a < b), "seed {seed}");
+        assert!(texture.runs >= item.chunk_by(|a, b| a + 1 == *b).count(), "seed {seed}");
+
         if let Some(start) = datatype.contiguous_at(3) {
             assert!(places.iter().copied().eq(start..start + places.len() as isize), "seed {seed}");
         }
@@ -202,4 +216,16 @@ fn a_type_selects_from_a_section_what_it_would_from_a_copy_of_it() {
         }
     }
     assert!(selected > 400, "only {selected} cases had data");
+}
+
+#[test]
+fn external32_turns_each_part_of_a_complex_number_by_itself() {
+    let complex = of(Scalar::Complex(Float::Single)).contiguous(2).unwrap();
+    let parts = [1f32, -2.0, 3.5, 0.25];
+    let packed = parts.map(f32::to_ne_bytes).concat();
+    let (mut external, mut back) = (vec![0; 16], vec![0; 16]);
+    complex.to_external(&packed, &mut external);
+    assert_eq!(external, parts.map(f32::to_be_bytes).concat());
+    complex.from_external(&external, &mut back);
+    assert_eq!((back, complex.external_period()), (packed, (8, 8)));
 }
