@@ -68,7 +68,9 @@ fn unsupported(function: &Function) -> String {
 /// Statements that make null each handle that a call would have given the program.
 fn null_results(function: &Function) -> String {
     let null = |Parameter { name, base, .. }: &Parameter| match name.as_str() {
-        "keyval" => Some(format!("Pointer::new({name}, \"\").set_if_given(MPI_KEYVAL_INVALID);")),
+        _ if name.ends_with("keyval") => {
+            Some(format!("Pointer::new({name}, \"\").set_if_given(MPI_KEYVAL_INVALID);"))
+        }
         _ => is_handle(base).then(|| format!("Pointer::new({name}, \"\").set_if_given({base}::NULL);")),
     };
     function.parameters.iter().filter(|p| p.stars == 1 && !p.inout).filter_map(null).collect()
