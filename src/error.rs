@@ -109,7 +109,7 @@ impl From<runtime::Error> for Error {
         let kind = match error.kind() {
             Raw::Setting => ErrorKind::Setting,
             Raw::Launcher => ErrorKind::Launcher,
-            Raw::System => ErrorKind::System,
+            Raw::System | Raw::OutOfMemory => ErrorKind::System,
             Raw::InvalidRank => ErrorKind::InvalidRank,
             Raw::InvalidTag => ErrorKind::InvalidTag,
             Raw::Truncated => ErrorKind::Truncated,

@@ -36,6 +36,10 @@ fn supported(function: &Function) -> String {
     let Function { name, section, stem, .. } = function;
     let arguments: Vec<String> = function.parameters.iter().map(argument).collect();
     let call = format!("crate::{section}::{}({})", stem.to_lowercase(), arguments.join(", "));
+    let call = match function.quick || function.returns.is_some() {
+        true => call,
+        false => format!("(|| {{ {} {} {call} }})()", holds(function), room_for_request(function)),
+    };
     // The plain sends and receives see to it off their fast path, which then has no pointer to keep.
     let call = match null_results(function) {
         nulls if nulls.is_empty() || section == "p2p::transfer" => call,
@@ -43,10 +47,7 @@ fn supported(function: &Function) -> String {
     };
     match function.returns {
         Some(_) => export(function, &call),
-        None => export(
-            function,
-            &format!("enter(\"MPI_{name}\", {}, || {{ {} {call} }})", owner(function), holds(function)),
-        ),
+        None => export(function, &format!("enter(\"MPI_{name}\", {}, || {call})", owner(function))),
     }
 }
 
@@ -55,7 +56,13 @@ fn holds(function: &Function) -> String {
         let (_, table) = HELD.iter().find(|(kind, _)| kind == base)?;
         Some(format!("let _held = crate::object::{table}.hold({name});"))
     };
-    function.parameters.iter().filter(|p| !function.quick && !p.is_pointer()).filter_map(hold).collect()
+    function.parameters.iter().filter(|p| !p.is_pointer()).filter_map(hold).collect()
+}
+
+/// Most requests are slots of the runtime, whose table may be full.
+fn room_for_request(function: &Function) -> &str {
+    let starts = function.parameters.iter().any(|p| p.base == "MPI_Request" && p.stars == 1 && !p.inout);
+    if starts { "crate::library::worker()?.make_room()?;" } else { "" }
 }
 
 fn unsupported(function: &Function) -> String {
@@ -105,7 +112,7 @@ fn owner(function: &Function) -> String {
 
 fn scalar(c_type: &str) -> &str {
     match c_type {
-        "int" | "MPI_T_cb_safety" | "MPI_T_source_order" => "c_int",
+        "int" | "MPI_Fint" | "MPI_T_cb_safety" | "MPI_T_source_order" => "c_int",
         "double" => "f64",
         "char" => "c_char",
         "void" => "u8",

@@ -73,6 +73,12 @@ impl Face {
         self.install("include/mpi.h", &header.replace("@FUNCTIONS@", &prototypes))
     }
 
+    /// Writes the constants and the prototypes alone, for a face whose header is another's to compare with.
+    pub fn install_declarations(&self, name: &str) -> io::Result<()> {
+        let prototypes: String = self.functions.iter().map(Function::to_c).collect();
+        self.install(name, &(constants::to_c(&self.constants) + &prototypes))
+    }
+
     /// Writes a file into the build folder. One that is up to date keeps its time, so `make` rebuilds nothing.
     fn install(&self, name: &str, text: &str) -> io::Result<()> {
         let path = self.profile().join(name);

@@ -53,7 +53,12 @@ mod abi {
     pub(crate) use call;
 }
 
-#[allow(non_snake_case, unused_variables, reason = "generated from the C prototypes")]
+#[allow(
+    non_snake_case,
+    unused_variables,
+    clippy::redundant_closure_call,
+    reason = "generated from the C prototypes"
+)]
 mod entry_points {
     use crate::abi::*;
     use crate::error::{enter, unsupported};

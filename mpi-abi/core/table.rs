@@ -4,6 +4,7 @@
 //! another kind, is an error and no wild pointer. Predefined objects are in the first slots.
 
 use std::collections::VecDeque;
+use std::hint::black_box;
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
@@ -17,6 +18,10 @@ const PREDEFINED: usize = 0x1000;
 
 /// A freed slot waits behind this many others, which stretches the time until its generation wraps.
 const QUARANTINE: usize = 64;
+
+/// How many new objects a table sees to have memory for at a time, and a generous size for one.
+const BATCH: usize = 1024;
+const OBJECT_BYTES: usize = 4096;
 
 /// Marks on a slot's handle. For the first, see [`Table::seal`].
 const SEALED: usize = 1 << 63;
@@ -178,6 +183,12 @@ impl<T: Send + Sync, H: Handle, const SLOTS: usize> Table<T, H, SLOTS> {
                 );
             };
             return Ok(handle);
+        }
+        // An object's own allocations cannot fail softly, so the table sees that memory is left for the next ones.
+        if used % BATCH == BATCH - 1
+            && black_box(&mut Vec::<u8>::new()).try_reserve(BATCH * OBJECT_BYTES).is_err()
+        {
+            bail!(MPI_ERR_NO_MEM, "there is no memory for more than {used} {noun} handles");
         }
         self.used.store(used + 1, Relaxed);
         Ok(H::KIND | (PREDEFINED + used))

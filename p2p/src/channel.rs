@@ -153,6 +153,7 @@ impl Channel {
 
     #[inline(never)]
     unsafe fn isend_in_full(&self, to: i32, tag: i32, buffer: Buffer) -> Result<Request, Error> {
+        self.worker.make_room()?;
         if self.traces() {
             // SAFETY: the caller's promise.
             return unsafe { self.traced_isend((to, tag, buffer), false) };
@@ -166,6 +167,7 @@ impl Channel {
     /// # Safety
     /// As for [`Channel::isend`].
     pub unsafe fn issend(&self, to: i32, tag: i32, buffer: Buffer) -> Result<Request, Error> {
+        self.worker.make_room()?;
         if self.traces() {
             // SAFETY: the caller's promise.
             return unsafe { self.traced_isend((to, tag, buffer), true) };
@@ -268,6 +270,7 @@ impl Channel {
 
     #[inline(never)]
     unsafe fn irecv_in_full(&self, from: i32, tag: i32, buffer: Buffer) -> Result<Request, Error> {
+        self.worker.make_room()?;
         if self.traces() {
             // SAFETY: the caller's promise.
             return unsafe { self.traced_irecv(from, tag, buffer) };

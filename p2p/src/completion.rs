@@ -41,6 +41,16 @@ impl Worker {
         self.with(|pml| pml.flush());
     }
 
+    /// Fails unless another request can be started. Calls that wait for their own need not ask: some room is kept
+    /// for them.
+    pub fn make_room(&self) -> Result<(), Error> {
+        self.with(Pml::make_room).map_err(|open| {
+            let message =
+                format!("there is no room for more than {open} open requests; wait for some, or free them");
+            Error::new(ErrorKind::OutOfMemory, message)
+        })
+    }
+
     /// Waits for a request, and takes it. If the deadline passes first, the request goes on.
     #[inline]
     pub fn wait(&self, request: Request, call: &Call) -> Result<Completion, Error> {

@@ -17,6 +17,8 @@ pub enum ErrorKind {
     Launcher,
     /// The operating system refused something.
     System,
+    /// No memory, or no handle, is left for another request.
+    OutOfMemory,
     /// A rank is not in the communicator.
     InvalidRank,
     /// A tag is negative.

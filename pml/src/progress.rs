@@ -135,6 +135,12 @@ impl Pml {
         self.ledger.watched != 0
     }
 
+    /// Sees that another request can be started. If it cannot, gives how many are open.
+    #[inline]
+    pub fn make_room(&mut self) -> Result<(), usize> {
+        self.ledger.requests.make_room()
+    }
+
     /// A request that is done when [`Pml::fulfil`] says so.
     pub fn promise(&mut self) -> RequestId {
         self.ledger.promise()

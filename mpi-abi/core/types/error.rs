@@ -83,6 +83,7 @@ impl From<rankwire_runtime::Error> for Error {
             ErrorKind::InvalidArgument => MPI_ERR_ARG,
             ErrorKind::Truncated => MPI_ERR_TRUNCATE,
             ErrorKind::Mistyped => MPI_ERR_TYPE,
+            ErrorKind::OutOfMemory => MPI_ERR_NO_MEM,
             ErrorKind::PeerLost => MPI_ERR_PROC_ABORTED,
             _ => MPI_ERR_OTHER,
         };

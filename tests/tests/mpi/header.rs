@@ -1,4 +1,4 @@
-//! Our `mpi.h` against MPICH's header for the standard ABI.
+//! Both faces against MPICH's headers.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -57,7 +57,17 @@ fn every_constant_type_and_prototype_equals_mpichs() {
     fs::copy(mpich().join("include/mpi_abi.h"), theirs.path().join("mpi.h")).unwrap();
     let all = names(theirs.path());
     assert!(all.len() > 1600, "only {} names were found", all.len());
-    assert_eq!(names(&ours).symmetric_difference(&all).collect::<Vec<_>>(), [""; 0]);
+    let for_fortran = |name: &&String| {
+        ["2f", "2c", "2f08", "_Fint", "_F08_status", "_STATUS_IGNORE", "_STATUSES_IGNORE"]
+            .iter()
+            .any(|end| name.ends_with(end))
+    };
+    // The macros that make the conversions paste names together from these.
+    let is_stem = |name: &&String| matches!(name.as_str(), "MPI_" | "PMPI_" | "PMPI_Status");
+    let our_names = names(&ours);
+    assert_eq!(all.difference(&our_names).collect::<Vec<_>>(), [""; 0]);
+    let added = our_names.difference(&all).filter(|name| !for_fortran(name) && !is_stem(name));
+    assert_eq!(added.collect::<Vec<_>>(), [""; 0]);
     let (ours, theirs) = (facts(&ours, &all), facts(theirs.path(), &all));
     assert_eq!(ours.lines().count(), all.len() + 4);
     assert_eq!(ours.lines().zip(theirs.lines()).filter(|(a, b)| a != b).collect::<Vec<_>>(), []);
@@ -69,9 +79,9 @@ fn the_library_exports_exactly_the_headers_functions() {
     let prototypes =
         header.lines().filter(|line| !line.starts_with([' ', '#']) && !line.starts_with("typedef"));
     let declared = prototypes.filter_map(|line| line.strip_suffix(");")?.split([' ', '(']).nth(1));
-    let library = build_folder().join("libmpi_abi.so.1");
-    let symbols = Job::new("nm").args(["-D", "--defined-only"]).arg(library).succeeds().stdout;
-    let exported: BTreeSet<&str> = symbols.lines().filter_map(|line| line.split(' ').nth(2)).collect();
+    let exported = exports(&build_folder().join("libmpi_abi.so.1"));
+    let is_c_function = |name: &&str| name.contains("MPI_") && name.contains(char::is_lowercase);
+    let exported: BTreeSet<&str> = exported.iter().map(String::as_str).filter(is_c_function).collect();
     assert!(exported.contains("PMPI_Win_create"));
     assert_eq!(exported, declared.collect());
 }
@@ -90,4 +100,55 @@ fn the_header_is_clean_in_old_and_new_dialects() {
         ]);
         cc.arg(format!("-std={dialect}")).arg(build_folder().join("include/mpi.h")).succeeds();
     }
+}
+
+#[test]
+#[ignore = "needs MPICH 5"]
+fn the_mpich_face_has_mpichs_constants_and_prototypes() {
+    /// Its header has variables for the first three, and omits the others.
+    const OURS: [&str; 5] = [
+        "MPI_UNWEIGHTED",
+        "MPI_WEIGHTS_EMPTY",
+        "MPI_T_PVAR_ALL_HANDLES",
+        "MPI_ABI_VERSION",
+        "MPI_ABI_SUBVERSION",
+    ];
+    let declarations = fs::read_to_string(build_folder().join("mpich-declarations.h")).unwrap();
+    let (mut prototypes, mut checks) = (String::new(), Vec::new());
+    for line in declarations.lines() {
+        match line.strip_prefix("#define ").and_then(|rest| rest.split_once(' ')) {
+            Some((name, _)) if OURS.contains(&name) => {}
+            Some((name, value)) => checks.push(format!("SAME({name}, {value})\n")),
+            // A second prototype must agree with the first. The brackets keep macros off its name.
+            None => prototypes += &format!("{}\n", line.replacen('(', ")(", 1).replacen(' ', " (", 1)),
+        }
+    }
+    assert!(checks.len() > 300 && prototypes.lines().count() > 1300);
+    let source = format!(
+        "#include <mpi.h>
+        #include <stdio.h>
+        #define SAME(name, value) if ((name) != (value) || sizeof(name) != sizeof(value)) puts(#name);
+        {prototypes} int main(void) {{ {} }}",
+        checks.concat()
+    );
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("same.c"), source).unwrap();
+    let cc = Job::new("cc").args(["-Werror=pointer-compare", "same.c", "-I"]).arg(mpich().join("include"));
+    cc.current_dir(&folder).succeeds();
+    assert_eq!(Job::new(folder.path().join("a.out")).succeeds().stdout, "");
+}
+
+#[test]
+#[ignore = "needs MPICH 5"]
+fn the_mpich_face_exports_all_of_the_standard_that_mpich_does() {
+    let (ours, theirs) =
+        (exports(&build_folder().join("libmpi.so.12")), exports(&mpich().join("lib/libmpi.so.12")));
+    let standard = |name: &&String| name.starts_with("MPI_") || name.starts_with("PMPI_");
+    assert!(theirs.iter().filter(standard).count() > 1300);
+    assert_eq!(theirs.difference(&ours).filter(standard).collect::<Vec<_>>(), [""; 0]);
+}
+
+fn exports(library: &Path) -> BTreeSet<String> {
+    let symbols = Job::new("nm").args(["-D", "--defined-only"]).arg(library).succeeds().stdout;
+    symbols.lines().filter_map(|line| Some(line.split(' ').nth(2)?.to_owned())).collect()
 }

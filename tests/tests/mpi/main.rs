@@ -1,5 +1,6 @@
 //! The C interface, through the programs in `programs/`.
 
+mod handles;
 mod header;
 mod install;
 mod oracle;
@@ -31,15 +32,17 @@ fn passes(options: &str, program: &Path) {
 }
 
 macro_rules! self_checking {
-    ($($name:ident)*) => {$(
-        #[test]
+    ($($name:ident)*) => {
+        /// The programs that check themselves on any number of ranks.
+        const SELF_CHECKING: &[&str] = &[$(stringify!($name)),*];
+        $(#[test]
         fn $name() {
             let program = program(stringify!($name));
             for options in ["-n 1", "-n 2 --ptl shm", "-n 7 --ptl shm", "-n 3 --ptl tcp"] {
                 passes(options, &program);
             }
-        }
-    )*};
+        })*
+    };
 }
 self_checking!(point_to_point datatypes collectives communicators threads errors callbacks forks);
 
@@ -52,6 +55,16 @@ fn a_fatal_error_names_the_rank_the_call_and_the_argument() {
     mistake("early").fails().says("MPI_Barrier: called before MPI_Init");
     mistake("late").fails().says("MPI_Barrier: called after MPI_Finalize");
     mistake("abort").exits_with(42).prints("last words");
+}
+
+#[test]
+fn another_thread_may_free_what_a_blocking_call_uses() {
+    passes("-n 2", &program("freeing"));
+}
+
+#[test]
+fn running_out_of_memory_for_requests_is_an_error() {
+    passes("-n 1", &program("exhaustion"));
 }
 
 #[test]

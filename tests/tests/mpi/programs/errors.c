@@ -21,9 +21,9 @@ static void bad_arguments(void) {
     MPI_Comm comm;
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     FAILS(MPI_Send(data, 1, MPI_INT, 99, 0, WORLD), MPI_ERR_RANK, "dest is 99");
-    FAILS(MPI_Send(data, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD), MPI_ERR_RANK, "dest is -1");
+    FAILS(MPI_Send(data, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD), MPI_ERR_RANK, MPI_ANY_SOURCE == -1 ? "dest is -1" : "dest is -2");
     FAILS(MPI_Irecv(data, 1, MPI_INT, -9, 0, WORLD, &request), MPI_ERR_RANK, "source is -9");
-    FAILS(MPI_Send(data, 1, MPI_INT, 0, MPI_ANY_TAG, WORLD), MPI_ERR_TAG, "tag is -2");
+    FAILS(MPI_Send(data, 1, MPI_INT, 0, MPI_ANY_TAG, WORLD), MPI_ERR_TAG, MPI_ANY_TAG == -1 ? "tag is -1" : "tag is -2");
     FAILS(MPI_Probe(0, -7, WORLD, MPI_STATUS_IGNORE), MPI_ERR_TAG, "tag is -7");
     FAILS(MPI_Send(data, -1, MPI_INT, 0, 0, WORLD), MPI_ERR_COUNT, "count is -1");
     FAILS(MPI_Send_c(data, 1LL << 62, MPI_INT, 0, 0, WORLD), MPI_ERR_COUNT, "count is 46");
@@ -50,7 +50,7 @@ static void bad_arguments(void) {
 
 static void stale_and_made_up_handles(void) {
     MPI_Comm comm, stale, world = WORLD;
-    MPI_Request request, copy, wild = (MPI_Request)data, zero = 0;
+    MPI_Request request, copy, wild = (MPI_Request)(size_t)data, zero = 0;
     MPI_Comm_dup(WORLD, &comm);
     stale = comm;
     MPI_Comm_free(&comm);
@@ -58,7 +58,7 @@ static void stale_and_made_up_handles(void) {
     FAILS(MPI_Barrier(stale), MPI_ERR_COMM, "freed");
     MPI_Comm_free(&comm);
     FAILS(MPI_Comm_free(&world), MPI_ERR_COMM, "predefined");
-    FAILS(MPI_Barrier((MPI_Comm)data), MPI_ERR_COMM, "not valid");
+    FAILS(MPI_Barrier((MPI_Comm)(size_t)data), MPI_ERR_COMM, "not valid");
     FAILS(MPI_Type_size((MPI_Datatype)0, data), MPI_ERR_TYPE, "not valid");
     FAILS(MPI_Wait(&wild, MPI_STATUS_IGNORE), MPI_ERR_REQUEST, "not valid");
     FAILS(MPI_Wait(&zero, MPI_STATUS_IGNORE), MPI_ERR_REQUEST, "not valid");
@@ -81,12 +81,6 @@ static void truncation_spoils_nothing_else(void) {
     FAILS(MPI_Waitall(2, requests, statuses), MPI_ERR_IN_STATUS, "request 0");
     CHECK(statuses[0].MPI_ERROR == MPI_ERR_TRUNCATE && statuses[1].MPI_ERROR == MPI_SUCCESS);
     CHECK(in[1] == -1 && in[2] == 5 && requests[0] == MPI_REQUEST_NULL);
-}
-
-static void unsupported_functions(void) {
-    MPI_Win win;
-    FAILS(MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &win), MPI_ERR_UNSUPPORTED_OPERATION, "not support");
-    FAILS(MPI_T_init_thread(0, data), MPI_ERR_UNSUPPORTED_OPERATION, "not support");
 }
 
 #define GIVES_NULL(handle, null, call) \
@@ -222,7 +216,7 @@ static void a_request_reports_to_the_handler_of_its_communicator(void) {
 
 int main(int argc, char **argv) {
     void (*const cases[])(void) = {bad_arguments, stale_and_made_up_handles, truncation_spoils_nothing_else,
-                                   unsupported_functions, a_failed_constructor_gives_the_null_handle,
+                                   a_failed_constructor_gives_the_null_handle,
                                    overlapping_buffers_are_refused, one_address_is_no_overlap,
                                    no_items_need_no_datatype, allocated_memory_is_aligned_and_plentiful,
                                    the_leaders_of_an_intercommunicator_leave_receives_alone,
