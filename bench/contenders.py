@@ -9,8 +9,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import hosts
+
 HERE = Path(__file__).resolve().parent
 PROGRAMS = HERE.parent / "target/bench"
+RSH = PROGRAMS / "rsh"
 PEERS = Path(os.environ.get("BENCH_PEERS", Path.home() / ".cache/rankwire-bench"))
 PACKAGES = {"openmpi": ["openmpi=5", "ucx"], "mpich": ["mpich=5"]}
 PEER_NAMES = ["openmpi", "ucx", "mpich"]
@@ -77,25 +80,30 @@ def prepare(program: str, builds: list[Build], with_peers: bool) -> None:
     """Compiles, starts this script again in a network namespace that has only loopback, and returns there."""
     if "BENCH_ISOLATED" not in os.environ:
         compile_for_each(program, builds, with_peers)
-        flags = "-n" if os.geteuid() == 0 else "-rn"
+        flags = "-mn" if os.geteuid() == 0 else "-rmn"
         os.execvpe("unshare", ["unshare", flags, sys.executable, *sys.argv], os.environ | {"BENCH_ISOLATED": "1"})
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
 
 
-def commands(who: Build | str, program: str, path: str, ranks: int, threads: int = 1) -> list[list[str]]:
+def commands(who: Build | str, program: str, path: str, ranks: int, threads: int = 1,
+             yields: bool = False) -> list[list[str]]:
     """The set-ups to try, the default first. Each ends with the program.
 
     A peer is credited with its best: with and without cross-process copies, and where threads share a core, with and
-    without yielding it. A build of rankwire has one.
+    without yielding it. With `yields`, ranks that share cores always yield them. A build of rankwire has one.
     """
     cores = len(os.sched_getaffinity(0))
     # A rank with threads is held to one core only where its share is no more than that.
-    pinned = ranks <= cores and (threads == 1 or cores < 2 * ranks)
+    # Each of two hosts would begin with the same core.
+    pinned = ranks <= cores and (threads == 1 or cores < 2 * ranks) and path != "hosts"
     placement = ["--bind-to", "core" if pinned else "none", "-n", str(ranks)]
     if isinstance(who, Build):
-        return [[str(who.command), "run", "--ptl", path, *placement, *who.options, str(PROGRAMS / f"{program}-{who.name}")]]
+        way = ["--ptl", path]
+        if path == "hosts":
+            way = ["--ptl", "shm,tcp", "--rsh", str(RSH), "--host", hosts.slots(ranks)]
+        return [[str(who.command), "run", *way, *placement, *who.options, str(PROGRAMS / f"{program}-{who.name}")]]
     if who == "mpich":
-        launcher = [str(PEERS / "mpich/bin/mpiexec"), "-localhost", "127.0.0.1"]
+        launcher = [str(PEERS / "mpich/bin/mpiexec"), "-localhost", hosts.ADDRESSES[0] if path == "hosts" else "127.0.0.1"]
         yielding = "-genv MPIR_CVAR_ENABLE_HEAVY_YIELD 1"
     else:
         launcher = [str(PEERS / "openmpi/bin/mpirun"), "--allow-run-as-root", "--oversubscribe"]
@@ -103,6 +111,8 @@ def commands(who: Build | str, program: str, path: str, ranks: int, threads: int
     ob1 = "--mca pml ob1 --mca btl"
     ucx = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any -x UCX_TLS="
     cma = "-genv UCX_TLS self,sm -genv MPIR_CVAR_CH4_CMA_ENABLE"
+    prte = f"--mca plm_rsh_agent {RSH} --host {hosts.slots(ranks)}"
+    hydra = f"-launcher ssh -launcher-exec {RSH} -hosts {hosts.slots(ranks)}"
     setups = {
         ("openmpi", "shm"): [f"{ob1} self,sm", f"{ob1} self,sm --mca smsc ^cma"],
         ("openmpi", "tcp"): [f"{ob1} self,tcp --mca btl_tcp_if_include lo"],
@@ -110,7 +120,12 @@ def commands(who: Build | str, program: str, path: str, ranks: int, threads: int
         ("ucx", "tcp"): [f"{ucx}self,tcp"],
         ("mpich", "shm"): [f"{cma} 1", f"{cma} 0"],
         ("mpich", "tcp"): ["-genv MPIR_CVAR_CH4_NETMOD ofi -genv FI_PROVIDER tcp -genv MPIR_CVAR_NOLOCAL 1"],
+        ("openmpi", "hosts"): [f"{prte} {ob1} self,sm,tcp --mca btl_tcp_if_include {hosts.INTERFACE}"],
+        ("ucx", "hosts"): [f"{prte} {ucx}self,sm,tcp"],
+        ("mpich", "hosts"): [f"{hydra} -genv MPIR_CVAR_CH4_NETMOD ofi -genv FI_PROVIDER tcp"],
     }[who, path]
+    if yields and ranks > cores:
+        setups = [f"{setup} {yielding}" for setup in setups]
     if threads > 1 and ranks * threads > cores:
         setups += [f"{setup} {yielding}" for setup in setups]
     binary = str(PROGRAMS / f"{program}-{'openmpi' if who == 'ucx' else who}")
