@@ -54,3 +54,19 @@ impl Run<'_> {
         Ok(if self.fault.is_set() { Agreement::FAILED } else { u32::from_be_bytes(vote) })
     }
 }
+
+impl Collectives {
+    /// Maps the same `len` bytes in all members, which are on one host. All succeed, or all fail.
+    pub fn share_memory(&self, len: usize, call: &Call) -> Result<crate::Segment, Error> {
+        use crate::segment::{Mailbox, Segment, refusal};
+        let mailbox = Mailbox::open();
+        let tickets = self.swap(mailbox.as_ref().map_or([0; 32], |it| it.ticket), call)?;
+        let made = (self.channel.rank() == 0).then(|| Segment::create(len, &tickets[1..]));
+        let is_sent = self.largest(matches!(made, Some(Err(_))).into(), call)? == 0;
+        let segment = made.or_else(|| is_sent.then(|| mailbox?.take(len))).transpose();
+        match (self.largest((!matches!(segment, Ok(Some(_)))).into(), call)?, segment) {
+            (0, Ok(Some(segment))) => Ok(segment),
+            (_, segment) => Err(refusal(len, segment.err())),
+        }
+    }
+}

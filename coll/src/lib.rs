@@ -16,10 +16,12 @@ mod plan;
 mod reduce;
 mod reduction;
 mod run;
+mod segment;
 mod tag;
 
 pub use collectives::{Collectives, ROOT};
 pub use memory::{Input, Output};
 pub use plan::Team;
 pub use reduction::{AnyReduction, Reduction};
+pub use segment::Segment;
 pub use tag::read_tag;

@@ -18,7 +18,7 @@ pub use connection::endpoint::{Endpoint, SECRET_VARIABLE};
 pub use connection::tie::Tie;
 pub use instance::Instance;
 pub use options::{Options, PTL_VARIABLE, Setup};
-pub use rankwire_coll::{AnyReduction, Collectives, Input, Output, ROOT, Reduction};
+pub use rankwire_coll::{AnyReduction, Collectives, Input, Output, ROOT, Reduction, Segment};
 pub use rankwire_datatype as datatype;
 pub use rankwire_p2p::{
     ANY_SOURCE, ANY_TAG, Buffer, Call, Callers, Channel, Completion, Context, Envelope, Error, ErrorKind,
