@@ -123,6 +123,9 @@ pub struct JobArgs {
     /// Make every standard send synchronous, and report what is left over at finalize
     #[arg(long)]
     pub strict: bool,
+    /// Leave a program on the MPI library that it was linked with
+    #[arg(long)]
+    pub no_swap: bool,
     /// Write the ranks' calls and messages to a trace that Perfetto opens
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,

@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-/// The library of the standard ABI.
-pub const STANDARD_LIBRARY: &str = "libmpi_abi.so.1";
+use rankwire_swap::STANDARD;
 
 pub struct Installation {
     pub include: PathBuf,
@@ -16,7 +15,7 @@ impl Installation {
         let command = std::env::current_exe().map_err(|error| format!("cannot find my own path: {error}"))?;
         command.parent().and_then(Self::near).ok_or_else(|| {
             format!(
-                "mpi.h and {STANDARD_LIBRARY} are not installed with {}.\n\
+                "mpi.h and {STANDARD} are not installed with {}.\n\
                  To get them, run `cargo build --release` in a clone of rankwire and use target/release/rankwire,\n\
                  or run `mpi-abi/package rankwire.tar.gz` there and unpack that archive anywhere.",
                 command.display()
@@ -29,7 +28,7 @@ impl Installation {
         let built = Self { include: folder.join("include"), lib: folder.to_owned() };
         let unpacked = folder.parent().map(|top| Self { include: top.join("include"), lib: top.join("lib") });
         let complete =
-            |found: &Self| found.include.join("mpi.h").exists() && found.lib.join(STANDARD_LIBRARY).exists();
+            |found: &Self| found.include.join("mpi.h").exists() && found.lib.join(STANDARD).exists();
         [built].into_iter().chain(unpacked).find(complete)
     }
 }

@@ -93,6 +93,8 @@ pub enum FromAgent {
     },
     /// Other jobs have ranks bound to these CPUs too.
     SharedCpus(Vec<u32>),
+    /// This rank runs on the library of another MPI.
+    ForeignLibrary(u32),
     Beat,
 }
 
@@ -121,6 +123,8 @@ pub struct Assignment {
     /// How long ranks have between the signal that ends the job and SIGKILL.
     pub grace: Duration,
     pub binding: Option<Binding>,
+    /// Whether programs get our libraries in place of their own.
+    pub swap: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,72 +1,97 @@
-//! Makes a program that was built against another MPI of the standard ABI load our library.
+//! Makes a program that was built for another MPI load our library. `rankwire_swap` says how.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::IntoRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use elf::abi::{DT_NEEDED, DT_RPATH, SHT_DYNAMIC};
 use elf::{ElfStream, endian::AnyEndian};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use rankwire_swap::{AUDITOR, Abi, REFUSAL};
 
-const NAME: &str = "libmpi_abi.so.1";
+use crate::failure::Failure;
+use crate::installation::Installation;
 
-/// The C library beside the command, as in a build folder, or in `../lib`, as in an installed copy.
-pub fn find(command: &Path) -> Option<PathBuf> {
-    let folder = command.parent()?;
-    [folder.join(NAME), folder.parent()?.join("lib").join(NAME)].into_iter().find(|library| library.exists())
+type Environment = BTreeMap<OsString, OsString>;
+
+/// glibc ignores an auditor with a longer path.
+const LONGEST_PATH: usize = 254;
+
+/// When Valgrind asks glibc to free all that it holds, it also frees records of the auditor that are not from `malloc`.
+const SUPPRESSION: &str = "{\nrankwire-auditor\nMemcheck:Free\nfun:free\n...\nfun:_vgnU_freeres\n}\n";
+
+/// Sets the variables with which `program`, and all that it starts, load our libraries.
+pub fn offer(program: &Path, environment: &mut Environment) -> Result<(), Failure> {
+    let linkage = Linkage::read(program).unwrap_or_default();
+    // The auditor would stop it too, but with a line from each rank.
+    if linkage.abis.contains(&Abi::OpenMpi) {
+        return Err(Failure::with_code(126, format!("{}{REFUSAL}", program.display())));
+    }
+    let Ok(Installation { lib, .. }) = Installation::find() else { return Ok(()) };
+    let auditor = lib.join(AUDITOR);
+    // Only a DT_RPATH outranks LD_LIBRARY_PATH, so most programs of our own ABI are spared the auditor.
+    let is_plain =
+        linkage.abis == [Abi::Standard] && linkage.rpath.is_none_or(|rpath| Path::new(&rpath) == lib);
+    if is_plain || !auditor.exists() || auditor.as_os_str().len() > LONGEST_PATH {
+        prepend(environment, "LD_LIBRARY_PATH", lib.as_os_str(), ":");
+    } else {
+        prepend(environment, "LD_AUDIT", auditor.as_os_str(), ":");
+        let option =
+            valgrind_option().map_err(|error| Failure::new(format!("cannot make a memfd: {error}")))?;
+        prepend(environment, "VALGRIND_OPTS", option.as_ref(), " ");
+    }
+    Ok(())
 }
 
-/// Puts the library first in the loader's search. `files` are the program and what a wrapper may run.
-///
-/// An old-style `DT_RPATH` outranks `LD_LIBRARY_PATH`, and only preloading outranks that. Preloading is
-/// kept for this case, because it also puts the library before a profiler's.
-pub fn offer(
-    library: &Path,
-    mut files: impl Iterator<Item = PathBuf>,
-    environment: &mut BTreeMap<OsString, OsString>,
-) {
-    let Some(folder) = library.parent() else { return };
-    prepend(environment, "LD_LIBRARY_PATH", folder.as_os_str());
-    if files
-        .any(|file| pinned_library(&file).is_some_and(|pinned| library.canonicalize().ok() != Some(pinned)))
-    {
-        // LD_PRELOAD cannot hold a space. The folder stays open as long as the agent lives.
-        match File::open(folder) {
-            Ok(folder) if library.as_os_str().as_bytes().contains(&b' ') => {
-                let fd = std::os::fd::IntoRawFd::into_raw_fd(folder);
-                prepend(
-                    environment,
-                    "LD_PRELOAD",
-                    format!("/proc/{}/fd/{fd}/{NAME}", std::process::id()).as_ref(),
-                );
-            }
-            _ => prepend(environment, "LD_PRELOAD", library.as_os_str()),
-        }
+/// Undoes the offer of an outer job, or of the user's shell.
+pub fn withdraw(environment: &mut Environment) {
+    if let Some(list) = environment.get_mut(OsStr::new("LD_AUDIT")) {
+        let others = std::env::split_paths(list).filter(|auditor| !auditor.ends_with(AUDITOR));
+        *list = std::env::join_paths(others).unwrap_or_default();
     }
 }
 
-/// The library that an executable's `DT_RPATH` would load.
-fn pinned_library(file: &Path) -> Option<PathBuf> {
-    let file = file.canonicalize().ok().filter(|file| file.is_file())?;
-    let mut elf = ElfStream::<AnyEndian, _>::open_stream(File::open(&file).ok()?).ok()?;
-    let entries: Vec<_> =
-        elf.dynamic().ok()??.iter().map(|entry| (entry.d_tag, entry.d_val() as usize)).collect();
-    let dynamic = elf.section_headers().iter().find(|section| section.sh_type == SHT_DYNAMIC)?;
-    let names = *elf.section_headers().get(dynamic.sh_link as usize)?;
-    let names = elf.section_data_as_strtab(&names).ok()?;
-    let values =
-        |tag| entries.iter().filter(move |entry| entry.0 == tag).filter_map(|entry| names.get(entry.1).ok());
-    values(DT_NEEDED).find(|&name| name == NAME)?;
-    let origin = file.parent()?.to_string_lossy();
-    let folders = values(DT_RPATH).next()?.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin);
-    folders.split(':').find_map(|folder| Path::new(folder).join(NAME).canonicalize().ok())
+/// Names a file that holds [`SUPPRESSION`] as long as the agent lives. A path of the installation might hold a space.
+fn valgrind_option() -> io::Result<String> {
+    let mut file = File::from(memfd_create("rankwire.supp", MFdFlags::MFD_CLOEXEC)?);
+    file.write_all(SUPPRESSION.as_bytes())?;
+    Ok(format!("--suppressions=/proc/{}/fd/{}", std::process::id(), file.into_raw_fd()))
 }
 
-fn prepend(environment: &mut BTreeMap<OsString, OsString>, variable: &str, entry: &OsStr) {
-    let mut list = entry.to_owned();
-    if let Some(rest) = environment.get(OsStr::new(variable)).filter(|rest| !rest.is_empty()) {
-        list.extend([":".as_ref(), rest.as_os_str()]);
+/// Puts `entry` first in a list. In a job inside a job, it is there already.
+fn prepend(environment: &mut Environment, variable: &str, entry: &OsStr, separator: &str) {
+    let list = environment.entry(variable.into()).or_default();
+    if list.is_empty() {
+        *list = entry.into();
+    } else if list.as_bytes().split(|byte| separator.as_bytes() == [*byte]).next() != Some(entry.as_bytes()) {
+        *list = [entry, separator.as_ref(), list].into_iter().collect();
     }
-    environment.insert(variable.into(), list);
+}
+
+/// What an executable says about its libraries.
+#[derive(Default)]
+struct Linkage {
+    /// Those of the MPI libraries that it names.
+    abis: Vec<Abi>,
+    rpath: Option<String>,
+}
+
+impl Linkage {
+    fn read(file: &Path) -> Option<Self> {
+        let mut elf = ElfStream::<AnyEndian, _>::open_stream(File::open(file).ok()?).ok()?;
+        let entries: Vec<_> =
+            elf.dynamic().ok()??.iter().map(|entry| (entry.d_tag, entry.d_val() as usize)).collect();
+        let dynamic = elf.section_headers().iter().find(|section| section.sh_type == SHT_DYNAMIC)?;
+        let names = *elf.section_headers().get(dynamic.sh_link as usize)?;
+        let names = elf.section_data_as_strtab(&names).ok()?;
+        let values = |tag| {
+            entries.iter().filter(move |entry| entry.0 == tag).filter_map(|entry| names.get(entry.1).ok())
+        };
+        let abis = values(DT_NEEDED).filter_map(|name| Abi::of(name.as_bytes())).collect();
+        Some(Self { abis, rpath: values(DT_RPATH).next().map(Into::into) })
+    }
 }

@@ -105,6 +105,10 @@ impl Ranks {
     fn serve_pmi(&mut self, local: usize, uplink: &mut Uplink) -> Result<(), Failure> {
         let rank = &mut self.ranks[local];
         for request in rank.requests() {
+            // Every other client of PMI-1 asks this first, and ours never does.
+            if Line(&request).get("cmd") == Some("get_maxes") {
+                uplink.send(FromAgent::ForeignLibrary(rank.number));
+            }
             let sane = request.len() <= MAX_LINE && rank.pmi.unsent() <= MAX_LINE;
             match if sane { self.server.handle(&mut rank.session, Line(&request)) } else { Action::Refuse } {
                 Action::Reply(reply) => rank.pmi.send(reply.as_bytes()),

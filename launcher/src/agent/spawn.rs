@@ -26,9 +26,6 @@ use crate::protocol::{Assignment, Executable, Program};
 /// Output, errors, PMI and control.
 const DESCRIPTORS_PER_RANK: usize = 4;
 
-/// How far into the arguments of a wrapper, such as `valgrind`, the real program is looked for.
-const WRAPPER_WORDS: usize = 16;
-
 /// A rank that has just started, with the agent's ends of its sockets.
 pub struct Spawned {
     pub child: Child,
@@ -163,9 +160,10 @@ fn locate(assignment: &Assignment, program: &Program) -> Result<Located, Failure
     let path = search(&name, search_path, directory).map_err(|(code, cause)| {
         Failure::with_code(code, format!("cannot start {name:?} on {host}: {cause}"))
     })?;
-    if let Some(library) = library::find(&own_path) {
-        let wrapped = program.arguments.iter().take(WRAPPER_WORDS).map(|word| directory.join(word));
-        library::offer(&library, std::iter::once(path.clone()).chain(wrapped), &mut environment);
+    if assignment.swap {
+        library::offer(&path, &mut environment)?;
+    } else {
+        library::withdraw(&mut environment);
     }
     Ok(Located { path, name, program: program.clone(), environment })
 }

@@ -30,6 +30,7 @@ pub struct Plan {
     variables: Variables,
     cpus_per_rank: Option<usize>,
     grace: Duration,
+    swap: bool,
 }
 
 impl Plan {
@@ -56,7 +57,15 @@ impl Plan {
         };
         let programs = requests.into_iter().enumerate().map(|(index, request)| program(request, index, job));
         let (programs, variables) = (programs.collect::<Result<_, _>>()?, environment::requested(job)?);
-        Ok(Self { sites, site_of_rank, programs, variables, cpus_per_rank, grace: job.grace })
+        Ok(Self {
+            sites,
+            site_of_rank,
+            programs,
+            variables,
+            cpus_per_rank,
+            grace: job.grace,
+            swap: !job.no_swap,
+        })
     }
 
     /// The first program and its arguments, for display.
@@ -97,6 +106,7 @@ impl Plan {
             environment,
             grace: self.grace,
             binding: self.cpus_per_rank.map(|cpus_per_rank| Binding { cpus_per_rank, ranks_before }),
+            swap: self.swap,
         }
     }
 }

@@ -50,6 +50,7 @@ impl Supervisor<'_> {
             FromAgent::Output { rank, .. }
             | FromAgent::Control { rank, .. }
             | FromAgent::Ended { rank, .. }
+            | FromAgent::ForeignLibrary(rank)
                 if !is_its(rank) =>
             {
                 self.lose_agent(site, &format!("it spoke for rank {rank}, which is not its own"));
@@ -88,6 +89,15 @@ impl Supervisor<'_> {
                 self.sinks.say(&format!(
                     "too few CPUs are free on {host}, so this job shares {noun} {cpus} with another"
                 ));
+            }
+            FromAgent::ForeignLibrary(rank) => {
+                if !std::mem::replace(&mut self.saw_foreign_library, true) && !self.job.no_swap {
+                    self.sinks.say(&format!(
+                        "{} runs on its own MPI library, not on rankwire's, which cannot replace one that is linked \
+                         statically or renamed, or in a program that is setuid or started without LD_AUDIT",
+                        self.name(rank)
+                    ));
+                }
             }
             FromAgent::Beat => {}
         }

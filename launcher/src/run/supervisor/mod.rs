@@ -61,6 +61,7 @@ pub fn supervise(job: &JobArgs, plan: &Plan) -> Result<u8, Failure> {
         started: false,
         ending: false,
         signalled: false,
+        saw_foreign_library: false,
         began: now,
         next_beat: now + BEAT,
         timeout_at: job.timeout.map(|timeout| now + timeout),

@@ -80,6 +80,8 @@ pub struct Supervisor<'a> {
     /// Whether they have been told to end the job. What fails after that is a consequence.
     pub ending: bool,
     pub signalled: bool,
+    /// Whether a rank has been found on the library of another MPI.
+    pub saw_foreign_library: bool,
     pub began: Instant,
     pub next_beat: Instant,
     pub timeout_at: Option<Instant>,

@@ -1,0 +1,11 @@
+//! Binaries that were built for another MPI.
+
+mod swap;
+
+use std::path::PathBuf;
+
+use rankwire_tests::repository;
+
+fn source(file: &str) -> PathBuf {
+    repository().join("tests/tests/binaries/programs").join(file)
+}
