@@ -144,7 +144,8 @@ impl fmt::Debug for Listener {
 }
 
 /// A connection to another program. It dereferences to a [`Communicator`] whose ranks are those of
-/// the other end: rank 0, unless that is a C program which connected several at once.
+/// the other end: rank 0, unless that is a C program which connected several at once, or a side of a
+/// [spawn](World::spawn).
 ///
 /// Dropping it never blocks: it closes in the background, for clones of the communicator too. The
 /// other end can still receive what was sent, and then gets [`Closed`](crate::ErrorKind::Closed). If a
@@ -156,7 +157,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    fn new((comm, tie): runtime::Connection) -> Self {
+    pub(crate) fn new((comm, tie): runtime::Connection) -> Self {
         Self { communicator: Communicator::new(comm), tie }
     }
 

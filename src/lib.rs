@@ -25,6 +25,7 @@
 //! | exchange halos | [`Grid`], [`View`], [`ViewMut::split`] |
 //! | give up after a time | [`Communicator::with_timeout`] |
 //! | talk to a program that was started apart | [`World::listen`], [`World::connect`] |
+//! | start more processes | [`World::spawn`], [`World::take_parents`] |
 //! | test with no launcher | [`run_local`] |
 //!
 //! The elements of a message are [`Pod`], and travel as their bytes. The features `verbs` and `fabric`
@@ -43,6 +44,7 @@ mod request;
 mod scope;
 #[cfg(doctest)]
 mod soundness;
+mod spawn;
 mod status;
 #[cfg(feature = "serde")]
 pub mod task;
@@ -64,6 +66,7 @@ pub use grid::Grid;
 pub use rankwire_runtime::ptl;
 pub use request::Request;
 pub use scope::{Scope, ScopedRequest};
+pub use spawn::Program;
 pub use status::Status;
 pub use timestamp::Timestamp;
 pub use view::{View, ViewMut};

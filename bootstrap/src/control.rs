@@ -2,6 +2,8 @@
 //!
 //! The agent on each host relays these messages without looking inside, so a new one needs only a
 //! variant here and a handler at each end. Add variants last: a program may be older than its launcher.
+//!
+//! Ranks are *job ranks*: those of the first world, and after them those of each world that was spawned.
 
 use std::io::Write;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
@@ -19,16 +21,20 @@ use serde::{Deserialize, Serialize};
 use crate::environment::Socket;
 use crate::error::Error;
 use crate::frame;
+use crate::request::{Answer, Request};
 
 /// The variable that holds the channel's descriptor.
 pub const FD_VARIABLE: &str = "RANKWIRE_CONTROL_FD";
+
+/// The variable that holds a process's job rank.
+pub const JOB_RANK_VARIABLE: &str = "RANKWIRE_JOB_RANK";
 
 /// What the launcher tells a rank.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ToRank {
     /// A peer has died or cannot be reached, and the job goes on without it.
     PeerLost {
-        /// The peer's rank in the world.
+        /// The peer.
         rank: u32,
         /// What happened to it.
         cause: String,
@@ -51,6 +57,13 @@ pub enum ToRank {
         /// Whether the peer had finalized, so that it is no loss.
         finalized: bool,
     },
+    /// Answers [`FromRank::Asks`].
+    Answers {
+        /// The request's.
+        ticket: u64,
+        /// What came of it.
+        answer: Answer,
+    },
 }
 
 /// What a rank tells the launcher. A signal handler, which cannot allocate, borrows its `Path`.
@@ -59,7 +72,7 @@ pub enum FromRank<Path = Vec<u8>> {
     /// The link to a peer failed. Send this before the application can see the error, so that the
     /// launcher blames the peer and not the rank that noticed.
     LostPeer {
-        /// The peer's rank in the world.
+        /// The peer.
         rank: u32,
         /// What the transport saw.
         cause: String,
@@ -95,8 +108,22 @@ pub enum FromRank<Path = Vec<u8>> {
     },
     /// The rank keeps the loss of a peer from its program, until a [`ToRank::Verdict`].
     AwaitsVerdict {
-        /// The peer's rank in the world.
+        /// The peer.
         rank: u32,
+    },
+    /// The rank waits for a [`ToRank::Answers`].
+    Asks {
+        /// Tells the request from the rank's others.
+        ticket: u64,
+        /// What it wants.
+        request: Request,
+    },
+    /// This spawned rank is linked to its parents. From now on a failure in its world is one of the job.
+    MetParents,
+    /// The spawn of a world has failed for its parents, so its processes are of no use.
+    Abandons {
+        /// The job rank of the first of them.
+        world: u32,
     },
 }
 

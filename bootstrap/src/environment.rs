@@ -1,7 +1,7 @@
 //! What a launcher leaves in a rank's environment.
 
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use nix::sys::socket::{MsgFlags, recv, send};
 
@@ -32,6 +32,12 @@ impl Socket {
         nix::fcntl::fcntl(fd, nix::fcntl::F_SETFD(nix::fcntl::FdFlag::FD_CLOEXEC)).ok()?;
         nix::fcntl::fcntl(fd, nix::fcntl::F_SETFL(nix::fcntl::OFlag::empty())).ok()?;
         Some(Self(fd))
+    }
+
+    /// One of this process's own making.
+    pub(crate) fn keep(socket: impl Into<OwnedFd>) -> Self {
+        // SAFETY: the descriptor is open, and its owner is given up, so that nothing closes it.
+        Self(unsafe { BorrowedFd::borrow_raw(std::os::fd::IntoRawFd::into_raw_fd(socket.into())) })
     }
 }
 

@@ -24,6 +24,17 @@ pub enum Error {
          that a rank starts needs a job of its own, such as `rankwire run -n 1 PROGRAM`"
     )]
     NotInherited(String),
+    /// Another launcher started this process, which wants what only ours can do.
+    #[error("{0} needs `rankwire run`, and another launcher started this program; {1}")]
+    ForeignLauncher(&'static str, &'static str),
+    /// A lone process could not start a launcher.
+    #[error(
+        "cannot run {0:?}, which a program with no launcher needs in order to spawn: {1}; put it in PATH"
+    )]
+    NoLauncher(std::path::PathBuf, #[source] std::io::Error),
+    /// A process that this lone one spawned has failed. The launcher has printed how.
+    #[error("a spawned process has failed, and the job has the exit code {0}")]
+    SpawnedFailed(i32),
     /// The other end of a channel closed it.
     #[error("the launcher has gone away")]
     LauncherGone,

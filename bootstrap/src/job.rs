@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use crate::control::{self, Control, FromRank};
 use crate::environment::{Socket, number};
 use crate::error::Error;
+use crate::escort::Escort;
 use crate::foreign::check_alone;
-use crate::host::host_name;
+use crate::host::{cores, host_name};
 use crate::pmi::{Client, HOST_NAME_KEY, IDENTITY_KEY};
 use crate::survey;
 
@@ -41,9 +42,11 @@ pub struct Facts {
     pub rank: u32,
     /// The number of ranks.
     pub size: u32,
+    /// The job rank of the world's rank 0, which is 0 unless the world was spawned.
+    pub first: u32,
     /// The index of this rank's program, in a job of several.
     pub appnum: u32,
-    /// The job's public identifier.
+    /// The world's public identifier. Those of one job's worlds are as far apart as their `first`.
     pub id: u64,
     /// The key with which ranks prove to each other that they belong to the job.
     pub secret: [u8; 32],
@@ -59,6 +62,23 @@ pub struct Facts {
     pub cores: u32,
     /// The agent of `rankwire run`, an ancestor of every rank on this host.
     pub agent_pid: Option<u32>,
+}
+
+impl Facts {
+    /// "rank 3 on node2", as the launcher has it.
+    pub fn name(&self) -> String {
+        format!("rank {} on {}", self.first + self.rank, self.host)
+    }
+
+    /// The job rank of `rank` in the world with this `id`, if that is of the same job.
+    pub fn job_rank_of(&self, id: u64, rank: u32) -> Option<u32> {
+        u32::try_from(id.wrapping_sub(self.job_id())).ok()?.checked_add(rank)
+    }
+
+    /// The identifier of the job's first world.
+    pub fn job_id(&self) -> u64 {
+        self.id.wrapping_sub(self.first.into())
+    }
 }
 
 impl fmt::Debug for Facts {
@@ -77,7 +97,8 @@ impl fmt::Debug for Facts {
 pub struct Job {
     facts: Facts,
     pmi: Option<Client>,
-    control: Mutex<Option<Control>>,
+    control: Option<Socket>,
+    escort: Mutex<Option<Escort>>,
     own_address: OnceLock<Vec<u8>>,
     finalized: AtomicBool,
 }
@@ -97,10 +118,28 @@ impl Job {
             return Err(Error::AlreadyJoined);
         }
         match Socket::claim(&fd) {
-            Some(socket) => Self::join(Client::open(socket)?, rank, size),
+            Some(socket) => {
+                let pmi = Client::open(socket)?;
+                // Another launcher inside `rankwire run` passes our variable on, but not our store.
+                let control = env::var(control::FD_VARIABLE).ok().filter(|_| pmi.is_rankwire());
+                Self::join(pmi, control.and_then(|fd| Socket::claim(&fd)), rank, size)
+            }
             None => {
                 JOINED.store(false, Ordering::Relaxed);
                 if size == 1 { Self::alone() } else { Err(Error::NotInherited(fd)) }
+            }
+        }
+    }
+
+    /// Joins once more after [`Job::finalize`], as all ranks must. Other launchers hang up at that.
+    pub fn rejoin(&self) -> Result<Self, Error> {
+        match &self.pmi {
+            None => Self::alone(),
+            Some(pmi) if pmi.is_rankwire() => {
+                Self::join(pmi.reopen()?, self.control, self.facts.rank, self.facts.size)
+            }
+            Some(_) => {
+                Err(Error::ForeignLauncher("a first session after MPI_Finalize", "open one before that"))
             }
         }
     }
@@ -110,6 +149,7 @@ impl Job {
         let facts = Facts {
             rank: 0,
             size: 1,
+            first: 0,
             appnum: 0,
             id,
             secret,
@@ -123,11 +163,10 @@ impl Job {
         Ok(Self::new(facts, None, None))
     }
 
-    fn join(pmi: Client, rank: u32, size: u32) -> Result<Self, Error> {
-        // Another launcher inside `rankwire run` passes our variable on, but not our store.
-        let ours = pmi.is_rankwire();
-        let control = env::var(control::FD_VARIABLE).ok().filter(|_| ours).and_then(|fd| Socket::claim(&fd));
-        let control = control.map(Control::new);
+    fn join(pmi: Client, socket: Option<Socket>, rank: u32, size: u32) -> Result<Self, Error> {
+        let (ours, control) = (pmi.is_rankwire(), socket.map(Control::new));
+        let first =
+            number(control::JOB_RANK_VARIABLE).filter(|_| ours).map_or(0, |own| own.saturating_sub(rank));
         let agent_pid = control.as_ref().and_then(Control::agent_pid);
         if let Some(control) = &control {
             control.send(&FromRank::Joined(lineage(agent_pid)))?;
@@ -143,6 +182,7 @@ impl Job {
         let facts = Facts {
             rank,
             size,
+            first,
             appnum,
             id,
             secret,
@@ -153,14 +193,15 @@ impl Job {
             cores,
             agent_pid,
         };
-        Ok(Self::new(facts, Some(pmi), control))
+        Ok(Self::new(facts, Some(pmi), socket))
     }
 
-    fn new(facts: Facts, pmi: Option<Client>, control: Option<Control>) -> Self {
+    fn new(facts: Facts, pmi: Option<Client>, control: Option<Socket>) -> Self {
         Self {
             facts,
             pmi,
-            control: Mutex::new(control),
+            control,
+            escort: Mutex::default(),
             own_address: OnceLock::new(),
             finalized: AtomicBool::new(false),
         }
@@ -191,13 +232,40 @@ impl Job {
         }
     }
 
-    /// Takes the channel to `rankwire run`. Other launchers have none.
+    /// The channel to `rankwire run`, for one reader. Other launchers have none.
     pub fn take_control(&self) -> Option<Control> {
-        self.control.lock().unwrap_or_else(PoisonError::into_inner).take()
+        self.control.map(Control::new)
+    }
+
+    /// Whether `rankwire run` started this process.
+    pub fn is_launched(&self) -> bool {
+        self.control.is_some()
+    }
+
+    /// Starts a launcher for a process that has none, and gives the channel to it. Call it once.
+    pub fn start_launcher(&self) -> Result<Control, Error> {
+        if self.pmi.is_some() {
+            return Err(Error::ForeignLauncher("spawning", "`rankwire run` also works inside an allocation"));
+        }
+        let (escort, control) = Escort::start(self.facts.id)?;
+        *self.escort.lock().unwrap_or_else(PoisonError::into_inner) = Some(escort);
+        Ok(control)
+    }
+
+    /// How many processes the job has room for, with this world's: its hosts' slots, or with no launcher the cores.
+    pub fn universe_size(&self) -> u32 {
+        let slots = self.pmi.as_ref().map_or_else(cores, |pmi| pmi.universe_size().unwrap_or(0));
+        slots.max(self.facts.size)
     }
 
     /// Tells the launcher that this rank has ended well. With `lingers`, it first waits until all ranks have.
+    ///
+    /// A lone process waits for all that it has spawned, as a launcher would.
     pub fn finalize(&self, lingers: bool) -> Result<(), Error> {
+        let escort = self.escort.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(code) = escort.and_then(Escort::wait) {
+            return Err(Error::SpawnedFailed(code));
+        }
         match &self.pmi {
             Some(pmi) if !self.finalized.swap(true, Ordering::Relaxed) => {
                 if lingers { pmi.barrier() } else { Ok(()) }.and_then(|()| pmi.finalize())

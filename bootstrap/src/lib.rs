@@ -9,15 +9,22 @@
 pub mod control;
 mod environment;
 mod error;
+mod escort;
 mod foreign;
 pub mod frame;
+mod hardware;
 mod host;
 mod job;
+mod names;
 pub mod pmi;
 mod quota;
+mod request;
 mod survey;
 
 pub use control::{Control, FromRank, ToRank};
 pub use error::Error;
+pub use hardware::{Place, Resource};
 pub use host::{allowed_cpus, cores, host_key, host_name};
 pub use job::{Facts, Identity, Job, abort_status, flush_stdout};
+pub use names::Names;
+pub use request::{Answer, NameRequest, Program, Request};

@@ -4,6 +4,7 @@
 //! first. So the failure of a rank that has reported a lost peer waits until that peer's fate is known.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -78,10 +79,17 @@ impl Verdict {
         }
     }
 
-    /// Notes that all ranks are in init. Under a wrapper, that may follow the end of an earlier program.
-    pub fn begin(&mut self) {
-        self.finalized.clear();
-        self.missed.clear();
+    /// Notes that the job now has `size` ranks.
+    pub fn grow(&mut self, size: u32) {
+        self.settled.resize(size as usize, false);
+    }
+
+    /// Notes that all ranks of a world are in init. Under a wrapper, that may follow the end of an earlier program.
+    pub fn begin(&mut self, world: Range<u32>) {
+        for rank in world {
+            self.finalized.remove(&rank);
+            self.missed.remove(&rank);
+        }
     }
 
     /// Notes that a rank has finalized. A link to it that fails, before this news or after, is no loss.

@@ -132,6 +132,9 @@ pub struct JobArgs {
     /// Print "RANK HOST" lines, and contact no host
     #[arg(long)]
     pub dry_run: bool,
+    /// Start no program, but take the parent process for rank 0 of the job with this id
+    #[arg(long, hide = true, value_name = "ID")]
+    pub adopt: Option<u64>,
 }
 
 /// The options that each program of a job may have for itself. The first one's directory, hosts and `-x` are also

@@ -5,6 +5,7 @@
 //! and a blocked terminal never holds back the news of a failure.
 
 use std::ffi::OsString;
+use std::ops::Range;
 use std::time::Duration;
 
 use rankwire_bootstrap::Identity;
@@ -107,11 +108,14 @@ pub enum Stream {
     Stderr,
 }
 
-/// One host's share of a job.
+/// One host's share of a world: of the ranks that the job starts with, or of those of one spawn.
 #[derive(Serialize, Deserialize)]
 pub struct Assignment {
     pub identity: Identity,
-    pub size: u32,
+    /// The world's ranks in the job, by which all messages name them.
+    pub world: Range<u32>,
+    /// How many ranks the job has room for.
+    pub slots: u32,
     pub host: String,
     /// Whether the line to the launcher can fail without closing.
     pub remote: bool,
@@ -132,6 +136,8 @@ pub struct Program {
     pub executable: Executable,
     pub arguments: Vec<OsString>,
     pub directory: OsString,
+    /// Where to look for the executable before `PATH`.
+    pub path: Option<OsString>,
     pub environment: Vec<(OsString, OsString)>,
 }
 

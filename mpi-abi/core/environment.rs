@@ -38,7 +38,7 @@ fn start(thread_level: c_int) -> Result {
     if STARTED.swap(true, Relaxed) {
         bail!(MPI_ERR_OTHER, "MPI can be initialized only once");
     }
-    let world = Instance::acquire(&Options::default())?;
+    let world = Instance::start(&Options::default())?;
     if world.facts().agent_pid.is_some() {
         buffer_stdout_by_line();
     }

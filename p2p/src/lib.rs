@@ -12,6 +12,7 @@ mod group;
 mod launcher;
 mod membership;
 mod parameters;
+mod relatives;
 mod report;
 mod request;
 mod resources;

@@ -18,6 +18,11 @@ pub trait Membership: Send + Sync {
     /// Takes the channel to `rankwire run`, if there is one.
     fn take_control(&self) -> Option<Control>;
 
+    /// The place of the whole process, unless the rank is one of its threads.
+    fn job(&self) -> Option<&Job> {
+        None
+    }
+
     /// Says that the rank has ended well. With `lingers`, it may first wait until all ranks have.
     fn finalize(&self, lingers: bool) -> Result<(), Error>;
 
@@ -46,6 +51,10 @@ impl Membership for Job {
         self.take_control()
     }
 
+    fn job(&self) -> Option<&Job> {
+        Some(self)
+    }
+
     fn finalize(&self, lingers: bool) -> Result<(), Error> {
         self.finalize(lingers).map_err(Error::from)
     }
@@ -55,6 +64,6 @@ impl Membership for Job {
     }
 
     fn ends_with_process(&self) -> bool {
-        self.facts().size > 1
+        self.facts().size > 1 || self.facts().first != 0
     }
 }

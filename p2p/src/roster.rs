@@ -115,9 +115,9 @@ impl Roster {
     /// "rank 3 on node2", or as much of it as can be found out.
     pub fn name(&self, id: PeerId) -> String {
         match self.peer(id) {
-            _ if id == self.me() => format!("rank {} on {}", id.0, self.facts().host),
+            _ if id == self.me() => self.facts().name(),
             Ok(peer) => peer.name.clone(),
-            Err(_) if id.0 < self.facts().size => format!("rank {}", id.0),
+            Err(_) if id.0 < self.facts().size => format!("rank {}", self.facts().first + id.0),
             Err(_) => "a program that has disconnected".into(),
         }
     }
@@ -141,7 +141,7 @@ impl Roster {
         }
         let address = self.membership.address(id.0).map_err(|cause| Error::new(cause.to_string()))?;
         let (Address { host_key, host, modules }, mut peer) = (Address::decode(&address)?, self.fellow(id));
-        peer.name = format!("rank {} on {host}", id.0);
+        peer.name = format!("rank {} on {host}", facts.first + id.0);
         (peer.same_host, peer.addresses) = (host_key == self.host_key, modules);
         Ok(self.known().entry(id).or_insert((Arc::new(peer), host)).clone())
     }

@@ -125,11 +125,9 @@ impl Worker {
     /// Keeps the loss of a peer from the program until the launcher has printed its cause. If that ends the job,
     /// the signal comes first. Returns whether the peer had finalized. The caller is outside the engine.
     #[cold]
-    pub(crate) fn await_verdict(&self, PeerId(rank): PeerId) -> bool {
+    pub(crate) fn await_verdict(&self, peer: PeerId) -> bool {
         let launcher = &self.launcher;
-        if rank >= self.roster.facts().size || self.is_forked() {
-            return false;
-        }
+        let Some(rank) = (!self.is_forked()).then(|| self.job_rank(peer)).flatten() else { return false };
         let is_open = || launcher.fd().is_some() && !launcher.judged().contains_key(&rank);
         if is_open() {
             rankwire_bootstrap::flush_stdout();
@@ -152,11 +150,13 @@ impl Supervisor for Worker {
     fn hear(&self) {
         while let Some(message) = self.launcher.hear() {
             match message {
-                ToRank::PeerLost { rank, cause } if rank < self.roster.facts().size => self.with(|pml| {
-                    (0..LAST_TURNS).take_while(|_| pml.progress(u64::MAX, None)).count();
-                    pml.lose(PeerId(rank), rankwire_ptl::Error::new(cause));
+                ToRank::PeerLost { rank, cause } => self.with(|pml| {
+                    if let Some(peer) = self.peer_of(rank) {
+                        (0..LAST_TURNS).take_while(|_| pml.progress(u64::MAX, None)).count();
+                        pml.lose(peer, rankwire_ptl::Error::new(cause));
+                    }
                 }),
-                ToRank::PeerLost { .. } => {}
+                ToRank::Answers { ticket, answer } => _ = self.launcher.answers().insert(ticket, answer),
                 ToRank::Describe { round, figures } => self.answer(round, figures),
                 ToRank::FlushTrace => self.flush_trace(),
                 ToRank::Verdict { rank, ends_job, finalized } => {
@@ -168,15 +168,16 @@ impl Supervisor for Worker {
     }
 
     fn has_finalized(&self, peer: PeerId, cause: &rankwire_ptl::Error) -> bool {
-        self.launcher.tell(&FromRank::LostPeer { rank: peer.0, cause: cause.to_string() });
+        let rank = self.roster.facts().first + peer.0;
+        self.launcher.tell(&FromRank::LostPeer { rank, cause: cause.to_string() });
         self.await_verdict(peer)
     }
 
     /// Fails the receives that do not name the peer but may have been meant for it.
     fn lost(&self, pml: &mut Pml, peer: PeerId, cause: rankwire_ptl::Error) {
         // The launcher hears first, so that it blames the peer and not us.
-        if peer.0 < self.roster.facts().size && !self.launcher.judged().contains_key(&peer.0) {
-            self.launcher.tell(&FromRank::LostPeer { rank: peer.0, cause: cause.to_string() });
+        if let Some(rank) = self.job_rank(peer).filter(|rank| !self.launcher.judged().contains_key(rank)) {
+            self.launcher.tell(&FromRank::LostPeer { rank, cause: cause.to_string() });
         }
         let failure = Failure::Lost { peer, cause };
         for (&context, group) in

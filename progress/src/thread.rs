@@ -23,8 +23,7 @@ impl Engine {
     pub fn start(self: &Arc<Self>, supervisor: Weak<dyn Supervisor>) -> io::Result<()> {
         self.supervisor.get_or_init(|| supervisor);
         if !self.policy.has_thread {
-            let launcher = self.supervisor().and_then(|supervisor| supervisor.launcher());
-            self.with(|state| state.descriptors.set_launcher(launcher));
+            self.watch_launcher();
             return Ok(());
         }
         let (engine, timer) = (Arc::clone(self), Timer::new()?);
@@ -143,11 +142,21 @@ impl Engine {
         must_wake
     }
 
+    /// Makes whoever listens to the launcher take up its descriptor, which has changed.
+    pub fn watch_launcher(&self) {
+        if self.policy.has_thread {
+            self.thread.bell.ring();
+        } else {
+            let launcher = self.supervisor().and_then(|supervisor| supervisor.launcher());
+            self.with(|state| state.descriptors.set_launcher(launcher));
+        }
+    }
+
     pub(crate) fn hear_launcher(&self) {
         let Some(supervisor) = self.supervisor() else { return };
         supervisor.hear();
         if !self.policy.has_thread {
-            self.with(|state| state.descriptors.set_launcher(supervisor.launcher()));
+            self.watch_launcher();
         }
     }
 }

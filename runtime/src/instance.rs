@@ -1,58 +1,52 @@
-//! A process's part in its job, which lasts for as long as anybody holds it.
+//! A process's part in its job.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use rankwire_bootstrap::Job;
+use rankwire_bootstrap::{Job, Names};
 use rankwire_p2p::{Call, Error, ErrorKind, Membership, Roster, Worker};
 use rankwire_ptl::{Module, Site};
 
 use crate::comm::Comm;
 use crate::connection::gateway::Gateway;
+use crate::connection::tie::Connection;
 use crate::options::{Options, Setup};
 
-struct Shared {
+/// A rank that has joined its job.
+///
+/// It ends well with [`Instance::release`]. Dropping it never blocks.
+pub struct Instance {
     /// All of the job's ranks, and this one alone. They are made first, so their contexts need no agreement.
     everyone: Arc<Comm>,
     alone: Comm,
     setup: Setup,
     gateway: Arc<Gateway>,
-    /// The holds that have not been released. Once there is none, the rank has left its job.
-    holds: AtomicUsize,
-}
-
-/// A counted hold on a rank that has joined its job.
-///
-/// The rank ends well with the [`Instance::release`] of the last one. Dropping one never blocks.
-pub struct Instance {
-    shared: Arc<Shared>,
+    names: Names,
+    /// The connection to the processes that spawned this world, until the program takes it.
+    parents: Mutex<Option<Connection>>,
     is_released: AtomicBool,
 }
 
 impl Instance {
-    /// Another hold on what this function gave before, while that is held. Otherwise as [`Instance::start`].
-    pub fn acquire(options: &Options) -> Result<Self, Error> {
-        static CURRENT: Mutex<Weak<Shared>> = Mutex::new(Weak::new());
-        let mut current = CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
-        let instance = current.upgrade().and_then(Self::hold).map_or_else(|| Self::start(options), Ok)?;
-        *current = Arc::downgrade(&instance.shared);
-        Ok(instance)
-    }
-
-    fn hold(shared: Arc<Shared>) -> Option<Self> {
-        shared.holds.fetch_update(AcqRel, Acquire, |holds| (holds != 0).then_some(holds + 1)).ok()?;
-        Some(Self { shared, is_released: AtomicBool::new(false) })
-    }
-
-    /// Joins the job that started this process, or makes a job of one.
+    /// Joins the job that started this process, or makes a job of one. A spawned world also meets its parents.
     pub fn start(options: &Options) -> Result<Self, Error> {
         let instance = Self::join(options.resolve()?, Box::new(Job::from_env()?))?;
-        if instance.setup().settings.of("trace").flag("crashes") {
+        if instance.setup.settings.of("trace").flag("crashes") {
             instance.worker().report_crashes();
         }
+        if instance.facts().first != 0 {
+            let parents = instance.gateway.meet_parents(instance.comm())?;
+            *instance.parents.lock().unwrap_or_else(PoisonError::into_inner) = Some(parents);
+        }
         Ok(instance)
+    }
+
+    /// Joins the same job anew, after [`Instance::release`]. All ranks of the world do so.
+    pub fn restart(&self) -> Result<Self, Error> {
+        let job = self.worker().roster.membership.job();
+        let job = job.ok_or_else(|| Error::new(ErrorKind::Closed, "a local job ends for good"))?;
+        Self::join(self.setup.clone(), Box::new(job.rejoin()?))
     }
 
     /// Joins a job of any kind. The engine is quickest on the thread that calls this.
@@ -64,9 +58,7 @@ impl Instance {
         (site.one_host, site.local_size) = (facts.one_host, facts.local_size);
         (site.crowded, site.agent_pid) = (facts.oversubscribed, facts.agent_pid);
         raise_descriptor_limit();
-        let located = |error: Error| {
-            Error::new(error.kind(), format!("rank {} on {}: {error}", facts.rank, facts.host))
-        };
+        let located = |error: Error| Error::new(error.kind(), format!("{}: {error}", facts.name()));
         // A world of one has nobody to talk to, but should still refuse a transport that cannot work.
         let modules = if facts.size > 1 || setup.named.is_some() {
             setup.open(&site).map_err(located)?
@@ -79,26 +71,25 @@ impl Instance {
         let worker = Worker::start(roster.clone(), &setup.settings, modules, rankwire_coll::read_tag, began)?;
         let (everyone, alone) = Comm::predefined(&worker)?;
         let gateway = Arc::new(Gateway::new(&worker, setup.clone(), site));
-        let shared =
-            Shared { everyone: Arc::new(everyone), alone, setup, gateway, holds: AtomicUsize::new(1) };
-        Ok(Self { shared: Arc::new(shared), is_released: AtomicBool::new(false) })
+        let (names, parents, is_released) = (Names::new(facts.job_id()), Mutex::default(), false.into());
+        Ok(Self { everyone: Arc::new(everyone), alone, setup, gateway, names, parents, is_released })
     }
 
     /// The communicator of all of the job's ranks.
     #[inline]
     pub fn comm(&self) -> &Comm {
-        &self.shared.everyone
+        &self.everyone
     }
 
     /// The same, for a holder that may outlive the instance.
     pub fn share_comm(&self) -> Arc<Comm> {
-        Arc::clone(&self.shared.everyone)
+        Arc::clone(&self.everyone)
     }
 
     /// The communicator of this rank alone.
     #[inline]
     pub fn comm_self(&self) -> &Comm {
-        &self.shared.alone
+        &self.alone
     }
 
     /// The worker.
@@ -114,20 +105,33 @@ impl Instance {
 
     /// The transports and parameters in force.
     pub fn setup(&self) -> &Setup {
-        &self.shared.setup
+        &self.setup
     }
 
     pub(crate) fn gateway(&self) -> &Arc<Gateway> {
-        &self.shared.gateway
+        &self.gateway
     }
 
-    /// Gives the hold up. If it was the last, this ends the rank's part in the job, once its peers have all that it
-    /// sent, and whatever is tried afterwards fails.
+    pub(crate) fn names(&self) -> &Names {
+        &self.names
+    }
+
+    /// The connection to the processes that spawned this world. It is given once.
+    pub fn take_parents(&self) -> Option<Connection> {
+        self.parents.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
+    /// How many processes the job has room for, with those of this world.
+    pub fn universe_size(&self) -> u32 {
+        self.worker().roster.membership.job().map_or(self.facts().size, Job::universe_size)
+    }
+
+    /// Ends the rank's part in the job, once its peers have all that it sent. Whatever is tried afterwards fails.
     pub fn release(&self, call: &Call) -> Result<(), Error> {
         if self.is_released.swap(true, Relaxed) {
             return Err(Error::new(ErrorKind::Closed, "this rank has finalized already"));
         }
-        if self.shared.holds.fetch_sub(1, AcqRel) == 1 { self.worker().finalize(call) } else { Ok(()) }
+        self.worker().finalize(call)
     }
 
     /// Ends the whole job with a failure.
@@ -141,8 +145,10 @@ impl Drop for Instance {
     fn drop(&mut self) {
         let worker = self.worker();
         worker.flush_trace();
-        if self.is_released.load(Relaxed) || self.shared.holds.fetch_sub(1, AcqRel) != 1 {
+        if self.is_released.load(Relaxed) {
         } else if worker.roster.membership.ends_with_process() {
+            // A goodbye would tell the parents that all is well.
+            std::mem::forget(self.take_parents());
             std::mem::forget(Arc::clone(worker));
         } else {
             worker.shut_down();

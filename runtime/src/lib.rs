@@ -7,17 +7,22 @@
 mod cart;
 mod comm;
 mod connection;
+mod from_group;
+mod hardware;
 mod instance;
 pub mod local;
 mod options;
 mod service;
+mod spawn;
 
 pub use cart::{Cart, dims_create};
 pub use comm::Comm;
 pub use connection::endpoint::{Endpoint, SECRET_VARIABLE};
-pub use connection::tie::Tie;
+pub use connection::tie::{Connection, Tie};
+pub use hardware::Part;
 pub use instance::Instance;
 pub use options::{Options, PTL_VARIABLE, Setup};
+pub use rankwire_bootstrap::{NameRequest, Place, Program, Resource};
 pub use rankwire_coll::{AnyReduction, Collectives, Input, Output, ROOT, Reduction, Segment};
 pub use rankwire_datatype as datatype;
 pub use rankwire_p2p::{
@@ -26,4 +31,4 @@ pub use rankwire_p2p::{
     Threads, TypeCode, Worker, counted,
 };
 pub use rankwire_ptl as ptl;
-pub use service::{Connection, Listener, Port};
+pub use service::{Listener, Port};

@@ -104,6 +104,7 @@ impl Job {
         let facts = Facts {
             rank: 0,
             size: size as u32,
+            first: 0,
             appnum: 0,
             id,
             secret,

@@ -1,9 +1,11 @@
-//! Listening for other programs, and connecting to them.
+//! Listening for other programs, connecting to them, and spawning them.
 
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
 
+use rankwire_bootstrap::{Job, NameRequest, Program, Request};
 use rankwire_connect::port::PATIENCE;
 use rankwire_p2p::{Call, Error, ErrorKind};
 
@@ -11,13 +13,11 @@ use crate::comm::Comm;
 use crate::connection::backlog::Backlog;
 use crate::connection::endpoint::Endpoint;
 use crate::connection::line::Line;
+use crate::connection::meeting::Role;
 use crate::connection::party::Party;
 use crate::connection::server::Server;
-use crate::connection::tie::Tie;
+use crate::connection::tie::Connection;
 use crate::instance::Instance;
-
-/// An intercommunicator with another program, and what keeps its peers.
-pub type Connection = (Comm, Tie);
 
 /// Takes clients for one process. They are connected in the background, so none waits for another.
 pub struct Listener(Server<Connection>);
@@ -68,7 +68,7 @@ impl Instance {
             let meet = move || {
                 let (party, deadline) = (Party::alone(&gateway.worker, Ok(line)), Instant::now() + PATIENCE);
                 if let Ok(connection) =
-                    gateway.meet(party, true, &Call::named("accept").until(Some(deadline)))
+                    gateway.meet(party, Role::Server, &Call::named("accept").until(Some(deadline)))
                 {
                     place.fill(connection);
                 }
@@ -88,7 +88,11 @@ impl Instance {
     /// Connects this process alone to a server. Any number of threads may do so at once.
     pub fn connect(&self, endpoint: &Endpoint, call: &Call) -> Result<Connection, Error> {
         let _outside = self.worker().open_to_outside();
-        self.gateway().meet(Party::alone(self.worker(), Line::dial(endpoint, call.deadline)), false, call)
+        self.gateway().meet(
+            Party::alone(self.worker(), Line::dial(endpoint, call.deadline)),
+            Role::Client,
+            call,
+        )
     }
 
     /// Connects all ranks of `comm` to a server. Only `root` calls `endpoint`, and its error reaches all.
@@ -100,7 +104,7 @@ impl Instance {
     ) -> Result<Connection, Error> {
         let _outside = self.worker().open_to_outside();
         let dial = || Line::dial(&endpoint()?, call.deadline);
-        self.gateway().meet(Party::of(comm, root, dial, call)?, false, call)
+        self.gateway().meet(Party::of(comm, root, dial, call)?, Role::Client, call)
     }
 
     /// Waits with all ranks of `comm` for a client. Only `root` calls `port`, and its error reaches all.
@@ -113,11 +117,38 @@ impl Instance {
     ) -> Result<Connection, Error> {
         loop {
             let party = Party::of(comm, root, || port()?.0.backlog().take(call), call)?;
-            match self.gateway().meet(party, true, call) {
+            match self.gateway().meet(party, Role::Server, call) {
                 Err(error) if is_the_others_fault(&error) => {}
                 outcome => return outcome,
             }
         }
+    }
+
+    /// Connects this process alone to the one at the other end of a stream socket, which does the same.
+    pub fn join_socket(&self, socket: OwnedFd, call: &Call) -> Result<Connection, Error> {
+        let _outside = self.worker().open_to_outside();
+        let (line, serves) = Line::joined(socket.into())?;
+        let role = if serves { Role::Server } else { Role::Client };
+        self.gateway().meet(Party::alone(self.worker(), Ok(line)), role, call)
+    }
+
+    /// Starts programs as one new world, and connects all ranks of `comm` to it. Only `root` calls `programs`, and
+    /// its error reaches all. If any process fails before it is connected, all are ended, and the job goes on.
+    pub fn spawn(
+        &self,
+        parents: (&Comm, i32),
+        programs: impl FnOnce() -> Result<Vec<Program>, Error>,
+        call: &Call,
+    ) -> Result<Connection, Error> {
+        self.gateway().spawn(parents, programs, call)
+    }
+
+    /// Publishes a name, takes it back or looks it up. `rankwire run` does that for the ranks that it has started.
+    pub fn serve_name(&self, request: NameRequest) -> Result<Vec<u8>, Error> {
+        if self.worker().roster.membership.job().is_some_and(Job::is_launched) {
+            return self.worker().ask_launcher(Request::Name(request));
+        }
+        self.names().answer(request).map_err(|cause| Error::new(ErrorKind::InvalidArgument, cause))
     }
 }
 

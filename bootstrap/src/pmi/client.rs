@@ -29,6 +29,11 @@ impl Client {
         Ok(client)
     }
 
+    /// Begins anew on the same socket, after a finalize.
+    pub(crate) fn reopen(&self) -> Result<Self, Error> {
+        Self::open(self.socket)
+    }
+
     pub(crate) fn is_rankwire(&self) -> bool {
         self.store == STORE_NAME
     }
@@ -36,6 +41,11 @@ impl Client {
     /// The index of this rank's program in the job. Slurm answers -1, for "none".
     pub(crate) fn appnum(&self) -> Result<u32, Error> {
         Ok(field(&self.call("get_appnum", "appnum")?, "appnum")?.parse().unwrap_or(0))
+    }
+
+    /// How many processes the job has room for. Hydra answers -1, for "unknown".
+    pub(crate) fn universe_size(&self) -> Result<u32, Error> {
+        Ok(field(&self.call("get_universe_size", "universe_size")?, "size")?.parse().unwrap_or(0))
     }
 
     pub(crate) fn put(&self, key: &str, value: &impl Serialize) -> Result<(), Error> {

@@ -3,6 +3,7 @@
 //! A rank speaks up when it has waited for `hang.interval`. If what the ranks have said looks like a
 //! deadlock, that is the proof's first round, and the launcher asks for the second.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::proof::{Standing, deadlocked};
@@ -49,7 +50,9 @@ struct Round<T> {
 
 impl<T> Round<T> {
     fn take(&mut self, rank: u32, standing: &Standing) {
-        let before = std::mem::replace(&mut self.answers[rank as usize], standing.clone());
+        // A rank that was spawned meanwhile was not asked.
+        let Some(answer) = self.answers.get_mut(rank as usize) else { return };
+        let before = std::mem::replace(answer, standing.clone());
         self.unanswered -= usize::from(matches!(before, Standing::Silent));
     }
 }
@@ -107,10 +110,15 @@ impl<T> Inquiry<T> {
         self.standings[rank as usize] = standing;
     }
 
-    /// Notes that all ranks are in init. Under a wrapper, that may follow the end of an earlier program.
-    pub fn begin(&mut self) {
+    /// Notes that the job now has `size` ranks.
+    pub fn grow(&mut self, size: u32) {
+        self.standings.resize(size as usize, Standing::Silent);
+    }
+
+    /// Notes that all ranks of a world are in init. Under a wrapper, that may follow the end of an earlier program.
+    pub fn begin(&mut self, world: Range<u32>) {
         self.is_heard = true;
-        self.standings.fill(Standing::Silent);
+        self.standings[world.start as usize..world.end as usize].fill(Standing::Silent);
     }
 
     /// Notes that a rank has finalized or died, whichever comes first.

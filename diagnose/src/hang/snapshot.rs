@@ -1,4 +1,4 @@
-//! What a rank says about itself. Ranks are those of the world throughout.
+//! What a rank says about itself. Ranks are those of the job throughout: spawned ones follow the first world's.
 
 use std::collections::BTreeMap;
 

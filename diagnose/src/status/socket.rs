@@ -6,7 +6,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -33,11 +33,12 @@ fn is_ours(stream: &UnixStream) -> bool {
 
 /// Answers for `job` until the process ends. `ranks` asks the ranks, unless the job is over.
 pub fn serve(
-    job: JobStatus,
+    job: Arc<Mutex<JobStatus>>,
     nonce: u64,
     ranks: impl Fn() -> Option<Vec<RankStatus>> + Send + Sync + 'static,
 ) -> io::Result<()> {
-    let name = format!("{}{}.{nonce:x}", prefix(), job.job);
+    let job = move || job.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let name = format!("{}{}.{nonce:x}", prefix(), job().job);
     let (listener, began) =
         (UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?, Instant::now());
     let answer = Arc::new(move |mut stream: UnixStream| -> io::Result<()> {
@@ -46,7 +47,7 @@ pub fn serve(
         let mut request = [0];
         stream.read_exact(&mut request)?;
         let ranks = if request == [RANKS] { ranks().ok_or(ErrorKind::NotFound)? } else { Vec::new() };
-        let status = JobStatus { seconds: began.elapsed().as_secs_f64(), ranks, ..job.clone() };
+        let status = JobStatus { seconds: began.elapsed().as_secs_f64(), ranks, ..job() };
         stream.write_all(&serde_json::to_vec(&status)?)
     });
     let accept = move || {

@@ -1,6 +1,5 @@
 //! Gathers the ranks' calls for `--trace`, pairs their messages, and aligns the hosts' clocks.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
@@ -26,16 +25,25 @@ pub struct Trace {
 }
 
 impl Trace {
-    /// Creates the file, as a trace with no events. `host_of` has an index into `hosts` for each rank.
-    pub fn create(path: &Path, hosts: Vec<String>, host_of: Vec<usize>) -> io::Result<Self> {
+    /// Creates the file, as a trace with no ranks.
+    pub fn create(path: &Path) -> io::Result<Self> {
         let mut file = File::create(path)?;
         if file.metadata()?.is_file() {
             file.write_all(b"{\"traceEvents\":[]}\n")?;
             file.rewind()?;
         }
-        let (offsets, tracks) = (vec![None; hosts.len()], host_of.iter().map(|_| Track::default()).collect());
-        let timeline = Timeline { hosts, host_of, origins: HashMap::new(), tracks };
-        Ok(Self { file, began: Instant::now(), timeline, offsets })
+        Ok(Self { file, began: Instant::now(), timeline: Timeline::default(), offsets: Vec::new() })
+    }
+
+    /// Adds the next rank.
+    pub fn add_rank(&mut self, host: &str) {
+        let Timeline { hosts, host_of, tracks, .. } = &mut self.timeline;
+        host_of.push(hosts.iter().rposition(|known| known == host).unwrap_or_else(|| {
+            hosts.push(host.into());
+            self.offsets.push(None);
+            hosts.len() - 1
+        }));
+        tracks.push(Track::default());
     }
 
     fn elapsed(&self) -> i64 {

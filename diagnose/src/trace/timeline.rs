@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use super::event::{Event, Message, Side};
 
+#[derive(Default)]
 pub struct Timeline {
     /// The name of each host.
     pub hosts: Vec<String>,

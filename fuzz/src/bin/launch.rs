@@ -72,7 +72,8 @@ fn check_hosts(hosts: Vec<hosts::Host>) {
 fn pmi_requests(input: Input) {
     let mut server = pmi_server::Server::new(&protocol::Assignment {
         identity: Identity { id: 0, secret: [0; 32] },
-        size: 2,
+        world: 0..2,
+        slots: 2,
         host: "a".into(),
         remote: false,
         ranks: Vec::new(),

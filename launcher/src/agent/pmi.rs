@@ -24,7 +24,7 @@ pub struct Session {
 }
 
 pub struct Server {
-    size: u32,
+    slots: u32,
     store: HashMap<String, String>,
     /// What this host's ranks have put since the last barrier.
     fresh: Pairs,
@@ -34,7 +34,7 @@ impl Server {
     pub fn new(assignment: &Assignment) -> Self {
         let store =
             [pairs(IDENTITY_KEY, &assignment.identity), pairs(HOST_NAME_KEY, &assignment.host)].concat();
-        Self { size: assignment.size, store: store.into_iter().collect(), fresh: Pairs::new() }
+        Self { slots: assignment.slots, store: store.into_iter().collect(), fresh: Pairs::new() }
     }
 
     pub fn take_fresh(&mut self) -> Pairs {
@@ -55,7 +55,7 @@ impl Server {
             ("get_maxes", ..) => "maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max=1024".into(),
             ("get_my_kvsname", ..) => format!("my_kvsname rc=0 kvsname={STORE_NAME}"),
             ("get_appnum", ..) => format!("appnum rc=0 appnum={}", session.appnum),
-            ("get_universe_size", ..) => format!("universe_size rc=0 size={}", self.size),
+            ("get_universe_size", ..) => format!("universe_size rc=0 size={}", self.slots),
             ("put", Some(key), Some(value)) => {
                 self.fresh.push((key.into(), value.into()));
                 "put_result rc=0".into()

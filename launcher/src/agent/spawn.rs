@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
@@ -43,7 +44,7 @@ struct Located {
 
 pub struct Spawner {
     host: String,
-    size: u32,
+    world: Range<u32>,
     local_size: usize,
     programs: BTreeMap<usize, Located>,
     /// Empty if ranks are not pinned.
@@ -73,7 +74,7 @@ impl Spawner {
                 entry.insert(locate(assignment, &assignment.programs[index])?);
             }
         }
-        Ok(Self { host, size: assignment.size, local_size, programs, seats, descriptor_limits })
+        Ok(Self { host, world: assignment.world.clone(), local_size, programs, seats, descriptor_limits })
     }
 
     pub fn spawn(&self, rank: u32, local_rank: usize, program: usize) -> Result<Spawned, Failure> {
@@ -96,13 +97,15 @@ impl Spawner {
     fn try_spawn(&self, rank: u32, local_rank: usize, located: &Located) -> io::Result<Spawned> {
         let ((pmi, ranks_pmi), (control, ranks_control)) = (UnixStream::pair()?, UnixStream::pair()?);
         let mask = self.seats.masks.get(local_rank).copied();
+        let (world_rank, size) = ((rank - self.world.start) as usize, self.world.len());
         let numbers = [
-            ("RANKWIRE_RANK", rank as usize),
-            ("RANKWIRE_SIZE", self.size as usize),
+            (control::JOB_RANK_VARIABLE, rank as usize),
+            ("RANKWIRE_RANK", world_rank),
+            ("RANKWIRE_SIZE", size),
             ("RANKWIRE_LOCAL_RANK", local_rank),
             ("RANKWIRE_LOCAL_SIZE", self.local_size),
-            ("PMI_RANK", rank as usize),
-            ("PMI_SIZE", self.size as usize),
+            ("PMI_RANK", world_rank),
+            ("PMI_SIZE", size),
             ("PMI_FD", ranks_pmi.as_raw_fd() as usize),
             (control::FD_VARIABLE, ranks_control.as_raw_fd() as usize),
         ];
@@ -139,8 +142,9 @@ fn locate(assignment: &Assignment, program: &Program) -> Result<Located, Failure
     let (host, directory) = (&assignment.host, Path::new(&program.directory));
     if let Err(errno) = access(&directory.join("."), AccessFlags::X_OK) {
         let cause = errno.desc();
+        let option = if assignment.world.start == 0 { "--wdir" } else { "the info key wdir" };
         return Err(Failure::new(format!(
-            "cannot enter {directory:?} on {host}: {cause}; choose another with --wdir"
+            "cannot enter {directory:?} on {host}: {cause}; choose another with {option}"
         )));
     }
     // An outer launcher's PMI variables would lead the rank to the wrong server.
@@ -157,7 +161,9 @@ fn locate(assignment: &Assignment, program: &Program) -> Result<Located, Failure
     };
     let search_path =
         environment.get(OsStr::new("PATH")).map_or("/usr/bin:/bin".as_ref(), OsString::as_os_str);
-    let path = search(&name, search_path, directory).map_err(|(code, cause)| {
+    let search_path =
+        program.path.as_deref().into_iter().chain([search_path]).collect::<Vec<_>>().join(":".as_ref());
+    let path = search(&name, &search_path, directory).map_err(|(code, cause)| {
         Failure::with_code(code, format!("cannot start {name:?} on {host}: {cause}"))
     })?;
     if assignment.swap {

@@ -22,6 +22,13 @@ pub enum MapBy {
     Node,
 }
 
+/// As [`map`], for `ranks` more beside those that run already. `busy` has the number of those for each host.
+pub fn map_more(hosts: &[Host], mut busy: Vec<u32>, ranks: u32, by: MapBy) -> Result<Vec<usize>, String> {
+    let all = busy.iter().copied().chain([ranks]).map(u64::from).sum();
+    let is_free = |&host: &usize| busy[host].checked_sub(1).map(|rest| busy[host] = rest).is_none();
+    Ok(map(hosts, Some(all), by)?.into_iter().filter(is_free).take(ranks as usize).collect())
+}
+
 /// Returns the index of each rank's host. Ranks beyond the slots go round again, up to each `max_slots`.
 pub fn map(hosts: &[Host], ranks: Option<u64>, by: MapBy) -> Result<Vec<usize>, String> {
     let ranks = ranks.unwrap_or_else(|| hosts.iter().map(|host| u64::from(host.slots)).sum());

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::mpsc::Sender;
 
 use nix::sys::signal::Signal;
+use rankwire_bootstrap::ToRank;
 use rankwire_diagnose::status::RankStatus;
 
 use super::output::Credits;
@@ -20,6 +21,8 @@ pub enum Event {
     Written(Stream, Credits),
     WriteFailed(Stream, io::Error),
     Signal(Signal),
+    /// A thread has found the answer that this rank waits for.
+    Answer(u32, ToRank),
     /// `rankwire status` asks what the ranks are doing.
     Status(Sender<Vec<RankStatus>>),
 }

@@ -11,6 +11,7 @@ use nix::unistd::Pid;
 use rankwire_bootstrap::frame;
 
 use super::event::Event;
+use super::parent;
 use super::threads::spawn_thread;
 use crate::failure::printable;
 use crate::process::kill_tree;
@@ -20,7 +21,8 @@ use crate::protocol::{GREETING_PREFIX, Terminated, ToAgent, greeting};
 const WORDS_KEPT: usize = 2048;
 
 pub struct Line {
-    carrier: Child,
+    /// The line to a [`parent`] has none.
+    carrier: Option<Child>,
     frames: Sender<Arc<[u8]>>,
     words: Words,
 }
@@ -70,7 +72,13 @@ impl Line {
             };
             let _ = events.send(Event::Closed(site, reason));
         })?;
-        Ok(Self { carrier, frames, words })
+        Ok(Self { carrier: Some(carrier), frames, words })
+    }
+
+    pub fn to_parent(site: usize, events: Sender<Event>) -> io::Result<Self> {
+        let (frames, queue) = channel();
+        parent::stand_in(site, queue, events)?;
+        Ok(Self { carrier: None, frames, words: Words::default() })
     }
 
     pub fn send(&self, message: &ToAgent) {
@@ -92,9 +100,11 @@ impl Line {
 
 impl Drop for Line {
     fn drop(&mut self) {
-        if let Ok(None) = self.carrier.try_wait() {
-            kill_tree(Pid::from_raw(self.carrier.id() as i32));
-            let _ = self.carrier.wait();
+        if let Some(carrier) = &mut self.carrier
+            && let Ok(None) = carrier.try_wait()
+        {
+            kill_tree(Pid::from_raw(carrier.id() as i32));
+            let _ = carrier.wait();
         }
     }
 }

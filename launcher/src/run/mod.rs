@@ -7,6 +7,7 @@ mod event;
 mod input;
 mod line;
 mod output;
+mod parent;
 mod plan;
 mod route;
 mod signals;
@@ -30,5 +31,5 @@ pub fn launch(job: &JobArgs, programs: Vec<ProgramRequest>) -> Result<ExitCode, 
         let lines = (0..plan.size()).map(|rank| format!("{rank} {}\n", plan.host_of(rank).name));
         return crate::report::write(lines.collect::<String>());
     }
-    supervisor::supervise(job, &plan).map(ExitCode::from)
+    supervisor::supervise(job, plan).map(ExitCode::from)
 }

@@ -88,6 +88,11 @@ impl Merger {
         self.ended.insert(Writer::Rank(rank));
     }
 
+    /// Takes that back.
+    pub fn hold_lines(&mut self, rank: u32) {
+        self.ended.remove(&Writer::Rank(rank));
+    }
+
     /// When [`Merger::take`] may have more to give, without any new output.
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
         let earliest = self.held.values().map(|held| held.due).min()?;

@@ -18,6 +18,8 @@ use crate::process::set_ignored;
 
 pub enum Route {
     Local,
+    /// No agent, but the lone process that has started the launcher.
+    Parent,
     /// Through ssh or `--rsh`. The host is the last word.
     Shell {
         words: Vec<String>,
@@ -61,12 +63,13 @@ impl Route {
     }
 
     pub fn is_local(&self) -> bool {
-        matches!(self, Self::Local)
+        matches!(self, Self::Local | Self::Parent)
     }
 
-    pub fn command(&self, own_path: &Path, remote_path: &Path) -> Command {
+    pub fn command(&self, own_path: &Path, remote_path: &Path) -> Option<Command> {
         let mut command;
         match self {
+            Self::Parent => return None,
             Self::Local => {
                 command = Command::new(own_path);
                 command.arg(agent::FLAG).process_group(0);
@@ -105,7 +108,7 @@ impl Route {
                 prepare(&mut command, false);
             }
         }
-        command
+        Some(command)
     }
 }
 

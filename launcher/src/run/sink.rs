@@ -56,6 +56,11 @@ impl Sinks {
         self.sinks.iter_mut().for_each(|sink| sink.merger.end(rank));
     }
 
+    /// Undoes [`Sinks::end`].
+    pub fn hold_lines(&mut self, rank: u32) {
+        self.sinks.iter_mut().for_each(|sink| sink.merger.hold_lines(rank));
+    }
+
     /// Hands what is ready to the writing threads. With `last`, that is everything.
     pub fn flush(&mut self, now: Instant, last: bool) {
         for sink in self.sinks.iter_mut().filter(|sink| sink.busy.is_none()) {

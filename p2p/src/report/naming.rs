@@ -1,4 +1,4 @@
-//! Requests and messages in the program's terms: world ranks, tags, collectives and communicators.
+//! Requests and messages in the program's terms: job ranks, tags, collectives and communicators.
 
 use rankwire_diagnose::hang::{Buffering, Kind, Label, Operation, Ranks};
 use rankwire_pml::{Context, Pml, RequestReport, Role, SELF_EAGER_LIMIT, Tag, WaitingMessage};
@@ -66,8 +66,7 @@ impl<'a> Naming<'a> {
     }
 
     fn ranks(&self, peers: impl IntoIterator<Item = PeerId>) -> Ranks {
-        let size = self.worker.roster.facts().size;
-        peers.into_iter().map(|peer| peer.0).filter(|&rank| rank < size).collect()
+        peers.into_iter().filter_map(|peer| self.worker.job_rank(peer)).collect()
     }
 
     /// A rank starts with two communicators, and numbers the others by their contexts.

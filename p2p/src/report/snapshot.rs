@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rankwire_diagnose::hang::{Doubt, Figures, Kind, Link, ModuleFigures, Queue, Snapshot, Transport, Wait};
 use rankwire_pml::{PeerReport, RequestReport, Role};
 use rankwire_progress::{Record, State};
+use rankwire_ptl::PeerId;
 
 use super::naming::Naming;
 use crate::worker::{Callers, Notes, Worker};
@@ -17,10 +18,11 @@ const MOST_SEARCHED: usize = 10_000;
 
 impl Worker {
     pub(super) fn describe(&self, state: &State, figures: bool) -> Snapshot {
-        let (pml, records, size, notes) = (&state.pml, state.waits(), self.roster.facts().size, self.notes());
+        let (pml, records, notes) = (&state.pml, state.waits(), self.notes());
+        let job_rank = |slot: &u32| self.job_rank(PeerId(*slot));
         let naming = Naming::new(self, pml, &notes);
         let mut peers: Vec<PeerReport> = pml.peers().collect();
-        peers.sort_unstable_by_key(|report| report.peer);
+        peers.sort_unstable_by_key(|report| self.job_rank(report.peer));
 
         let waited: BTreeSet<u64> =
             records.iter().flat_map(|record| &record.requests).map(|id| id.to_bits()).collect();
@@ -39,7 +41,7 @@ impl Worker {
         let is_astir = awaited.len() != waited.len() || self.engine.is_waking(state);
         let doubts = [
             (!self.vigilance.detect).then_some(Doubt::Disabled),
-            (self.outside.load(Relaxed) != 0 || needs.range(size..).next().is_some())
+            (self.outside.load(Relaxed) != 0 || needs.iter().any(|slot| job_rank(slot).is_none()))
                 .then_some(Doubt::Outside),
             records.iter().any(|record| record.call.deadline.is_some()).then_some(Doubt::Deadline),
             hope.or(is_astir.then_some(Doubt::Moving)),
@@ -67,26 +69,28 @@ impl Worker {
             .filter(|it| envelopes.insert((it.peer, it.envelope.context, it.envelope.tag)))
             .collect();
         held.sort_by_key(|message| !needs.contains(&message.peer.0));
-        let link = |report: &PeerReport| Link {
-            peer: report.peer.0,
-            sent: report.frames_sent,
-            handled: report.frames_handled,
-            busy: report.busy,
-            closed: report.ended.is_some() || report.left,
+        let link = |report: &PeerReport| {
+            Some(Link {
+                peer: self.job_rank(report.peer)?,
+                sent: report.frames_sent,
+                handled: report.frames_handled,
+                busy: report.busy,
+                closed: report.ended.is_some() || report.left,
+            })
         };
         let away = state.away().filter(|_| records.is_empty());
         Snapshot {
             clock: rankwire_diagnose::trace::clock(),
             waits: records.iter().map(wait).collect(),
             away: away.map(|since| since.elapsed().as_secs_f64()),
-            needs: needs.range(..size).copied().collect(),
+            needs: needs.iter().filter_map(job_rank).collect(),
             doubt: doubts.into_iter().flatten().next(),
             background: list(&mut background.into_iter()),
             pending: list(&mut pending.into_iter()),
             held: held.iter().take(MOST_LISTED).map(|message| naming.message(message)).collect(),
-            links: peers.iter().filter(|report| report.peer.0 < size).map(link).collect(),
+            links: peers.iter().filter_map(link).collect(),
             warn_after: self.vigilance.warn_after.map(|time| time.as_secs_f64()),
-            figures: figures.then(|| gather_figures(state, &peers)),
+            figures: figures.then(|| gather_figures(self, state, &peers)),
         }
     }
 
@@ -144,12 +148,13 @@ fn needs<'a>(
     (needs, doubt.or((has_task && !has_step).then_some(Doubt::Moving)))
 }
 
-fn gather_figures(state: &State, peers: &[PeerReport]) -> Figures {
+fn gather_figures(worker: &Worker, state: &State, peers: &[PeerReport]) -> Figures {
     let (modules, depths) = (state.pml.modules(), state.pml.depths());
     let mut ways = BTreeMap::<_, Vec<u32>>::new();
     for report in peers {
+        let rank = worker.job_rank(report.peer).unwrap_or(worker.roster.facts().first + report.peer.0);
         for (index, module) in report.modules.iter().filter_map(|&index| Some((index, modules.get(index)?))) {
-            ways.entry((index, module.describe(report.peer))).or_default().push(report.peer.0);
+            ways.entry((index, module.describe(report.peer))).or_default().push(rank);
         }
     }
     let queue = |depth: usize, peak: usize| Queue { depth: depth as u64, peak: peak as u64 };

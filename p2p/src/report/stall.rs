@@ -87,8 +87,7 @@ impl Worker {
 
     /// Prints words that follow this rank's name, in one write.
     pub(super) fn say(&self, words: &str) {
-        let facts = self.roster.facts();
-        let line = format!("rankwire: rank {} on {} {words}\n", facts.rank, facts.host);
+        let line = format!("rankwire: {} {words}\n", self.roster.facts().name());
         let _ = std::io::stderr().write_all(line.as_bytes());
     }
 }

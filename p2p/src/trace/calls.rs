@@ -15,7 +15,7 @@ use crate::request::{Completion, Request};
 use crate::worker::Worker;
 
 impl Started {
-    fn ended(self, outcome: Result<&Completion, &Error>) -> Option<Message> {
+    fn ended(self, worker: &Worker, outcome: Result<&Completion, &Error>) -> Option<Message> {
         // A truncated message was received all the same.
         let completion = outcome.map_or_else(|error| error.completion(), |completion| Some(*completion))?;
         match self {
@@ -23,7 +23,8 @@ impl Started {
                 completion.cancelled.then_some(Message { side: Side::Cancelled, ..message })
             }
             Self::Receive { group, context, order } => {
-                let peer = group.peer(completion.source).filter(|_| !completion.cancelled)?.0;
+                let peer =
+                    worker.job_rank(group.peer(completion.source).filter(|_| !completion.cancelled)?)?;
                 let (tag, bytes) = (completion.tag, completion.len as u64);
                 Some(Message { side: Side::Received, peer, context, tag, bytes, order })
             }
@@ -50,7 +51,8 @@ impl Worker {
         if outcome.is_err_and(|error| error.kind() == ErrorKind::TimedOut) {
             return None;
         }
-        self.tracer.log().started.remove(&request)?.ended(outcome)
+        let started = self.tracer.log().started.remove(&request)?;
+        started.ended(self, outcome)
     }
 
     #[cold]
@@ -108,9 +110,9 @@ impl Worker {
 
 impl Channel {
     fn sending(&self, to: i32, tag: i32, buffer: &Buffer) -> Option<Message> {
-        let peer = self.partners().peer(to).filter(|_| tag >= 0)?;
+        let peer = self.worker().job_rank(self.partners().peer(to).filter(|_| tag >= 0)?)?;
         let (bytes, order) = (buffer.len as u64, self.worker().tracer.order.fetch_add(1, Relaxed));
-        Some(Message { side: Side::Sent, peer: peer.0, context: self.context().0, tag, bytes, order })
+        Some(Message { side: Side::Sent, peer, context: self.context().0, tag, bytes, order })
     }
 
     fn receiving(&self) -> Started {
@@ -165,7 +167,7 @@ impl Channel {
         let (mut span, started) = (self.worker().open_span(call), self.receiving());
         // SAFETY: the caller's promise.
         let outcome = unsafe { self.recv(from, tag, buffer, call) };
-        span.event.message = started.ended(outcome.as_ref());
+        span.event.message = started.ended(self.worker(), outcome.as_ref());
         outcome
     }
 
@@ -197,7 +199,7 @@ impl Channel {
         let (mut span, started) = (self.worker().open_span(call), self.receiving());
         // SAFETY: the caller's promise.
         let outcome = unsafe { self.sendrecv(send, receive, call) };
-        span.event.message = started.ended(outcome.as_ref());
+        span.event.message = started.ended(self.worker(), outcome.as_ref());
         outcome
     }
 
@@ -218,7 +220,8 @@ impl Channel {
         let (mut span, started) = (self.worker().open_nameless(rust, c), self.receiving());
         let outcome = if claims { self.improbe(from, tag) } else { self.iprobe(from, tag) }.transpose();
         span.event.goes_on = outcome.is_none();
-        span.event.message = outcome.as_ref().filter(|_| claims).and_then(|it| started.ended(it.as_ref()));
+        span.event.message =
+            outcome.as_ref().filter(|_| claims).and_then(|it| started.ended(self.worker(), it.as_ref()));
         outcome.transpose()
     }
 }

@@ -1,11 +1,17 @@
-//! The socket on which a client has registered.
+//! What two groups talk on until they are peers: as a rule, the socket on which a client has registered.
 
-use std::io::{self, Read};
-use std::time::{Duration, Instant};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::Arc;
+use std::time::Instant;
 
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::socket::{MsgFlags, recv, send};
+use rankwire_bootstrap::{Identity, Request};
 use rankwire_connect::is_hang_up;
 use rankwire_connect::port::{PATIENCE, Stream};
-use rankwire_p2p::{Error, ErrorKind};
+use rankwire_p2p::{Error, ErrorKind, Worker};
 use rankwire_ptl::Secret;
 use socket2::Socket;
 
@@ -14,25 +20,19 @@ use super::endpoint::Endpoint;
 /// The most that one group says in one round.
 const LONGEST_MESSAGE: usize = 16 << 20;
 
-/// A socket whose other end has met the terms.
+/// A way to another group's root, which may be trusted.
 pub struct Line {
-    socket: Socket,
+    carrier: Carrier,
     /// Known to the two ends alone, and new for each line.
     pub key: Secret,
     /// What starts the message of an error.
     pub failing: String,
 }
 
-/// Writes with no `SIGPIPE`, which a C program does not ignore.
-fn write_all(socket: &Socket, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        match socket.send_with_flags(bytes, libc::MSG_NOSIGNAL) {
-            Ok(len) => bytes = &bytes[len..],
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(())
+enum Carrier {
+    Socket(Socket),
+    /// `rankwire run`, between the spawned world of this name and its parents. It says so if the other end fails.
+    Launcher(Arc<Worker>, u32),
 }
 
 /// The earlier of `deadline` and the end of our patience.
@@ -40,36 +40,58 @@ pub fn soon(deadline: Option<Instant>) -> Instant {
     deadline.into_iter().fold(Instant::now() + PATIENCE, Instant::min)
 }
 
-/// A socket takes a time-out of zero for none.
-fn left(deadline: Instant) -> io::Result<Duration> {
-    let left = deadline.saturating_duration_since(Instant::now());
-    if left < Duration::from_micros(1) { Err(io::ErrorKind::TimedOut.into()) } else { Ok(left) }
-}
-
 impl Line {
     pub fn accepted(Stream { socket, key }: Stream) -> Self {
-        Self { socket, key, failing: "cannot accept a client".into() }
+        Self { carrier: Carrier::Socket(socket), key, failing: "cannot accept a client".into() }
     }
 
     pub fn dial(endpoint: &Endpoint, deadline: Option<Instant>) -> Result<Self, Error> {
         let (address, terms) = endpoint.parse()?;
         let failing = format!("cannot connect to {}", endpoint.address.trim());
         match Stream::dial(&address, &terms, soon(deadline)) {
-            Ok(Stream { socket, key }) => Ok(Self { socket, key, failing }),
+            Ok(Stream { socket, key }) => Ok(Self { carrier: Carrier::Socket(socket), key, failing }),
             Err(cause) => Err(explain(&failing, &cause)),
         }
     }
 
+    /// The line between a spawned world and its parents. It waits until both ends have called this.
+    pub fn through_launcher(worker: &Arc<Worker>, world: u32, failing: &str) -> Result<Self, Error> {
+        Ok(Self::between_equals(Carrier::Launcher(Arc::clone(worker), world), failing)?.0)
+    }
+
+    /// A line on a socket that the program has connected, and whether this end is to serve.
+    pub fn joined(socket: Socket) -> Result<(Self, bool), Error> {
+        Self::between_equals(Carrier::Socket(socket), "cannot join the socket's other end")
+    }
+
+    /// Each end gives half of the key, and the one with the greater half serves.
+    fn between_equals(carrier: Carrier, failing: &str) -> Result<(Self, bool), Error> {
+        let mut line = Self { carrier, key: Secret::default(), failing: failing.into() };
+        let ours = Identity::random().map_err(|cause| explain(failing, &cause))?.secret.to_vec();
+        let theirs = line.swap(&ours, false, None)?;
+        if theirs.len() != ours.len() || theirs == ours {
+            return Err(explain(failing, &io::Error::other("it does not speak as rankwire does")));
+        }
+        let halves = [&ours[..], &theirs[..]];
+        let serves = ours > theirs;
+        let both = [halves[usize::from(serves)], halves[usize::from(!serves)]].concat();
+        line.key = Secret(blake3::derive_key("rankwire line key", &both));
+        Ok((line, serves))
+    }
+
     /// Gives our message for the other end's. The client speaks first.
     pub fn swap(&self, ours: &[u8], serves: bool, deadline: Option<Instant>) -> Result<Vec<u8>, Error> {
-        let send = || {
-            self.socket.set_write_timeout(Some(left(soon(deadline))?))?;
-            write_all(&self.socket, &[&(ours.len() as u64).to_le_bytes(), ours].concat())
+        let socket = match self.carrier {
+            Carrier::Socket(ref socket) => socket,
+            Carrier::Launcher(ref worker, world) => {
+                return worker.ask_launcher(Request::Swap { world, bytes: ours.into() });
+            }
         };
+        let send = || write(socket, &[&(ours.len() as u64).to_le_bytes(), ours].concat(), soon(deadline));
         let swapped = if serves {
-            self.receive(deadline).and_then(|theirs| send().map(|()| theirs))
+            receive(socket, deadline).and_then(|theirs| send().map(|()| theirs))
         } else {
-            send().and_then(|()| self.receive(deadline))
+            send().and_then(|()| receive(socket, deadline))
         };
         swapped.map_err(|cause| match explain(&self.failing, &cause) {
             // A server's caller set no deadline that a client could miss.
@@ -77,40 +99,67 @@ impl Line {
             error => error,
         })
     }
+}
 
-    fn receive(&self, deadline: Option<Instant>) -> io::Result<Vec<u8>> {
-        let mut len = [0; 8];
-        self.read(&mut len, deadline)?;
-        let len = usize::try_from(u64::from_le_bytes(len)).ok().filter(|&len| len <= LONGEST_MESSAGE);
-        let len = len.ok_or_else(|| io::Error::other("the other end says too much"))?;
-        let mut message = Vec::new();
-        // Memory is taken as the bytes come, and not on the other end's word.
-        while message.len() < len {
-            let start = message.len();
-            message.resize(len.min(2 * start + 4096), 0);
-            self.read(&mut message[start..], deadline)?;
-        }
-        Ok(message)
+fn receive(socket: &Socket, deadline: Option<Instant>) -> io::Result<Vec<u8>> {
+    let mut len = [0; 8];
+    read(socket, &mut len, deadline)?;
+    let len = usize::try_from(u64::from_le_bytes(len)).ok().filter(|&len| len <= LONGEST_MESSAGE);
+    let len = len.ok_or_else(|| io::Error::other("the other end says too much"))?;
+    let mut message = Vec::new();
+    // Memory is taken as the bytes come, and not on the other end's word.
+    while message.len() < len {
+        let start = message.len();
+        message.resize(len.min(2 * start + 4096), 0);
+        read(socket, &mut message[start..], deadline)?;
     }
+    Ok(message)
+}
 
-    fn read(&self, mut into: &mut [u8], deadline: Option<Instant>) -> io::Result<()> {
-        while !into.is_empty() {
-            self.socket.set_read_timeout(deadline.map(left).transpose()?)?;
-            match (&self.socket).read(into) {
-                Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
-                Ok(len) => into = &mut into[len..],
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
+fn read(socket: &Socket, mut into: &mut [u8], deadline: Option<Instant>) -> io::Result<()> {
+    while !into.is_empty() {
+        let step = || recv(socket.as_raw_fd(), into, MsgFlags::MSG_DONTWAIT);
+        match when_ready(socket, PollFlags::POLLIN, deadline, step)? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            len => into = &mut into[len..],
         }
-        Ok(())
+    }
+    Ok(())
+}
+
+/// Writes with no `SIGPIPE`, which a C program does not ignore.
+fn write(socket: &Socket, mut bytes: &[u8], deadline: Instant) -> io::Result<()> {
+    while !bytes.is_empty() {
+        let step = || send(socket.as_raw_fd(), bytes, MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL);
+        bytes = &bytes[when_ready(socket, PollFlags::POLLOUT, Some(deadline), step)?..];
+    }
+    Ok(())
+}
+
+/// Repeats a step that would block. It sets no option of the socket, which may be the program's.
+fn when_ready(
+    socket: &Socket,
+    readiness: PollFlags,
+    deadline: Option<Instant>,
+    mut step: impl FnMut() -> nix::Result<usize>,
+) -> io::Result<usize> {
+    loop {
+        let left = deadline.map(|deadline| deadline.checked_duration_since(Instant::now()));
+        let left = left.map(|left| left.ok_or(io::ErrorKind::TimedOut)).transpose()?;
+        match step() {
+            Err(Errno::EAGAIN | Errno::EINTR) => {}
+            outcome => return Ok(outcome?),
+        }
+        let milliseconds = |left: std::time::Duration| PollTimeout::try_from(left.as_millis() + 1);
+        let timeout = left.map_or(PollTimeout::NONE, |left| milliseconds(left).unwrap_or(PollTimeout::MAX));
+        let _ = poll(&mut [PollFd::new(socket.as_fd(), readiness)], timeout);
     }
 }
 
 fn explain(failing: &str, cause: &io::Error) -> Error {
-    use io::ErrorKind::{ConnectionRefused, InvalidInput, TimedOut, WouldBlock};
+    use io::ErrorKind::{ConnectionRefused, InvalidInput, TimedOut};
     let (kind, cause) = match cause.kind() {
-        TimedOut | WouldBlock => (ErrorKind::TimedOut, "the other end did not answer in time".into()),
+        TimedOut => (ErrorKind::TimedOut, "the other end did not answer in time".into()),
         ConnectionRefused => (ErrorKind::PeerLost, "no server listens there".into()),
         InvalidInput => (ErrorKind::Setting, cause.to_string()),
         _ if is_hang_up(cause) => (ErrorKind::PeerLost, "the other end hung up".into()),

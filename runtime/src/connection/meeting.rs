@@ -15,11 +15,20 @@ use serde::{Deserialize, Serialize};
 use super::gateway::Gateway;
 use super::line::soon;
 use super::party::Party;
-use super::tie::Tie;
+use super::tie::{Connection, Tie};
 use crate::comm::Comm;
 
 /// The most processes in the other group. It bounds what their word makes us allocate.
 const LARGEST_GROUP: usize = 1 << 16;
+
+/// What a group is to the other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Server,
+    Client,
+    Parent,
+    Child,
+}
 
 /// What a process says of itself first.
 #[derive(Serialize, Deserialize)]
@@ -35,7 +44,9 @@ struct Introduction {
 type Addresses = [Vec<(String, Vec<u8>)>; 2];
 
 impl Gateway {
-    pub(crate) fn meet(&self, party: Party, serves: bool, call: &Call) -> Result<(Comm, Tie), Error> {
+    pub(crate) fn meet(&self, party: Party, role: Role, call: &Call) -> Result<Connection, Error> {
+        let (serves, is_family) =
+            (matches!(role, Role::Server | Role::Parent), matches!(role, Role::Parent | Role::Child));
         let (worker, host_key) = (&self.worker, host_key());
         let host = worker.roster.facts().host.clone();
         let identity = worker.roster.identity(worker.roster.me()).map(|it| (it.job, it.rank));
@@ -88,16 +99,18 @@ impl Gateway {
         };
         let (secret, local) = (Secret(derive("rankwire link secret")), identity(serves, party.rank()));
         let mut tie = Tie::new(worker);
-        let mut remote = Vec::new();
+        let (mut remote, mut relatives) = (Vec::new(), Vec::new());
         for (rank, (them, mut addresses)) in theirs.into_iter().zip(addresses).enumerate() {
             let host: String = them.host.chars().filter(|c| !c.is_control()).take(255).collect();
+            let job_rank = (them.identity.filter(|_| is_family))
+                .and_then(|(world, rank)| worker.roster.facts().job_rank_of(world, rank));
             let id = worker.roster.enrol(&host, |id| {
                 let mut peer = Peer::new(id, identity(!serves, rank), local, secret.clone());
-                peer.name = format!(
-                    "the {} (process {} on {host})",
-                    if serves { "client" } else { "server" },
-                    them.pid
-                );
+                peer.name = match job_rank {
+                    Some(rank) => format!("rank {rank} on {host}"),
+                    None if serves => format!("the client (process {} on {host})", them.pid),
+                    None => format!("the server (process {} on {host})", them.pid),
+                };
                 (peer.same_host, peer.same_job) = (them.host_key == host_key, false);
                 peer.addresses = std::mem::take(&mut addresses[usize::from(peer.same_host)]);
                 peer.modules = sets[usize::from(peer.same_host)];
@@ -105,6 +118,7 @@ impl Gateway {
             });
             tie.add(id);
             remote.push(id);
+            relatives.push((id, job_rank));
         }
         let mut comm = Comm::new_inter(
             worker,
@@ -122,7 +136,10 @@ impl Gateway {
         let linked = (party.round(Ok(true), serves, Some(soon(call.deadline)), call))
             .and_then(|_| party.agree(greet(&comm, soon(call.deadline), call), call));
         match linked {
-            Ok(()) => Ok((comm, tie)),
+            Ok(()) => {
+                relatives.into_iter().for_each(|(peer, job_rank)| worker.relate(peer, job_rank));
+                Ok((comm, tie))
+            }
             Err(error) => {
                 drop(comm);
                 tie.sever();

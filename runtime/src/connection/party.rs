@@ -19,9 +19,9 @@ struct Complaint {
     message: String,
 }
 
-const KINDS: [ErrorKind; 6] = {
+const KINDS: [ErrorKind; 7] = {
     use ErrorKind::*;
-    [System, Setting, InvalidArgument, PeerLost, Closed, TimedOut]
+    [System, Setting, InvalidArgument, PeerLost, Closed, TimedOut, Launcher]
 };
 
 impl From<Error> for Complaint {

@@ -7,6 +7,11 @@ use rankwire_p2p::{Call, Error, Request, Threads, Worker};
 use rankwire_pml::Pml;
 use rankwire_ptl::PeerId;
 
+use crate::comm::Comm;
+
+/// An intercommunicator with another program, and what keeps its peers.
+pub type Connection = (Comm, Tie);
+
 /// The peers of a connection. Dropping it says goodbye to them in the background.
 ///
 /// Their slots are used again only when no communicator names them, so drop those first.
@@ -74,6 +79,7 @@ impl Drop for Tie {
 fn sweep(worker: &Worker, pml: &mut Pml) {
     for peer in worker.roster.retired() {
         if !worker.is_named(peer) && pml.forget(peer) {
+            worker.relate(peer, None);
             worker.roster.vacate(peer);
         }
     }

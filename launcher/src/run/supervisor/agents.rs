@@ -1,14 +1,16 @@
 //! Starting the agents, listening to them, and noticing their silence.
 
-use std::collections::HashMap;
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::sync::PoisonError;
 use std::time::Instant;
 
 use rankwire_diagnose::hang::Ranks;
+use rankwire_diagnose::text::counted;
 
-use super::state::{Agent, Supervisor};
+use super::state::{Agent, Rank, Supervisor, World};
 use crate::failure::Failure;
-use crate::process::signal_name;
+use crate::process::{allow_descriptors, signal_name};
 use crate::protocol::{FromAgent, ToAgent, batches};
 use crate::run::input;
 use crate::run::line::Line;
@@ -24,25 +26,54 @@ const SILENT_BEATS_WHEN_ENDING: u32 = 5;
 const SLOW_START_BEATS: u32 = 10;
 
 impl Supervisor<'_> {
-    pub(super) fn open_lines(&mut self, own_path: &Path) {
-        let remote_path = self.job.placement.agent_path.as_deref().unwrap_or(own_path);
-        self.agents.resize_with(self.plan.sites.len(), || Agent { line: None, cores: None, silent_beats: 0 });
-        for (index, site) in self.plan.sites.iter().enumerate() {
-            let command = site.route.command(own_path, remote_path);
-            let carrier = command.get_program().to_owned();
-            match Line::open(index, command, self.events.clone()) {
-                Ok(line) => self.agents[index].line = Some(line),
-                Err(error) => {
-                    let message =
-                        format!("cannot run {carrier:?} to reach {}: {error}; see --rsh", site.name);
-                    return self.fail(Failure::new(message));
-                }
-            }
+    /// Makes room for the plan's last world, and starts its agents.
+    pub(super) fn open_world(&mut self, world: World) {
+        let (index, size) = (self.worlds.len(), self.plan.size());
+        self.worlds.push(world);
+        self.agents.resize_with(self.plan.sites.len(), Agent::default);
+        self.ranks.resize_with(size as usize, Rank::default);
+        self.verdict.grow(size);
+        self.inquiry.grow(size);
+        if let Some(trace) = &mut self.trace {
+            self.plan.worlds[index]
+                .ranks
+                .clone()
+                .for_each(|rank| trace.add_rank(&self.plan.host_of(rank).name));
+        }
+        let (hosts, mut seen) = (self.plan.sites.iter().map(|site| &site.name), HashSet::new());
+        let mut summary = self.summary.lock().unwrap_or_else(PoisonError::into_inner);
+        (summary.size, summary.hosts) = (size, hosts.filter(|&host| seen.insert(host)).cloned().collect());
+        drop(summary);
+        if let Err(message) = self.open_lines(self.plan.worlds[index].sites.clone()) {
+            self.fail_world(index, Failure::new(message));
         }
     }
 
+    fn open_lines(&mut self, sites: Range<usize>) -> Result<(), String> {
+        let lines = self.agents.iter().filter(|agent| agent.line.is_some()).count() + sites.len();
+        allow_descriptors(3 * lines + 32, &counted(lines, "host"))?;
+        let options = &self.job.placement;
+        let remote_path = options.agent_path.as_deref().unwrap_or(&self.own_path);
+        for index in sites {
+            let (site, events) = (&self.plan.sites[index], self.events.clone());
+            let line = match site.route.command(&self.own_path, remote_path) {
+                Some(command) => {
+                    let carrier = command.get_program().to_owned();
+                    Line::open(index, command, events).map_err(|error| {
+                        format!("cannot run {carrier:?} to reach {}: {error}; see --rsh", site.name)
+                    })
+                }
+                None => Line::to_parent(index, events)
+                    .map_err(|error| format!("cannot listen to the parent process: {error}")),
+            };
+            let due = Instant::now().checked_add(options.connect_timeout);
+            self.agents[index] = Agent { line: Some(line?), due, ..Agent::default() };
+        }
+        Ok(())
+    }
+
     pub(super) fn hear_agent(&mut self, site: usize, message: FromAgent) {
-        let agent = &mut self.agents[site];
+        let (agent, world) = (&mut self.agents[site], self.plan.sites[site].world);
         agent.silent_beats = 0;
         let is_its = |rank| rank < self.plan.size() && self.plan.site_of(rank) == site;
         match message {
@@ -59,18 +90,18 @@ impl Supervisor<'_> {
                 agent.cores = Some(cores);
                 if self.ending {
                     self.send(site, &ToAgent::End(libc::SIGKILL));
-                } else if !self.started && self.agents.iter().all(|agent| agent.cores.is_some()) {
-                    self.start();
+                } else {
+                    self.start(world);
                 }
             }
             FromAgent::Output { rank, stream, bytes } => self.sinks.push(Writer::Rank(rank), stream, &bytes),
             FromAgent::InputCredit => _ = self.input_credit.as_ref().map(|credit| credit.send(())),
-            FromAgent::Pairs(pairs) => self.barrier.pairs.extend(pairs),
-            FromAgent::BarrierBegun => self.barrier.begun = true,
-            FromAgent::BarrierIn => self.enter_barrier(),
+            FromAgent::Pairs(pairs) => self.worlds[world].barrier.pairs.extend(pairs),
+            FromAgent::BarrierBegun => self.worlds[world].barrier.begun = true,
+            FromAgent::BarrierIn => self.enter_barrier(world),
             FromAgent::Control { rank, bytes } => self.hear_rank(rank, &bytes),
             FromAgent::Ended { rank, ending } => self.end_rank(rank, ending),
-            FromAgent::Failed(failure) => self.fail(failure),
+            FromAgent::Failed(failure) => self.fail_world(world, failure),
             FromAgent::Signalled(signal) => {
                 let message =
                     format!("the agent on {} got {}", self.plan.sites[site].name, signal_name(signal));
@@ -103,47 +134,57 @@ impl Supervisor<'_> {
         }
     }
 
-    /// No rank starts before every host has answered.
-    fn start(&mut self) {
-        self.started = true;
+    /// No rank of a world starts before each of its hosts has answered.
+    fn start(&mut self, world: usize) {
+        let sites = self.plan.worlds[world].sites.clone();
+        if self.worlds[world].started || self.agents[sites.clone()].iter().any(|agent| agent.cores.is_none())
+        {
+            return;
+        }
+        self.worlds[world].started = true;
         let mut ranks_on_cores = HashMap::new();
-        for (index, site) in self.plan.sites.iter().enumerate() {
+        for (index, site) in sites.map(|index| (index, &self.plan.sites[index])) {
             let before: &mut usize = ranks_on_cores.entry(&self.agents[index].cores).or_default();
             self.send(index, &ToAgent::Start(Box::new(self.plan.assignment(site, self.identity, *before))));
             *before += site.ranks.len();
         }
-        match input::forward(self.events.clone()) {
-            Ok(credit) => self.input_credit = Some(credit),
-            Err(error) => self.fail(Failure::new(format!("cannot forward the standard input: {error}"))),
+        if world == 0 && self.job.adopt.is_none() {
+            match input::forward(self.events.clone()) {
+                Ok(credit) => self.input_credit = Some(credit),
+                Err(error) => self.fail(Failure::new(format!("cannot forward the standard input: {error}"))),
+            }
         }
     }
 
-    fn enter_barrier(&mut self) {
-        self.barrier.agents_in += 1;
-        if self.barrier.agents_in == self.agents.len() {
-            let barrier = std::mem::take(&mut self.barrier);
-            self.inquiry.begin();
-            self.verdict.begin();
-            batches(&barrier.pairs).for_each(|pairs| self.broadcast(&ToAgent::Pairs(pairs)));
-            self.broadcast(&ToAgent::BarrierOut);
+    fn enter_barrier(&mut self, index: usize) {
+        let (world, planned) = (&mut self.worlds[index], &self.plan.worlds[index]);
+        world.barrier.agents_in += 1;
+        if world.barrier.agents_in == planned.sites.len() {
+            let barrier = std::mem::take(&mut world.barrier);
+            world.initialized = true;
+            self.inquiry.begin(planned.ranks.clone());
+            self.verdict.begin(planned.ranks.clone());
+            for message in batches(&barrier.pairs).map(ToAgent::Pairs).chain([ToAgent::BarrierOut]) {
+                self.send_to_all(planned.sites.clone(), &message);
+            }
         }
     }
 
     pub(super) fn beat(&mut self, now: Instant) {
         self.broadcast(&ToAgent::Beat);
         let mut slow = Vec::new();
-        for (index, site) in self.plan.sites.iter().enumerate() {
-            let agent = &mut self.agents[index];
+        for index in 0..self.agents.len() {
+            let (agent, site) = (&mut self.agents[index], &self.plan.sites[index]);
             agent.silent_beats += 1;
             let (silent, limit) = (agent.silent_beats, self.job.placement.connect_timeout);
             if agent.line.is_none() {
                 continue;
-            } else if self.ending {
+            } else if self.ending || self.worlds[site.world].is_abandoned() {
                 agent.line.take_if(|_| silent > SILENT_BEATS_WHEN_ENDING);
-            } else if agent.cores.is_none() && now >= self.began + limit {
+            } else if agent.cores.is_none() && agent.due.is_some_and(|due| now >= due) {
                 self.lose_agent(index, &format!("no answer in {limit:?} (--connect-timeout)"));
             } else if agent.cores.is_none() && silent == SLOW_START_BEATS {
-                slow.push(site.name.as_str());
+                slow.push(site.name.clone());
             } else if agent.cores.is_some() && !site.route.is_local() && silent > SILENT_BEATS {
                 self.lose_agent(
                     index,
@@ -166,7 +207,7 @@ impl Supervisor<'_> {
             site.ranks.iter().map(|&(rank, _)| rank).filter(|&rank| !self.ranks[rank as usize].ended);
         let Some(first) = lost.next() else { return };
         let what = match lost.count() {
-            _ if !self.started => format!("cannot start on {}", site.name),
+            _ if !self.worlds[site.world].started => format!("cannot start on {}", site.name),
             0 => format!("lost {} with rank {first}", site.name),
             more => format!("lost {} with rank {first} and {more} more", site.name),
         };

@@ -1,6 +1,7 @@
 //! Failures, signals and time-outs.
 
 use std::io;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, raise};
@@ -8,7 +9,7 @@ use rankwire_bootstrap::{ToRank, abort_status};
 use rankwire_diagnose::hang::Standing;
 use rankwire_diagnose::verdict::{Ending, Finding};
 
-use super::state::{Purpose, Supervisor};
+use super::state::{Purpose, Supervisor, World};
 use crate::failure::Failure;
 use crate::process::signal_name;
 use crate::protocol::{Stream, ToAgent};
@@ -19,7 +20,10 @@ const TIMED_OUT: u8 = 124;
 
 impl Supervisor<'_> {
     pub(super) fn end_rank(&mut self, rank: u32, ending: Ending) {
-        if self.retire(rank, Some(ending)) {
+        let (program, host) = (self.plan.program_of(rank), &self.plan.host_of(rank).name);
+        let cause = format!("{program:?} on {host} {} before it had finished init", describe(ending).1);
+        let world = self.plan.world_of(rank);
+        if self.retire(rank, Some(ending)) && !self.abandon(world, &cause) {
             self.verdict.ended(rank, ending);
         }
     }
@@ -31,7 +35,8 @@ impl Supervisor<'_> {
         if !self.ending || self.delays_end() {
             self.inquiry.lose(rank, Standing::Dead);
         }
-        self.first_ended.get_or_insert((rank, ending));
+        self.worlds[self.plan.world_of(rank)].first_ended.get_or_insert((rank, ending));
+        self.abandon_children(rank, None);
         !std::mem::replace(&mut self.ranks[rank as usize].ended, true)
     }
 
@@ -47,7 +52,10 @@ impl Supervisor<'_> {
                         self.sinks.say(&format!("{peer} had finalized when {witness} sent to it; does it lack a receive or a collective?"));
                     }
                     let backtrace = if self.ending { String::new() } else { self.stacks.backtrace(rank) };
-                    let failure = Failure::with_code(code, format!("{} {cause}{backtrace}", self.name(rank)));
+                    let failure = Failure::with_code(
+                        code,
+                        format!("{}{} {cause}{backtrace}", self.name(rank), self.origin(rank)),
+                    );
                     if matches!(ending, Ending::Aborted(_)) {
                         self.fail(failure);
                     } else if self.survive(failure) {
@@ -76,19 +84,32 @@ impl Supervisor<'_> {
                 }
             }
         }
-        if let Some((rank, ending)) = self.first_ended.filter(|_| self.barrier.begun && !self.ending) {
-            let name = self.name(rank);
-            let message = match ending {
-                Some(Ending::Exited(0)) if self.joins.has_joined(rank) => {
-                    let who = self.joins.ahead_of(rank).map_or("a rank".into(), |again| self.name(again));
-                    format!("{who} called init once more than {name}, which has ended")
-                }
-                Some(Ending::Exited(0)) => {
-                    format!("{name} exited without calling init, and the other ranks wait for it there")
-                }
-                _ => format!("{name} is gone, and the other ranks wait for it in init"),
-            };
+        if let Some(message) = self.worlds.iter().find_map(|world| self.stuck_in_init(world)) {
             self.fail(Failure::new(message));
+        }
+    }
+
+    /// Why a barrier that has begun can never complete, if so.
+    fn stuck_in_init(&self, world: &World) -> Option<String> {
+        let (rank, ending) =
+            world.first_ended.filter(|_| world.barrier.begun && !world.is_abandoned() && !self.ending)?;
+        let name = self.name(rank);
+        Some(match ending {
+            Some(Ending::Exited(0)) if world.joins.has_joined(rank) => {
+                let who = world.joins.ahead_of(rank).map_or("a rank".into(), |again| self.name(again));
+                format!("{who} called init once more than {name}, which has ended")
+            }
+            Some(Ending::Exited(0)) => {
+                format!("{name} exited without calling init, and the other ranks wait for it there")
+            }
+            _ => format!("{name} is gone, and the other ranks wait for it in init"),
+        })
+    }
+
+    /// A failure that ends the job, unless it is that of a spawn.
+    pub(super) fn fail_world(&mut self, world: usize, failure: Failure) {
+        if !self.abandon(world, &failure.message) {
+            self.fail(failure);
         }
     }
 
@@ -96,13 +117,17 @@ impl Supervisor<'_> {
     pub(super) fn fail_host(&mut self, site: usize, failure: Failure) {
         // What the agent said before comes first.
         self.judge(Instant::now(), false);
+        let world = self.plan.sites[site].world;
+        if self.abandon(world, &failure.message) {
+            return;
+        }
         // A job that could not start has nothing to keep going.
-        if !self.started {
+        if !self.worlds[world].started {
             return self.fail(failure);
         }
         let cause = failure.message.lines().next().unwrap_or_default().to_owned();
         let goes_on = self.survive(failure);
-        for &(rank, _) in &self.plan.sites[site].ranks {
+        for (rank, _) in self.plan.sites[site].ranks.clone() {
             if self.retire(rank, None) && goes_on {
                 self.verdict.settle(rank);
                 self.tell_all(&ToRank::PeerLost { rank, cause: cause.clone() });
@@ -136,7 +161,8 @@ impl Supervisor<'_> {
 
     /// Comes before the first failure, which a program that took a rank's place will have caused.
     pub(super) fn blame_impostor(&mut self) {
-        if let Some((rank, account)) = self.code.is_none().then(|| self.joins.take_impostor()).flatten() {
+        let mut worlds = self.worlds.iter_mut().filter(|_| self.code.is_none());
+        if let Some((rank, account)) = worlds.find_map(|world| world.joins.take_impostor()) {
             self.sinks.say(&format!("{} {account}", self.name(rank)));
         }
     }
@@ -152,9 +178,16 @@ impl Supervisor<'_> {
     }
 
     pub(super) fn signal_end(&mut self, signal: Signal) {
-        self.broadcast(&ToAgent::End(signal as i32));
+        self.end_agents(0..self.agents.len(), signal);
+    }
+
+    pub(super) fn end_agents(&mut self, sites: Range<usize>, signal: Signal) {
+        self.send_to_all(sites.clone(), &ToAgent::End(signal as i32));
         // A host that has not answered has no ranks, and may never answer.
-        self.agents.iter_mut().filter(|agent| agent.cores.is_none()).for_each(|agent| agent.line = None);
+        self.agents[sites]
+            .iter_mut()
+            .filter(|agent| agent.cores.is_none())
+            .for_each(|agent| agent.line = None);
     }
 
     pub(super) fn time_out(&mut self) {

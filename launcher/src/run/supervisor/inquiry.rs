@@ -48,7 +48,8 @@ impl Supervisor<'_> {
                 Step::Answered(Purpose::Status(asker), mut answers) => {
                     self.stacks.locate_waits(&mut answers);
                     let status = |(rank, standing)| {
-                        RankStatus::new(rank, &self.plan.host_of(rank).name, standing, self.inquiry.is_heard)
+                        let site = self.plan.host_of(rank);
+                        RankStatus::new(rank, &site.name, standing, self.worlds[site.world].initialized)
                     };
                     let _ = asker.send((0..).zip(&answers).map(status).collect());
                 }
@@ -57,7 +58,7 @@ impl Supervisor<'_> {
                         let heading = "this is what the ranks were doing:";
                         let overview = self.draw(answers, |picture| picture.overview(heading));
                         self.sinks.say(&overview);
-                    } else if shown && self.barrier.begun {
+                    } else if shown && self.worlds[0].barrier.begun {
                         self.sinks.say("some ranks were waiting in init for others that had not called it");
                     }
                     self.signal_end(signal);
@@ -69,6 +70,6 @@ impl Supervisor<'_> {
     fn draw(&mut self, mut answers: Vec<Standing>, report: impl FnOnce(Picture) -> String) -> String {
         self.stacks.locate_waits(&mut answers);
         let hosts: Vec<_> = (0..self.plan.size()).map(|rank| self.plan.host_of(rank).name.as_str()).collect();
-        report(Picture { standings: &answers, hosts: &hosts })
+        report(Picture { standings: &answers, hosts: &hosts }) + &self.ancestry()
     }
 }

@@ -1,85 +1,83 @@
 //! The launcher's event loop. [`agents`] handles what agents say, [`ranks`] what ranks say on their
-//! control channels, [`inquiry`] what they are asked, and [`endings`] every way in which a job can end.
+//! control channels, [`inquiry`] what they are asked, [`spawns`] the worlds that they start, and [`endings`] every way in which a job can end.
 
 mod agents;
 mod endings;
 mod inquiry;
 mod ranks;
+mod spawns;
 mod state;
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Instant;
 
-use rankwire_bootstrap::{Identity, ToRank};
+use rankwire_bootstrap::{Identity, Names, ToRank};
 use rankwire_diagnose::hang::Inquiry;
-use rankwire_diagnose::joins::Joins;
 use rankwire_diagnose::stack::Stacks;
 use rankwire_diagnose::status::{self, JobStatus};
-use rankwire_diagnose::text::counted;
 use rankwire_diagnose::trace::Trace;
 use rankwire_diagnose::verdict::Verdict;
 
-use self::state::{Barrier, Purpose, Rank, Supervisor};
+use self::state::{Purpose, Supervisor, World};
 use super::event::Event;
 use super::output::Credits;
 use super::plan::Plan;
-use super::signals;
 use super::sink::Sinks;
+use super::{parent, signals};
 use crate::cli::JobArgs;
 use crate::failure::Failure;
-use crate::process::allow_descriptors;
 use crate::protocol::{BEAT, OUTPUT_WINDOW, ToAgent};
 
 /// Runs the job, and returns its exit code.
-pub fn supervise(job: &JobArgs, plan: &Plan) -> Result<u8, Failure> {
+pub fn supervise(job: &JobArgs, plan: Plan) -> Result<u8, Failure> {
     let failed = |error| Failure::new(format!("cannot set up the launcher: {error}"));
-    allow_descriptors(3 * plan.sites.len() + 32, &counted(plan.sites.len(), "host")).map_err(Failure::new)?;
     let (events, inbox) = channel();
     signals::watch(events.clone()).map_err(failed)?;
-    let now = Instant::now();
+    let (now, mut identity) = (Instant::now(), Identity::random().map_err(failed)?);
+    identity.id = job.adopt.unwrap_or(identity.id);
+    let summary =
+        JobStatus { job: std::process::id(), answers: true, command: plan.command(), ..JobStatus::default() };
     let mut supervisor = Supervisor {
         job,
         plan,
-        identity: Identity::random().map_err(failed)?,
+        own_path: std::env::current_exe().map_err(failed)?,
+        worlds: Vec::new(),
+        identity,
         sinks: Sinks::open(job.tag_output, &events).map_err(failed)?,
         events,
         agents: Vec::new(),
-        ranks: (0..plan.size()).map(|_| Rank::default()).collect(),
+        ranks: Vec::new(),
         input_credit: None,
         unreturned_credit: HashMap::new(),
-        barrier: Barrier::default(),
-        verdict: Verdict::new(plan.size()),
-        inquiry: Inquiry::new(plan.size()),
+        names: Arc::new(Names::new(identity.id)),
+        summary: Arc::new(summary.into()),
+        verdict: Verdict::new(0),
+        inquiry: Inquiry::new(0),
         stacks: Stacks::default(),
-        joins: Joins::default(),
         witnesses: Vec::new(),
-        trace: job.trace.as_ref().map(|path| create_trace(path, plan)).transpose()?,
-        first_ended: None,
+        trace: job.trace.as_deref().map(create_trace).transpose()?,
         code: None,
-        started: false,
         ending: false,
         signalled: false,
         saw_foreign_library: false,
-        began: now,
         next_beat: now + BEAT,
         timeout_at: job.timeout.map(|timeout| now + timeout),
         leave_at: None,
     };
-    if plan.size() == 1 {
+    if supervisor.plan.size() == 1 {
         // With nobody to mix with, unfinished lines need not be held.
         supervisor.sinks.end(0);
     }
+    supervisor.open_world(World { initialized: job.adopt.is_some(), ..World::default() });
     supervisor.offer_status();
-    supervisor.open_lines(&std::env::current_exe().map_err(failed)?);
     Ok(supervisor.run(&inbox))
 }
 
-fn create_trace(path: &Path, plan: &Plan) -> Result<Trace, Failure> {
-    let hosts = plan.sites.iter().map(|site| site.name.clone()).collect();
-    Trace::create(path, hosts, (0..plan.size()).map(|rank| plan.site_of(rank)).collect())
-        .map_err(|error| Failure::usage(format!("--trace {path:?}: {error}")))
+fn create_trace(path: &Path) -> Result<Trace, Failure> {
+    Trace::create(path).map_err(|error| Failure::usage(format!("--trace {path:?}: {error}")))
 }
 
 impl Supervisor<'_> {
@@ -100,6 +98,10 @@ impl Supervisor<'_> {
                 && (self.sinks.is_drained()
                     || self.leave_at.is_some_and(|at| now >= at) && self.sinks.is_stuck(now))
             {
+                let has_failed = self.code.is_some() && !self.signalled;
+                if self.job.adopt.is_some() && has_failed && !self.verdict.has_finalized(0) {
+                    parent::terminate();
+                }
                 return self.code.unwrap_or(0);
             }
             let deadlines =
@@ -121,6 +123,7 @@ impl Supervisor<'_> {
             }
             Event::WriteFailed(stream, error) => self.lose_output(stream, &error),
             Event::Signal(signal) => self.pass_on(signal),
+            Event::Answer(rank, answer) => self.tell(rank, &answer),
             Event::Status(asker) => self.ask(Purpose::Status(asker)),
         }
     }
@@ -139,17 +142,9 @@ impl Supervisor<'_> {
     }
 
     fn offer_status(&self) {
-        let job = JobStatus {
-            job: std::process::id(),
-            answers: true,
-            command: self.plan.command(),
-            size: self.plan.size(),
-            hosts: self.plan.sites.iter().map(|site| site.name.clone()).collect(),
-            ..JobStatus::default()
-        };
         let events = self.events.clone();
         // A job runs as well where it cannot be looked into.
-        let _ = status::serve(job, self.identity.id, move || {
+        let _ = status::serve(Arc::clone(&self.summary), self.identity.id, move || {
             let (asker, answer) = channel();
             events.send(Event::Status(asker)).ok().and_then(|()| answer.recv().ok())
         });

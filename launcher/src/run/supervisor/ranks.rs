@@ -1,13 +1,16 @@
 //! The launcher's end of the ranks' control channels.
 
+use std::sync::Arc;
 use std::time::Instant;
 
-use rankwire_bootstrap::{FromRank, ToRank, frame};
+use rankwire_bootstrap::{Answer, FromRank, Request, ToRank, frame};
 use rankwire_diagnose::hang::Standing;
 
-use super::state::Supervisor;
+use super::state::{Asker, Supervisor};
 use crate::failure::{Failure, printable};
 use crate::protocol::ToAgent;
+use crate::run::event::Event;
+use crate::run::threads::spawn_thread;
 
 impl Supervisor<'_> {
     pub(super) fn hear_rank(&mut self, rank: u32, bytes: &[u8]) {
@@ -28,7 +31,9 @@ impl Supervisor<'_> {
     }
 
     fn act_on(&mut self, sender: u32, message: FromRank) {
+        let world = self.plan.world_of(sender);
         match message {
+            _ if self.worlds[world].is_abandoned() => {}
             FromRank::Snapshot { round, snapshot } => self.inquiry.hear(sender, round, snapshot),
             FromRank::Finalized => {
                 self.inquiry.lose(sender, Standing::Finalized);
@@ -39,7 +44,7 @@ impl Supervisor<'_> {
                     trace.add(sender, batch);
                 }
             }
-            FromRank::Joined(lineage) => self.joins.add(sender, lineage),
+            FromRank::Joined(lineage) => self.worlds[world].joins.add(sender, lineage),
             FromRank::Waits { thread, serial, caller } => {
                 self.stacks.add_wait(sender, thread, serial, caller)
             }
@@ -49,7 +54,36 @@ impl Supervisor<'_> {
             FromRank::LostPeer { rank, cause } => {
                 self.verdict.lost_peer(sender, rank, printable(&cause), Instant::now())
             }
+            FromRank::Asks { ticket, request } => self.serve(Asker { rank: sender, ticket }, request),
+            FromRank::MetParents => self.met_parents(sender),
+            FromRank::Abandons { world } => self.abandon_children(sender, Some(world)),
         }
+    }
+
+    fn serve(&mut self, asker: Asker, request: Request) {
+        match request {
+            Request::Spawn(programs) => {
+                let answer = self.spawn(asker.rank, programs);
+                self.answer(asker, answer);
+            }
+            Request::Swap { world, bytes } => self.swap(asker, world, bytes),
+            Request::Name(request) => {
+                // A look-up may wait for another job.
+                let (names, events, Asker { rank, ticket }) =
+                    (Arc::clone(&self.names), self.events.clone(), asker);
+                let work = move || {
+                    let _ = events
+                        .send(Event::Answer(rank, ToRank::Answers { ticket, answer: names.answer(request) }));
+                };
+                if let Err(error) = spawn_thread("names", work) {
+                    self.answer(asker, Err(format!("the launcher cannot start a thread: {error}")));
+                }
+            }
+        }
+    }
+
+    pub(super) fn answer(&self, Asker { rank, ticket }: Asker, answer: Answer) {
+        self.tell(rank, &ToRank::Answers { ticket, answer });
     }
 
     /// Lets ranks see their lost peers, once the cause is printed and any signal that ends the job is ahead.

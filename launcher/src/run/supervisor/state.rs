@@ -1,16 +1,18 @@
 //! What the supervisor knows of a job.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::mpsc::Sender;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use nix::sys::signal::Signal;
-use rankwire_bootstrap::{Identity, frame};
+use rankwire_bootstrap::{Identity, Names, frame};
 use rankwire_diagnose::hang::Inquiry;
 use rankwire_diagnose::joins::Joins;
 use rankwire_diagnose::stack::Stacks;
-use rankwire_diagnose::status::RankStatus;
+use rankwire_diagnose::status::{JobStatus, RankStatus};
 use rankwire_diagnose::trace::Trace;
 use rankwire_diagnose::verdict::{Ending, Verdict};
 
@@ -31,11 +33,14 @@ pub enum Purpose {
     },
 }
 
+#[derive(Default)]
 pub struct Agent {
     /// `None` once it has closed.
     pub line: Option<Line>,
     /// What its hello said.
     pub cores: Option<([u8; 16], Vec<usize>)>,
+    /// When it has to have said that.
+    pub due: Option<Instant>,
     pub silent_beats: u32,
 }
 
@@ -52,9 +57,55 @@ pub struct Barrier {
     pub pairs: Pairs,
 }
 
+/// A rank that waits for an answer, and its request's ticket.
+#[derive(Clone, Copy)]
+pub struct Asker {
+    pub rank: u32,
+    pub ticket: u64,
+}
+
+#[derive(Default)]
+pub enum Stage {
+    /// It was spawned, and has yet to meet its parents. One side may wait with bytes for the other.
+    Meeting { waiting: Option<(Asker, Vec<u8>)> },
+    #[default]
+    Running,
+    /// It was ended before it had met them. Nothing that its ranks do concerns the job.
+    Abandoned { cause: String },
+}
+
+/// How far one of the plan's worlds has come.
+#[derive(Default)]
+pub struct World {
+    /// The rank that spawned it.
+    pub parent: Option<u32>,
+    pub stage: Stage,
+    /// Whether its agents have their assignments.
+    pub started: bool,
+    /// Whether all of its ranks have called init.
+    pub initialized: bool,
+    pub barrier: Barrier,
+    pub joins: Joins,
+    /// The first rank to go, and how, unless it went with its host. No barrier can complete after that.
+    pub first_ended: Option<(u32, Option<Ending>)>,
+}
+
+impl World {
+    pub fn spawned_by(parent: u32) -> Self {
+        Self { parent: Some(parent), stage: Stage::Meeting { waiting: None }, ..Self::default() }
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        matches!(self.stage, Stage::Abandoned { .. })
+    }
+}
+
 pub struct Supervisor<'a> {
     pub job: &'a JobArgs,
-    pub plan: &'a Plan,
+    pub plan: Plan,
+    pub own_path: PathBuf,
+    /// One for each of the plan's.
+    pub worlds: Vec<World>,
     pub identity: Identity,
     pub events: Sender<Event>,
     pub sinks: Sinks,
@@ -63,26 +114,22 @@ pub struct Supervisor<'a> {
     pub ranks: Vec<Rank>,
     pub input_credit: Option<Sender<()>>,
     pub unreturned_credit: HashMap<(u32, Stream), usize>,
-    pub barrier: Barrier,
+    pub names: Arc<Names>,
+    /// What `rankwire status` shows with no question to the ranks.
+    pub summary: Arc<Mutex<JobStatus>>,
     pub verdict: Verdict,
     pub inquiry: Inquiry<Purpose>,
     pub stacks: Stacks,
-    pub joins: Joins,
     /// Each rank that keeps the loss of a peer from its program, and that peer.
     pub witnesses: Vec<(u32, u32)>,
     pub trace: Option<Trace>,
-    /// The first rank to go, and how, unless it went with its host. No barrier can complete after that.
-    pub first_ended: Option<(u32, Option<Ending>)>,
     /// The exit code of the first failure.
     pub code: Option<u8>,
-    /// Whether the agents have their assignments.
-    pub started: bool,
-    /// Whether they have been told to end the job. What fails after that is a consequence.
+    /// Whether the agents have been told to end the job. What fails after that is a consequence.
     pub ending: bool,
     pub signalled: bool,
     /// Whether a rank has been found on the library of another MPI.
     pub saw_foreign_library: bool,
-    pub began: Instant,
     pub next_beat: Instant,
     pub timeout_at: Option<Instant>,
     /// When to give up on output that nobody reads, after a signal or a time-out.
@@ -98,8 +145,13 @@ impl Supervisor<'_> {
 
     /// Sends to each agent that has said hello. Before that, a login script might read the bytes.
     pub fn broadcast(&self, message: &ToAgent) {
+        self.send_to_all(0..self.agents.len(), message);
+    }
+
+    /// The same for some of them.
+    pub fn send_to_all(&self, sites: Range<usize>, message: &ToAgent) {
         let frame: Arc<[u8]> = frame::encode(message).into();
-        let greeted = self.agents.iter().filter(|agent| agent.cores.is_some());
+        let greeted = self.agents[sites].iter().filter(|agent| agent.cores.is_some());
         greeted.filter_map(|agent| agent.line.as_ref()).for_each(|line| line.send_frame(frame.clone()));
     }
 }

@@ -1,6 +1,9 @@
-//! Everything about a job that is settled before any host is contacted.
+//! Everything about a job that is settled before a host is contacted: for its first world, and for each spawn.
+
+mod spawned;
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
@@ -12,70 +15,124 @@ use super::route::Route;
 use crate::cli::{BindTo, COLON_ADVICE, JobArgs, PlacementArgs, ProgramRequest};
 use crate::failure::Failure;
 use crate::placement::{self, Allocation, Host, HostList, MAX_RANKS, Settings, batch, hostfile};
-use crate::protocol::{Assignment, Binding, Program};
+use crate::protocol::{Assignment, Binding, Executable, Program};
 
-/// A host that runs at least one rank.
+/// A host that runs at least one rank of a world. Each site has an agent of its own.
 pub struct Site {
     pub name: String,
     pub route: Route,
+    pub world: usize,
     /// Each rank, with the index of its program.
     pub ranks: Vec<(u32, usize)>,
 }
 
+/// The ranks that the job starts with, or those of one spawn. They follow those of all earlier worlds.
+pub struct World {
+    pub ranks: Range<u32>,
+    pub sites: Range<usize>,
+    programs: Vec<Program>,
+}
+
 pub struct Plan {
+    pub worlds: Vec<World>,
     /// Rank 0's comes first.
     pub sites: Vec<Site>,
     site_of_rank: Vec<usize>,
-    programs: Vec<Program>,
+    /// Those of each program that names none of its own.
+    hosts: Vec<Host>,
+    allocation: Option<Allocation>,
     variables: Variables,
     cpus_per_rank: Option<usize>,
     grace: Duration,
     swap: bool,
 }
 
+/// The host of each rank, and the index of its program.
+type Places = Vec<(Rc<Host>, usize)>;
+
 impl Plan {
     pub fn new(job: &JobArgs, requests: Vec<ProgramRequest>) -> Result<Self, Failure> {
         let options = &job.placement;
         let allocation = Allocation::from_env().map_err(Failure::usage)?;
-        let shared = job_hosts(job, allocation.as_ref()).map_err(Failure::usage)?;
-        let places = place(&requests, shared, options).map_err(Failure::usage)?;
-        let (mut sites, mut site_of_rank, mut site_of_host) = (Vec::new(), Vec::new(), HashMap::new());
-        for (rank, (host, program)) in (0..).zip(places) {
-            let site = *site_of_host.entry(host.name.to_lowercase()).or_insert(sites.len());
-            if site == sites.len() {
-                let route = Route::choose(&host, options, allocation.as_ref())?;
-                sites.push(Site { name: host.name.clone(), route, ranks: Vec::new() });
-            }
-            sites[site].ranks.push((rank, program));
-            site_of_rank.push(site);
-        }
+        let hosts = with_ppn(job_hosts(job, allocation.as_ref()).map_err(Failure::usage)?, options);
+        let places = match job.adopt {
+            Some(_) => vec![(Rc::new(Host::new(host_name(), 1)), 0)],
+            None => place(&requests, &hosts, options).map_err(Failure::usage)?,
+        };
         let cpus_per_rank = match (options.bind_to, options.cpus_per_rank) {
             (Some(BindTo::None), _) | (None, None) => None,
             (_, cpus) => {
-                Some(cpus.or(allocation.and_then(|slurm| slurm.cpus_per_task)).unwrap_or(1) as usize)
+                Some(cpus.or(allocation.as_ref().and_then(|slurm| slurm.cpus_per_task)).unwrap_or(1) as usize)
             }
         };
         let programs = requests.into_iter().enumerate().map(|(index, request)| program(request, index, job));
         let (programs, variables) = (programs.collect::<Result<_, _>>()?, environment::requested(job)?);
-        Ok(Self {
+        let (worlds, sites, site_of_rank) = Default::default();
+        let mut plan = Self {
+            worlds,
             sites,
             site_of_rank,
-            programs,
+            hosts,
+            allocation,
             variables,
             cpus_per_rank,
             grace: job.grace,
             swap: !job.no_swap,
-        })
+        };
+        plan.add_world(places, programs, options)?;
+        if job.adopt.is_some() {
+            plan.sites[0].route = Route::Parent;
+        }
+        Ok(plan)
+    }
+
+    fn add_world(
+        &mut self,
+        places: Places,
+        programs: Vec<Program>,
+        options: &PlacementArgs,
+    ) -> Result<(), Failure> {
+        let (first_rank, first_site, world) = (self.size(), self.sites.len(), self.worlds.len());
+        let (mut sites, mut site_of_rank, mut site_of_host) = (Vec::new(), Vec::new(), HashMap::new());
+        for (rank, (host, program)) in (first_rank..).zip(places) {
+            let site = *site_of_host.entry(host.name.to_lowercase()).or_insert(sites.len());
+            if site == sites.len() {
+                let route = Route::choose(&host, options, self.allocation.as_ref())?;
+                sites.push(Site { name: host.name.clone(), route, world, ranks: Vec::new() });
+            }
+            sites[site].ranks.push((rank, program));
+            site_of_rank.push(first_site + site);
+        }
+        if sites.is_empty() {
+            return Err(Failure::new("no process is asked for"));
+        }
+        self.sites.extend(sites);
+        self.site_of_rank.extend(site_of_rank);
+        self.worlds.push(World {
+            ranks: first_rank..self.size(),
+            sites: first_site..self.sites.len(),
+            programs,
+        });
+        Ok(())
     }
 
     /// The first program and its arguments, for display.
     pub fn command(&self) -> Vec<String> {
-        let Program { executable, arguments, .. } = &self.programs[0];
-        let name = match executable {
-            crate::protocol::Executable::Named(name) => name.clone(),
-            crate::protocol::Executable::Rankwire => "rankwire".into(),
-        };
-        [&name].into_iter().chain(arguments).map(|word| word.to_string_lossy().into_owned()).collect()
+        let arguments = self.worlds[0].programs[0].arguments.iter();
+        [self.program_of(0)]
+            .into_iter()
+            .chain(arguments.map(|word| word.to_string_lossy().into_owned()))
+            .collect()
+    }
+
+    /// The name of a rank's program, for display.
+    pub fn program_of(&self, rank: u32) -> String {
+        let Site { world, ranks, .. } = self.host_of(rank);
+        let (_, program) = ranks[ranks.partition_point(|&(other, _)| other < rank)];
+        match &self.worlds[*world].programs[program].executable {
+            Executable::Named(name) => name.to_string_lossy().into_owned(),
+            Executable::Rankwire => "rankwire".into(),
+        }
     }
 
     pub fn size(&self) -> u32 {
@@ -84,6 +141,10 @@ impl Plan {
 
     pub fn site_of(&self, rank: u32) -> usize {
         self.site_of_rank[rank as usize]
+    }
+
+    pub fn world_of(&self, rank: u32) -> usize {
+        self.host_of(rank).world
     }
 
     pub fn host_of(&self, rank: u32) -> &Site {
@@ -96,13 +157,15 @@ impl Plan {
         let mut environment =
             if matches!(site.route, Route::Shell { .. }) { environment::portable() } else { Vec::new() };
         environment.extend(self.variables.iter().cloned());
+        let world = &self.worlds[site.world];
         Assignment {
-            identity,
-            size: self.size(),
+            identity: Identity { id: identity.id.wrapping_add(world.ranks.start.into()), ..identity },
+            world: world.ranks.clone(),
+            slots: self.hosts.iter().fold(0, |sum: u32, host| sum.saturating_add(host.slots)),
             host: site.name.clone(),
             remote: !site.route.is_local(),
             ranks: site.ranks.clone(),
-            programs: self.programs.clone(),
+            programs: world.programs.clone(),
             environment,
             grace: self.grace,
             binding: self.cpus_per_rank.map(|cpus_per_rank| Binding { cpus_per_rank, ranks_before }),
@@ -133,14 +196,14 @@ fn listed_hosts(lists: &[String]) -> Result<Vec<Host>, String> {
     Ok(hosts.into_hosts())
 }
 
-/// The host and the program of each rank. Programs with no hosts of their own fill the `shared` ones in turn.
-fn place(
-    requests: &[ProgramRequest],
-    shared: Vec<Host>,
-    options: &PlacementArgs,
-) -> Result<Vec<(Rc<Host>, usize)>, String> {
-    let map = |mut hosts: Vec<Host>, ranks| -> Result<Vec<Rc<Host>>, String> {
-        hosts.iter_mut().for_each(|host| host.slots = options.ppn.unwrap_or(host.slots));
+fn with_ppn(mut hosts: Vec<Host>, options: &PlacementArgs) -> Vec<Host> {
+    hosts.iter_mut().for_each(|host| host.slots = options.ppn.unwrap_or(host.slots));
+    hosts
+}
+
+/// Programs with no hosts of their own fill the `shared` ones in turn.
+fn place(requests: &[ProgramRequest], shared: &[Host], options: &PlacementArgs) -> Result<Places, String> {
+    let map = |hosts: Vec<Host>, ranks| -> Result<Vec<Rc<Host>>, String> {
         let placed = placement::map(&hosts, ranks, options.map_by)?;
         let hosts: Vec<_> = hosts.into_iter().map(Rc::new).collect();
         Ok(placed.into_iter().map(|index| Rc::clone(&hosts[index])).collect())
@@ -152,11 +215,11 @@ fn place(
     if total.is_none() && counts().count() > 1 {
         return Err(format!("of several programs on the same hosts, each needs its own -n. {COLON_ADVICE}"));
     }
-    let (mut shared, mut places) = (map(shared, total)?.into_iter(), Vec::new());
-    for (index, ProgramRequest { options, .. }) in requests.iter().enumerate() {
+    let (mut shared, mut places) = (map(shared.to_vec(), total)?.into_iter(), Vec::new());
+    for (index, ProgramRequest { options: own, .. }) in requests.iter().enumerate() {
         let hosts = match shares(index) {
-            true => shared.by_ref().take(options.ranks.unwrap_or(MAX_RANKS) as usize).collect(),
-            false => map(listed_hosts(&options.host)?, options.ranks.map(u64::from))?,
+            true => shared.by_ref().take(own.ranks.unwrap_or(MAX_RANKS) as usize).collect(),
+            false => map(with_ppn(listed_hosts(&own.host)?, options), own.ranks.map(u64::from))?,
         };
         places.extend(hosts.into_iter().map(|host| (host, index)));
         if places.len() > MAX_RANKS as usize {
@@ -180,6 +243,7 @@ fn program(request: ProgramRequest, index: usize, job: &JobArgs) -> Result<Progr
         executable: request.executable,
         arguments: request.arguments,
         directory: directory.into(),
+        path: None,
         environment,
     })
 }
