@@ -13,6 +13,7 @@ use crate::error::Error;
 use crate::escort::Escort;
 use crate::foreign::check_alone;
 use crate::host::{cores, host_name};
+use crate::placement::Placement;
 use crate::pmi::{Client, HOST_NAME_KEY, IDENTITY_KEY};
 use crate::survey;
 
@@ -56,6 +57,8 @@ pub struct Facts {
     pub local_size: u32,
     /// Whether all ranks are on this host.
     pub one_host: bool,
+    /// Which ranks share a host.
+    pub placement: Placement,
     /// Whether the ranks on this kernel outnumber the cores that they may use.
     pub oversubscribed: bool,
     /// The number of those cores.
@@ -156,6 +159,7 @@ impl Job {
             host: host_name(),
             local_size: 1,
             one_host: true,
+            placement: Placement::one_host(1),
             oversubscribed: false,
             cores: 1,
             agent_pid: None,
@@ -175,7 +179,8 @@ impl Job {
             pmi.put(IDENTITY_KEY, &Identity::random()?)?;
         }
         let appnum = pmi.appnum()?;
-        let survey::Summary { local_size, oversubscribed, cores } = survey::run(&pmi, rank, size)?;
+        let (survey::Summary { local_size, oversubscribed, cores }, placement) =
+            survey::run(&pmi, rank, size)?;
         let Identity { id, secret } = pmi.get(IDENTITY_KEY)?;
         let host = if ours { pmi.get(HOST_NAME_KEY)? } else { host_name() };
         let one_host = local_size == size;
@@ -189,6 +194,7 @@ impl Job {
             host,
             local_size,
             one_host,
+            placement,
             oversubscribed,
             cores,
             agent_pid,

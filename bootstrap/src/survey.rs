@@ -1,7 +1,7 @@
 //! Who shares a host and its cores with whom.
 //!
 //! Each rank publishes its seat. Rank 0 alone reads them all and publishes one summary for each
-//! host, so the others make a constant number of look-ups. The ranks report their own masks because
+//! host and the job's placement, so the others make a constant number of look-ups. The ranks report their own masks because
 //! a wrapper such as `taskset` may have changed what the launcher set.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,8 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::host::{KERNEL_KEY_LEN, allowed_cpus, host_key};
+use crate::placement::Placement;
 use crate::pmi::Client;
 use crate::quota::{self, Quota};
+
+const PLACEMENT_KEY: &str = "rw-placement";
 
 /// Where one rank runs.
 #[derive(Serialize, Deserialize)]
@@ -30,7 +33,7 @@ pub(crate) struct Summary {
 }
 
 /// Takes part in the survey. What a rank put before this call, all can get after it.
-pub(crate) fn run(pmi: &Client, rank: u32, size: u32) -> Result<Summary, Error> {
+pub(crate) fn run(pmi: &Client, rank: u32, size: u32) -> Result<(Summary, Placement), Error> {
     let seat_key = |rank| format!("rw-seat-{rank}");
     let summary_key = |host: [u8; 24]| format!("rw-{}", hex::encode(host));
     let host = host_key();
@@ -41,9 +44,15 @@ pub(crate) fn run(pmi: &Client, rank: u32, size: u32) -> Result<Summary, Error> 
         for (host, summary) in summarize(&seats) {
             pmi.put(&summary_key(host), &summary)?;
         }
+        if seats.iter().any(|seat| seat.host != host) {
+            pmi.put(PLACEMENT_KEY, &Placement::of(seats.iter().map(|seat| seat.host)))?;
+        }
     }
     pmi.barrier()?;
-    pmi.get(&summary_key(host))
+    let summary: Summary = pmi.get(&summary_key(host))?;
+    let placement =
+        if summary.local_size == size { Placement::one_host(size) } else { pmi.get(PLACEMENT_KEY)? };
+    Ok((summary, placement))
 }
 
 fn summarize(seats: &[Seat]) -> BTreeMap<[u8; 24], Summary> {

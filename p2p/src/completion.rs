@@ -257,6 +257,16 @@ impl Worker {
         Request(self.engine.spawn(threads, async { work.await.err().map(Error::into_failure) }))
     }
 
+    /// A request that is done once any thread gives it to [`Worker::fulfil`].
+    pub fn promise(&self) -> Request {
+        Request(self.with(Pml::promise))
+    }
+
+    /// Ends a promise well, and wakes whoever waits for it.
+    pub fn fulfil(&self, promise: Request) {
+        self.with(|pml| pml.fulfil(promise.0, None));
+    }
+
     /// Asks that a request end without a match. It still has to be waited for, and its completion
     /// says which came first.
     pub fn cancel(&self, request: Request) {

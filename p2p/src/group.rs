@@ -1,6 +1,6 @@
 //! Ordered sets of processes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use rankwire_ptl::PeerId;
@@ -28,37 +28,70 @@ pub struct Group {
     /// Members whose slots are evenly spaced take no table. The stride wraps, so it may lead down.
     first: u32,
     stride: u32,
-    table: Option<Arc<[PeerId]>>,
+    table: Option<Arc<[Row]>>,
+}
+
+/// Two columns, so that a table can be read from rank to peer, and searched from peer to rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Row {
+    /// The member whose rank is the row's number.
+    peer: PeerId,
+    /// Down this column are the ranks in the order of their members' slots.
+    rank: u32,
 }
 
 impl Group {
     /// The ranks of a job of this size.
     pub fn world(size: u32) -> Self {
-        Self { size, first: 0, stride: u32::from(size > 1), table: None }
+        Self::spaced(size, 0, 1)
+    }
+
+    /// Equal groups have equal fields, so those that say nothing are 0.
+    fn spaced(size: u32, first: u32, stride: u32) -> Self {
+        Self {
+            size,
+            first: if size > 0 { first } else { 0 },
+            stride: if size > 1 { stride } else { 0 },
+            table: None,
+        }
     }
 
     /// These peers, of which no two are the same.
     pub fn of(peers: impl IntoIterator<Item = PeerId>) -> Self {
-        let peers: Vec<_> = peers.into_iter().collect();
-        let size = i32::try_from(peers.len()).expect("ranks are from 0 to i32::MAX") as u32;
-        let first = peers.first().map_or(0, |peer| peer.0);
-        let stride = peers.get(1).map_or(0, |second| second.0.wrapping_sub(first));
-        let spaced = Self { size, first, stride, table: None };
-        if spaced.peers().eq(peers.iter().copied()) {
-            spaced
-        } else {
-            Self { table: Some(peers.into()), ..spaced }
+        let (mut spaced, mut peers) = (Self::default(), peers.into_iter());
+        while let Some(peer) = peers.next() {
+            match spaced.size {
+                0 => spaced.first = peer.0,
+                1 => spaced.stride = peer.0.wrapping_sub(spaced.first),
+                size if spaced.at(size) == peer => {}
+                _ => return Self::listed(spaced.peers().chain([peer]).chain(peers).collect()),
+            }
+            spaced.size += 1;
         }
+        spaced
+    }
+
+    fn listed(peers: Vec<PeerId>) -> Self {
+        let size = i32::try_from(peers.len()).expect("ranks are from 0 to i32::MAX") as u32;
+        let mut ranks: Vec<_> = (0..size).collect();
+        ranks.sort_unstable_by_key(|&rank| peers[rank as usize]);
+        let table = peers.into_iter().zip(ranks).map(|(peer, rank)| Row { peer, rank }).collect();
+        Self { size, first: 0, stride: 0, table: Some(table) }
     }
 
     /// The member with this rank.
     #[inline(always)]
     pub fn peer(&self, rank: i32) -> Option<PeerId> {
         match &self.table {
-            None => ((rank as u32) < self.size)
-                .then(|| PeerId(self.first.wrapping_add(self.stride.wrapping_mul(rank as u32)))),
-            Some(table) => table.get(rank as usize).copied(),
+            None => ((rank as u32) < self.size).then(|| self.at(rank as u32)),
+            Some(table) => table.get(rank as usize).map(|row| row.peer),
         }
+    }
+
+    /// The member with this rank, in a group with no table.
+    #[inline(always)]
+    fn at(&self, rank: u32) -> PeerId {
+        PeerId(self.first.wrapping_add(self.stride.wrapping_mul(rank)))
     }
 
     /// The members, by rank.
@@ -78,15 +111,34 @@ impl Group {
             let rank = (peer.0.wrapping_sub(self.first) as i32).checked_div(self.stride as i32).unwrap_or(0);
             return (self.peer(rank) == Some(peer)).then_some(rank);
         };
-        table.iter().position(|&member| member == peer).map(|rank| rank as i32)
+        let found = table.binary_search_by_key(&peer, |row| table[row.rank as usize].peer);
+        found.ok().map(|index| table[index].rank as i32)
+    }
+
+    /// Whether every member's slot is less than `limit`. With a job's size, whether all are of that job.
+    pub fn lies_below(&self, limit: u32) -> bool {
+        let ends = match &self.table {
+            None => [0, self.size() - 1],
+            Some(table) => [table[table.len() - 1].rank as i32; 2],
+        };
+        ends.into_iter().filter_map(|rank| self.peer(rank)).all(|peer| peer.0 < limit)
+    }
+
+    /// Whether every member of `other` is one of ours.
+    pub fn contains(&self, other: &Self) -> bool {
+        let has = |peer| self.rank_of(peer).is_some();
+        if self.table.is_some() || other.table.is_some() {
+            return other.peers().all(has);
+        }
+        // The first two show that its steps are whole steps of ours, and the last that it stays within us.
+        [0, 1, other.size() - 1].into_iter().filter_map(|rank| other.peer(rank)).all(has)
     }
 
     /// The rank in `other`, if any, of each of our `ranks`. The null rank stays what it is.
     pub fn translate(&self, ranks: &[i32], other: &Self) -> Result<Vec<Option<i32>>, Error> {
-        let theirs: HashMap<_, _> = other.peers().zip(0..).collect();
         let translate = |&rank| match rank {
             NULL_RANK => Ok(Some(NULL_RANK)),
-            _ => Ok(theirs.get(&self.member(rank)?).copied()),
+            _ => Ok(other.rank_of(self.member(rank)?)),
         };
         ranks.iter().map(translate).collect()
     }
@@ -95,7 +147,7 @@ impl Group {
     pub fn compare(&self, other: &Self) -> Similarity {
         if self == other {
             Similarity::Identical
-        } else if self.size() == other.size() && self.difference(other).size() == 0 {
+        } else if self.size() == other.size() && self.contains(other) {
             Similarity::Similar
         } else {
             Similarity::Unequal
@@ -104,6 +156,9 @@ impl Group {
 
     /// Our members, and then those that only `other` has.
     pub fn union(&self, other: &Self) -> Self {
+        if self.contains(other) {
+            return self.clone();
+        }
         Self::of(self.peers().chain(other.difference(self).peers()))
     }
 
@@ -136,6 +191,12 @@ impl Group {
             let message = format!("a stride of {stride} does not lead from rank {first} to rank {last}");
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
+        if let (&[[first, last, stride]], None) = (ranges, &self.table) {
+            let steps = (i64::from(last) - i64::from(first)) / i64::from(stride);
+            let (from, _) =
+                (self.member(first)?, self.member((i64::from(first) + steps * i64::from(stride)) as i32)?);
+            return Ok(Self::spaced(steps as u32 + 1, from.0, self.stride.wrapping_mul(stride as u32)));
+        }
         self.pick(ranges.iter().flat_map(|range| {
             let [first, last, stride] = range.map(i64::from);
             (0..=(last - first) / stride).map(move |step| (first + step * stride) as i32)
@@ -148,8 +209,10 @@ impl Group {
     }
 
     fn sift(&self, other: &Self, shared: bool) -> Self {
-        let theirs: HashSet<_> = other.peers().collect();
-        Self::of(self.peers().filter(|peer| theirs.contains(peer) == shared))
+        if other.contains(self) {
+            return if shared { self.clone() } else { Self::default() };
+        }
+        Self::of(self.peers().filter(|&peer| other.rank_of(peer).is_some() == shared))
     }
 
     fn pick(&self, ranks: impl Iterator<Item = i32>) -> Result<Self, Error> {

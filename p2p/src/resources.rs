@@ -4,6 +4,7 @@ use rankwire_pml::Envelope;
 use rankwire_ptl::{Directory, PeerId, Timestamp};
 
 use crate::error::{Error, ErrorKind};
+use crate::group::Group;
 use crate::worker::Worker;
 
 /// One of the links to a peer.
@@ -45,12 +46,29 @@ impl Worker {
 
     /// Whether a peer shares this rank's host.
     pub fn is_local(&self, peer: PeerId) -> Result<bool, Error> {
-        if self.roster.facts().one_host && peer.0 < self.roster.facts().size {
-            return Ok(true);
+        if let Some(host) = self.roster.host_number(peer) {
+            return Ok(Some(host) == self.roster.host_number(self.roster.me()));
         }
         let peer =
             self.roster.peer(peer).map_err(|cause| Error::new(ErrorKind::Launcher, cause.to_string()))?;
         Ok(peer.same_host)
+    }
+
+    /// The members of `group` that share this rank's host, in their order there. It asks the launcher nothing.
+    pub fn on_this_host(&self, group: &Group) -> Result<Group, Error> {
+        let facts = self.roster.facts();
+        if !group.lies_below(facts.size) {
+            let near =
+                group.peers().filter_map(|peer| self.is_local(peer).map(|is| is.then_some(peer)).transpose());
+            return near.collect::<Result<Vec<_>, _>>().map(Group::of);
+        } else if facts.one_host {
+            return Ok(group.clone());
+        }
+        let near =
+            facts.placement.host(facts.rank).into_iter().flat_map(|host| facts.placement.ranks_on(host));
+        let mut ranks: Vec<_> = near.filter_map(|rank| group.rank_of(PeerId(rank))).collect();
+        ranks.sort_unstable();
+        Ok(Group::of(ranks.into_iter().filter_map(|rank| group.peer(rank))))
     }
 
     /// Takes the modules' timestamps of frames that carried or announced a message, each with that

@@ -122,6 +122,11 @@ impl Roster {
         }
     }
 
+    /// The number of a peer's host, on which all of our job agree. Other programs' processes have none.
+    pub fn host_number(&self, id: PeerId) -> Option<u32> {
+        self.facts().placement.host(id.0)
+    }
+
     /// The name of a peer's host.
     pub fn host(&self, id: PeerId) -> Result<String, Error> {
         self.look_up(id).map(|(_, host)| host)

@@ -72,23 +72,35 @@ impl Cart {
         let here = *self.coords(rank)?.get(dim).ok_or_else(|| {
             invalid(format!("a grid of {:?} has no dimension {dim}; the first is 0", self.dims))
         })?;
-        let stride: i32 = self.dims[dim + 1..].iter().product();
+        let stride = self.stride(dim);
         let at = |offset: i64| {
             self.wrap(dim, i64::from(here) + offset).map_or(NULL_RANK, |there| rank + (there - here) * stride)
         };
         Ok((at(-i64::from(distance)), at(distance.into())))
     }
 
-    /// The slice through `rank` that has the dimensions marked in `keep`, and its lowest rank.
-    pub(crate) fn slice(&self, rank: i32, keep: &[bool]) -> Result<(Self, i32), Error> {
+    /// The slice through `rank` that has the dimensions marked in `keep`, and its ranks in order.
+    pub(crate) fn slice(&self, rank: i32, keep: &[bool]) -> Result<(Self, impl Iterator<Item = i32>), Error> {
         self.require_one_each(keep.len(), "flags")?;
         let (mut slice, mut origin) = (Self { dims: Vec::new(), periods: Vec::new() }, self.coords(rank)?);
+        // For each dimension that is kept, its extent and the distance in ranks of one step along it.
+        let mut axes = Vec::new();
         for dim in (0..keep.len()).filter(|&dim| keep[dim]) {
             slice.dims.push(self.dims[dim]);
             slice.periods.push(self.periods[dim]);
+            axes.push((self.dims[dim], self.stride(dim)));
             origin[dim] = 0;
         }
-        Ok((slice, self.rank(&origin)?))
+        let origin = self.rank(&origin)?;
+        let ranks = (0..slice.size()).map(move |inner| {
+            let step = |(rank, rest), &(extent, stride)| (rank + rest % extent * stride, rest / extent);
+            axes.iter().rev().fold((origin, inner), step).0
+        });
+        Ok((slice, ranks))
+    }
+
+    fn stride(&self, dim: usize) -> i32 {
+        self.dims[dim + 1..].iter().product()
     }
 
     fn wrap(&self, dim: usize, coordinate: i64) -> Option<i32> {

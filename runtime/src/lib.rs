@@ -8,17 +8,20 @@ mod cart;
 mod comm;
 mod connection;
 mod from_group;
+mod graph;
 mod hardware;
 mod instance;
 pub mod local;
 mod options;
 mod service;
 mod spawn;
+mod topology;
 
 pub use cart::{Cart, dims_create};
 pub use comm::Comm;
 pub use connection::endpoint::{Endpoint, SECRET_VARIABLE};
 pub use connection::tie::{Connection, Tie};
+pub use graph::{Adjacency, Edge, Graph};
 pub use hardware::Part;
 pub use instance::Instance;
 pub use options::{Options, PTL_VARIABLE, Setup};
@@ -32,3 +35,4 @@ pub use rankwire_p2p::{
 };
 pub use rankwire_ptl as ptl;
 pub use service::{Listener, Port};
+pub use topology::{Shape, Topology};

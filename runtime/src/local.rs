@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use rankwire_bootstrap::{Control, Facts, Identity, host_name};
+use rankwire_bootstrap::{Control, Facts, Identity, Placement, host_name};
 use rankwire_p2p::{Call, Callers, Error, ErrorKind, Membership, Worker};
 
 use self::hang::Enlistment;
@@ -111,6 +111,7 @@ impl Job {
             host: host_name(),
             local_size: size as u32,
             one_host: true,
+            placement: Placement::one_host(size as u32),
             // Other jobs and other tests share the cores.
             oversubscribed: true,
             cores: cores.unwrap_or(size as u32),

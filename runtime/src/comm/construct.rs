@@ -5,7 +5,6 @@ use rankwire_p2p::{Call, Context, Error, ErrorKind, Group, Request};
 use rankwire_ptl::PeerId;
 
 use super::members::Comm;
-use crate::cart::Cart;
 
 /// What a member tells the others when a communicator is split.
 #[derive(Clone, Copy)]
@@ -17,7 +16,7 @@ pub(super) struct Bid {
 }
 
 impl Comm {
-    /// A communicator with the same members and grid, whose messages never meet this one's.
+    /// A communicator with the same members and topology, whose messages never meet this one's.
     pub fn dup(&self, call: &Call) -> Result<Self, Error> {
         self.collectives().agree(call).map(self.twin())
     }
@@ -47,16 +46,22 @@ impl Comm {
 
     /// A communicator of the ranks on our host that give a `key`, ordered by it and then by rank.
     pub fn split_shared(&self, key: Option<i32>, call: &Call) -> Result<Option<Self>, Error> {
-        let (context, mut bids) = self.bid(if key.is_some() { 0 } else { -1 }, key.unwrap_or(0), call)?;
-        if key.is_none() {
-            return Ok(None);
-        }
-        for bid in &mut bids {
-            if bid.color == 0 && !self.worker().is_local(bid.peer)? {
-                bid.color = -1;
+        let Some(host) = self.of_host(call)? else { return Ok(None) };
+        if !host.is_inter() {
+            // Keys that are all the same, or all as far from their ranks, change no order. Then none need be gathered.
+            let from = |origin: i32| key.map_or(i64::MAX, |key| i64::from(key) - i64::from(origin)) as u64;
+            if host.are_unanimous([from(0), from(self.rank())], call)?.contains(&true) {
+                return Ok(key.map(|_| host));
             }
         }
-        Ok(self.select(context, &bids, |bid| bid.color == 0))
+        host.split(key.map(|_| 0), key.unwrap_or(0), call)
+    }
+
+    /// A communicator of the members on our host, unless it would lack a whole group.
+    fn of_host(&self, call: &Call) -> Result<Option<Self>, Error> {
+        let (worker, context) = (self.worker(), self.collectives().agree(call)?);
+        let remote = self.remote_group().map(|remote| worker.on_this_host(&remote)).transpose()?;
+        Ok(self.of_groups(context, worker.on_this_host(&self.group())?, remote))
     }
 
     /// A communicator of `group`, for its members. All ranks call this, and in an intracommunicator
@@ -93,30 +98,10 @@ impl Comm {
         Ok(Some(Self::new(worker, context, rank, group.clone())))
     }
 
-    /// A communicator whose ranks form `cart`, in their present order. Ranks past its size get none.
-    pub fn cart_create(&self, cart: Cart, call: &Call) -> Result<Option<Self>, Error> {
-        self.collectives().require_intra(call.name)?;
-        if cart.size() > self.size() {
-            let (dims, needed, size) = (cart.dims(), cart.size(), self.size());
-            let message = format!("a grid of {dims:?} needs {needed} ranks, and the communicator has {size}");
-            return Err(Error::new(ErrorKind::InvalidArgument, message));
-        }
-        let made = self.split((self.rank() < cart.size()).then_some(0), 0, call)?;
-        if made.as_ref().is_some_and(|comm| comm.size() != cart.size()) {
-            let message = format!("the ranks gave different grids to {}", call.name);
-            return Err(Error::new(ErrorKind::InvalidArgument, message));
-        }
-        Ok(made.map(|comm| comm.with_cart(cart)))
-    }
-
-    /// The slice of this communicator's grid that holds us and has the dimensions marked in `keep`.
-    pub fn cart_sub(&self, keep: &[bool], call: &Call) -> Result<Self, Error> {
-        let invalid = |what| Error::new(ErrorKind::InvalidArgument, format!("{} {what}", call.name));
-        let cart = self.cart().ok_or_else(|| invalid("needs a communicator with a Cartesian grid"))?;
-        let (slice, origin) = cart.slice(self.rank(), keep)?;
-        let made = self.split(Some(origin), 0, call)?.filter(|comm| comm.size() == slice.size());
-        let comm = made.ok_or_else(|| invalid("was told to keep different dimensions on different ranks"))?;
-        Ok(comm.with_cart(slice))
+    /// A communicator of `group`, for its members. All ranks call this, with groups that are the same or share nobody.
+    pub(super) fn of_part(&self, group: Group, call: &Call) -> Result<Option<Self>, Error> {
+        let (context, rank) = (self.collectives().agree(call)?, group.rank_of(self.worker().roster.me()));
+        Ok(rank.map(|rank| Self::new(self.worker(), context, rank, group)))
     }
 
     /// Agrees on a context, and gives the bids of all members of both groups. The communicators that come of them have
@@ -133,12 +118,17 @@ impl Comm {
     fn select(&self, context: Context, bids: &[Bid], chosen: impl Fn(&Bid) -> bool) -> Option<Self> {
         let group = |team: Team| ordered(bids[team.places()].iter().copied().filter(&chosen).collect());
         let (ours, theirs) = self.collectives().teams();
-        let (worker, local) = (self.worker(), group(ours));
+        self.of_groups(context, group(ours), theirs.map(group))
+    }
+
+    /// The communicator of these parts of our groups, unless it lacks us or a whole group.
+    fn of_groups(&self, context: Context, local: Group, remote: Option<Group>) -> Option<Self> {
+        let (worker, leads) = (self.worker(), self.collectives().teams().0.first == 0);
         let rank = local.rank_of(worker.roster.me())?;
-        match theirs.map(group) {
+        match remote {
             None => Some(Self::new(worker, context, rank, local)),
             Some(remote) if remote.size() == 0 => None,
-            Some(remote) => Some(Self::new_inter(worker, context, rank, (&local, remote), ours.first == 0)),
+            Some(remote) => Some(Self::new_inter(worker, context, rank, (&local, remote), leads)),
         }
     }
 

@@ -7,6 +7,7 @@ use rankwire_coll::{Collectives, Team};
 use rankwire_p2p::{Channel, Context, Error, Group, Purpose, Similarity, Worker};
 
 use crate::cart::Cart;
+use crate::topology::{Shape, Topology};
 
 /// A group of ranks, with a channel for the program's messages, and its collectives.
 ///
@@ -17,7 +18,7 @@ pub struct Comm {
     collectives: Collectives,
     /// Our own.
     group: Group,
-    cart: Option<Cart>,
+    topology: Option<Arc<Topology>>,
 }
 
 impl Comm {
@@ -64,7 +65,7 @@ impl Comm {
             annex: OnceLock::new(),
             collectives: Collectives::new(channel, local, remote),
             group,
-            cart: None,
+            topology: None,
         }
     }
 
@@ -80,12 +81,12 @@ impl Comm {
     pub(super) fn twin(&self) -> impl FnOnce(Context) -> Self + Send + use<> {
         let groups = [&self.group, self.partners(), self.collectives.members()].map(Group::clone);
         let (worker, rank, teams) = (Arc::clone(self.worker()), self.rank(), self.collectives.teams());
-        let cart = self.cart.clone();
-        move |context| Self { cart, ..Self::assemble(&worker, context, rank, groups, teams) }
+        let topology = self.topology.clone();
+        move |context| Self { topology, ..Self::assemble(&worker, context, rank, groups, teams) }
     }
 
-    pub(super) fn with_cart(self, cart: Cart) -> Self {
-        Self { cart: Some(cart), ..self }
+    pub(super) fn with_topology(self, topology: Topology) -> Self {
+        Self { topology: Some(Arc::new(topology)), ..self }
     }
 
     /// See [`Channel::annex`]. It is made at its first use, and messages that come before that wait like any others.
@@ -127,7 +128,17 @@ impl Comm {
 
     /// The grid that the ranks form, if they do.
     pub fn cart(&self) -> Option<&Cart> {
-        self.cart.as_ref()
+        if let Shape::Cart(cart) = &self.topology()?.shape { Some(cart) } else { None }
+    }
+
+    /// The grid or graph that the ranks form, if they do.
+    pub fn topology(&self) -> Option<&Topology> {
+        self.topology.as_deref()
+    }
+
+    /// Our sources and our destinations in that.
+    pub fn neighbors(&self) -> Option<(&[i32], &[i32])> {
+        self.topology().map(|Topology { adjacency, .. }| (&*adjacency.sources, &*adjacency.destinations))
     }
 
     /// How alike two communicators are.

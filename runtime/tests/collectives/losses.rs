@@ -1,6 +1,6 @@
 use std::sync::{Arc, Barrier, OnceLock};
 
-use rankwire_bootstrap::{Control, Facts, Identity};
+use rankwire_bootstrap::{Control, Facts, Identity, Placement};
 use rankwire_runtime::{Call, Comm, Error, ErrorKind, Instance, Membership, Options, Threads};
 
 use crate::{SUM, call};
@@ -56,12 +56,14 @@ fn without_a_member(collective: impl Fn(Comm, &Call) -> Result<(), Error> + Sync
         let facts = Facts {
             rank,
             size,
+            first: 0,
             appnum: 0,
             id,
             secret,
             host,
             local_size,
             one_host,
+            placement: Placement::one_host(size),
             oversubscribed,
             cores: size,
             agent_pid,
