@@ -42,6 +42,8 @@ pub enum Command {
     /// The same for C++
     #[command(name = "c++")]
     Cxx,
+    /// The same for Fortran, with mpif.h and the modules mpi and mpi_f08
+    Fort,
 }
 
 #[derive(Args)]

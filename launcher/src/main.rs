@@ -7,6 +7,7 @@ mod agent;
 mod cc;
 mod cli;
 mod failure;
+mod fort;
 mod info;
 mod installation;
 mod placement;
@@ -37,11 +38,12 @@ fn main() -> ExitCode {
         Some("mpiexec" | "mpirun") => words.insert(0, "run".into()),
         Some("mpicc") => words.insert(0, "cc".into()),
         Some("mpicxx" | "mpic++") => words.insert(0, "c++".into()),
+        Some("mpifort" | "mpif90" | "mpif77") => words.insert(0, "fort".into()),
         _ => {}
     }
     // The compiler gets its arguments untouched, `--help` and `--` included.
-    if let Some(compiler @ ("cc" | "c++")) = words.first().and_then(|word| word.to_str()) {
-        return cc::run(compiler == "c++", words.split_off(1));
+    if let Some(language) = words.first().and_then(|word| cc::Language::of(word.to_str()?)) {
+        return cc::run(language, words.split_off(1));
     }
     execute(cli::parse(words)).unwrap_or_else(|failure| {
         let _ = std::io::stderr().write_all(format!("rankwire: {}\n", failure.message).as_bytes());
@@ -56,6 +58,6 @@ fn execute(command: Command) -> Result<ExitCode, Failure> {
         Command::RingRank(options) => ring::take_part(&options),
         Command::Status(status) => status::show(&status),
         Command::Info(info) => info::show(&info),
-        Command::Cc | Command::Cxx => unreachable!("the compilers come before the parser"),
+        Command::Cc | Command::Cxx | Command::Fort => unreachable!("the compilers come before the parser"),
     }
 }

@@ -27,7 +27,7 @@ const HELD: [(&str, &str); 4] = [
     ("MPI_Op", "op::OPS"),
 ];
 
-pub fn to_rust(function: &Function) -> String {
+pub fn body(function: &Function) -> String {
     if function.section == "unsupported" { unsupported(function) } else { supported(function) }
 }
 
@@ -45,9 +45,10 @@ fn supported(function: &Function) -> String {
         nulls if nulls.is_empty() || section == "p2p::transfer" => call,
         nulls => format!("{call}.inspect_err(|_| {{ {nulls} }})"),
     };
+    let owner = owner(function, |parameter| parameter.name.clone());
     match function.returns {
-        Some(_) => export(function, &call),
-        None => export(function, &format!("enter(\"MPI_{name}\", {}, || {call})", owner(function))),
+        Some(_) => call,
+        None => format!("enter(\"MPI_{name}\", {owner}, || {{ {} {call} }})", holds(function)),
     }
 }
 
@@ -68,8 +69,9 @@ fn room_for_request(function: &Function) -> &str {
 fn unsupported(function: &Function) -> String {
     let name = &function.name;
     // The standard keeps the tool interface away from error handlers.
-    let owner = if name.starts_with("T_") { "None".into() } else { format!("Some({})", owner(function)) };
-    export(function, &format!("{} unsupported(\"MPI_{name}\", {owner})", null_results(function)))
+    let owner = owner(function, |parameter| parameter.name.clone());
+    let owner = if name.starts_with("T_") { "None".into() } else { format!("Some({owner})") };
+    format!("{} unsupported(\"MPI_{name}\", {owner})", null_results(function))
 }
 
 /// Statements that make null each handle that a call would have given the program.
@@ -83,13 +85,18 @@ fn null_results(function: &Function) -> String {
     function.parameters.iter().filter(|p| p.stars == 1 && !p.inout).filter_map(null).collect()
 }
 
+pub fn signature(function: &Function) -> String {
+    let declared: String =
+        function.parameters.iter().map(|p| format!("{}: {}, ", p.name, rust_type(p))).collect();
+    format!("({declared}) -> {}", scalar(function.returns.as_deref().unwrap_or("int")))
+}
+
 /// Both symbols jump to one private body, so that replacing `MPI_Send` leaves `PMPI_Send` as it is.
-fn export(function: &Function, body: &str) -> String {
-    let Function { name, parameters, .. } = function;
-    let declared: String = parameters.iter().map(|p| format!("{}: {}, ", p.name, rust_type(p))).collect();
-    let passed: String = parameters.iter().map(|p| format!("{}, ", p.name)).collect();
-    let signature = format!("({declared}) -> {}", scalar(function.returns.as_deref().unwrap_or("int")));
-    let mut text = format!("#[inline(never)] unsafe extern \"C-unwind\" fn {name}{signature} {{ {body} }}\n");
+pub fn to_rust(function: &Function) -> String {
+    let (name, signature, body) = (&function.name, signature(function), body(function));
+    let passed: String = function.parameters.iter().map(|p| format!("{}, ", p.name)).collect();
+    let mut text =
+        format!("#[inline(never)] pub unsafe extern \"C-unwind\" fn {name}{signature} {{ {body} }}\n");
     for prefix in ["MPI", "PMPI"] {
         text += &format!(
             "#[unsafe(no_mangle)] unsafe extern \"C-unwind\" fn {prefix}_{name}{signature} {{ {name}({passed}) }}\n"
@@ -99,18 +106,20 @@ fn export(function: &Function, body: &str) -> String {
 }
 
 /// Whose error handler hears of a failure. Before there is a file, that is the null file.
-fn owner(function: &Function) -> String {
+pub fn owner(function: &Function, handle_of: impl Fn(&Parameter) -> String) -> String {
     let has_handler =
         |p: &&Parameter| matches!(&*p.base, "MPI_Comm" | "MPI_Win" | "MPI_File" | "MPI_Session");
     let handle = match function.parameters.iter().filter(|p| !p.is_pointer()).find(has_handler) {
-        _ if matches!(&*function.stem, "File_open" | "File_delete" | "Register_datarep") => "MPI_FILE_NULL",
-        Some(parameter) => &parameter.name,
-        None => "MPI_COMM_NULL",
+        _ if matches!(&*function.stem, "File_open" | "File_delete" | "Register_datarep") => {
+            "MPI_FILE_NULL".into()
+        }
+        Some(parameter) => handle_of(parameter),
+        None => "MPI_COMM_NULL".into(),
     };
     format!("Owner::from({handle})")
 }
 
-fn scalar(c_type: &str) -> &str {
+pub fn scalar(c_type: &str) -> &str {
     match c_type {
         "int" | "MPI_Fint" | "MPI_T_cb_safety" | "MPI_T_source_order" => "c_int",
         "double" => "f64",

@@ -2,6 +2,7 @@
 
 mod constants;
 mod entry_points;
+mod fortran;
 mod functions;
 
 use std::os::unix::fs::symlink;
@@ -16,6 +17,8 @@ pub struct Face {
     name: &'static str,
     constants: Vec<Constant>,
     functions: Vec<Function>,
+    /// How many of them, from the first on, are the standard's.
+    shared: usize,
     out: PathBuf,
 }
 
@@ -31,16 +34,20 @@ impl Face {
         let chapters = fs::read_dir(interface.join("functions"))?.map(|entry| Ok(entry?.path()));
         let mut chapters = chapters.collect::<io::Result<Vec<_>>>()?;
         chapters.sort();
-        chapters.extend(Some(interface.join(name).join("functions.txt")).filter(|extra| extra.exists()));
         let mut functions = Vec::new();
         for chapter in chapters {
             functions.extend(common.clone().parse(&fs::read_to_string(chapter)?));
+        }
+        let (shared, extra) = (functions.len(), interface.join(name).join("functions.txt"));
+        if extra.exists() {
+            functions.extend(common.parse(&fs::read_to_string(extra)?));
         }
         let constants = constants::parse(&fs::read_to_string(interface.join(name).join("constants.txt"))?);
         Ok(Self {
             name,
             constants,
             functions,
+            shared,
             out: env::var_os("OUT_DIR").expect("cargo sets OUT_DIR").into(),
         })
     }
@@ -50,6 +57,15 @@ impl Face {
         println!("cargo::rustc-check-cfg=cfg(face, values(\"standard\", \"mpich\"))");
         println!("cargo::rustc-cfg=face=\"{}\"", self.name);
         fs::write(self.out.join("constants.rs"), constants::to_rust(&self.constants))?;
+        let is_mpich = self.name == "mpich";
+        if is_mpich {
+            fs::write(self.out.join("mpich_modules.rs"), fortran::mpich::to_rust(&self.constants))?;
+        }
+        let f08_twin = if is_mpich { "pmpir" } else { "pmpi" };
+        fs::write(
+            self.out.join("fortran.rs"),
+            fortran::entry_points::to_rust(&self.functions[..self.shared], f08_twin),
+        )?;
         let entry_points: String = self.functions.iter().map(entry_points::to_rust).collect();
         fs::write(self.out.join("entry_points.rs"), entry_points)
     }
@@ -77,6 +93,16 @@ impl Face {
     pub fn install_declarations(&self, name: &str) -> io::Result<()> {
         let prototypes: String = self.functions.iter().map(Function::to_c).collect();
         self.install(name, &(constants::to_c(&self.constants) + &prototypes))
+    }
+
+    /// Writes `mpif.h` and the source of the Fortran modules beside `mpi.h`.
+    pub fn install_fortran(&self) -> io::Result<()> {
+        let read = |name: &str| fs::read_to_string(format!("{INTERFACE}/fortran/{name}.in"));
+        let (shared, functions) = (read("classic")?, &self.functions[..self.shared]);
+        ["mpif.h", "mpi.f90"].into_iter().try_for_each(|name| {
+            let text = fortran::source::fill(&read(name)?, &shared, &self.constants, functions);
+            self.install(&format!("include/{name}"), &text)
+        })
     }
 
     /// Writes a file into the build folder. One that is up to date keeps its time, so `make` rebuilds nothing.

@@ -31,7 +31,7 @@ fn predefined(key: c_int) -> Option<*mut c_int> {
 
 unsafe fn answer(found: Option<*mut u8>, value: *mut u8, flag: Pointer<c_int>) -> Result {
     flag.set(found.is_some().into())?;
-    found.map_or(Ok(()), |found| pointer_result(value, "value")?.set(found))
+    found.map_or(Ok(()), |found| pointer_result(value, "attribute_val")?.set(found))
 }
 
 pub unsafe fn comm_create_keyval(

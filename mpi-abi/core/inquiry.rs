@@ -26,11 +26,6 @@ pub fn abi_get_info(info: Pointer<MPI_Info>) -> Result {
     info::create(sizes.map(|(key, size)| (key.into(), size.to_string().into())).into(), info)
 }
 
-/// There are no Fortran bindings to describe.
-pub fn abi_get_fortran_info(info: Pointer<MPI_Info>) -> Result {
-    info.set(MPI_INFO_NULL)
-}
-
 /// The library knows of no hardware resources to split communicators by.
 pub fn get_hw_resource_info(info: Pointer<MPI_Info>) -> Result {
     info::create(Vec::new(), info)

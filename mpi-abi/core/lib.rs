@@ -24,6 +24,8 @@ mod error;
 #[cfg_attr(face = "standard", path = "../standard/face.rs")]
 #[cfg_attr(face = "mpich", path = "../mpich/face.rs")]
 mod face;
+#[path = "../fortran/mod.rs"]
+mod fortran;
 mod group;
 mod info;
 mod inquiry;

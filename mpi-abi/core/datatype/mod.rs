@@ -1,6 +1,7 @@
 //! A datatype's name, commitment and end.
 
 pub mod construct;
+pub mod fortran;
 pub mod pack;
 pub mod query;
 
@@ -18,7 +19,7 @@ pub unsafe fn type_commit(handle: Pointer<MPI_Datatype>) -> Result {
 pub unsafe fn type_free(pointer: Pointer<MPI_Datatype>) -> Result {
     let handle = pointer.get()?;
     let datatype = get(handle)?;
-    if datatype.recipe.is_none() {
+    if datatype.recipe.as_ref().is_none_or(|recipe| recipe.is_f90()) {
         bail!(MPI_ERR_TYPE, "a predefined datatype cannot be freed");
     }
     datatype.attributes.clear(handle)?;

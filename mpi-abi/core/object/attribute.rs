@@ -6,6 +6,60 @@ use std::sync::{Arc, Mutex};
 use crate::abi::*;
 use crate::lock;
 
+/// An attribute's value. One that Fortran set is an integer, of which C is given the address.
+#[derive(Clone)]
+pub enum Value {
+    Address(usize),
+    Integer(Arc<isize>),
+    /// From the calls of MPI 1.
+    Narrow(Arc<c_int>),
+}
+
+impl Value {
+    /// As C sees it.
+    fn address(&self) -> usize {
+        match self {
+            Self::Address(address) => *address,
+            Self::Integer(integer) => Arc::as_ptr(integer) as usize,
+            Self::Narrow(integer) => Arc::as_ptr(integer) as usize,
+        }
+    }
+
+    /// As Fortran sees it.
+    pub fn integer(&self) -> isize {
+        match self {
+            Self::Address(address) => *address as isize,
+            Self::Integer(integer) => **integer,
+            Self::Narrow(integer) => **integer as isize,
+        }
+    }
+}
+
+impl From<*mut u8> for Value {
+    fn from(pointer: *mut u8) -> Self {
+        Self::Address(pointer as usize)
+    }
+}
+
+impl From<isize> for Value {
+    fn from(integer: isize) -> Self {
+        Self::Integer(integer.into())
+    }
+}
+
+impl From<c_int> for Value {
+    fn from(integer: c_int) -> Self {
+        Self::Narrow(integer.into())
+    }
+}
+
+/// A key's callbacks, in the language that made it. Each gives an error code. `owner` is the bits of a handle.
+pub trait Callbacks: Send + Sync + 'static {
+    /// Also gives the value for a duplicate, if that is to have one.
+    unsafe fn copy(&self, owner: usize, key: c_int, value: &Value) -> (c_int, Option<Value>);
+    unsafe fn delete(&self, owner: usize, key: c_int, value: &Value) -> c_int;
+}
+
 /// Addresses stand for the program's `void *` values, which the library never follows.
 type Copy = unsafe extern "C" fn(usize, c_int, usize, usize, *mut usize, *mut c_int) -> c_int;
 type Delete = unsafe extern "C" fn(usize, c_int, usize, usize) -> c_int;
@@ -16,12 +70,35 @@ enum OnDuplicate {
     Call(Copy),
 }
 
-struct Key {
-    /// The kind of handle that the key is for.
-    kind: usize,
+/// The callbacks of a key from C.
+struct Functions {
     on_duplicate: OnDuplicate,
     delete: Option<Delete>,
     state: usize,
+}
+
+impl Callbacks for Functions {
+    unsafe fn copy(&self, owner: usize, key: c_int, value: &Value) -> (c_int, Option<Value>) {
+        let (mut copy, mut keep) = (value.address(), 0);
+        let code = match self.on_duplicate {
+            OnDuplicate::Drop => return (MPI_SUCCESS, None),
+            OnDuplicate::Keep => return (MPI_SUCCESS, Some(value.clone())),
+            OnDuplicate::Call(call) => call(owner, key, self.state, value.address(), &mut copy, &mut keep),
+        };
+        // The address of Fortran's integer must not outlive it.
+        let copy = if copy == value.address() { value.clone() } else { Value::Address(copy) };
+        (code, (keep != 0).then_some(copy))
+    }
+
+    unsafe fn delete(&self, owner: usize, key: c_int, value: &Value) -> c_int {
+        self.delete.map_or(MPI_SUCCESS, |delete| delete(owner, key, value.address(), self.state))
+    }
+}
+
+struct Key {
+    /// The kind of handle that the key is for.
+    kind: usize,
+    callbacks: Box<dyn Callbacks>,
 }
 
 /// The keys of the attributes that every communicator has.
@@ -34,7 +111,7 @@ static KEYS: Table<Key, Keyval> = Table::new();
 struct Attribute {
     number: c_int,
     key: Arc<Key>,
-    value: usize,
+    value: Value,
 }
 
 /// One object's attributes, oldest first. Callbacks may call the library, so they run without the lock.
@@ -69,22 +146,25 @@ impl Attributes {
         Ok(found)
     }
 
-    pub unsafe fn get<H: Handle>(&self, number: c_int) -> Result<Option<*mut u8>> {
-        Ok(self.find::<H>(number)?.map(|found| found.value as *mut u8))
+    pub unsafe fn value<H: Handle>(&self, number: c_int) -> Result<Option<Value>> {
+        Ok(self.find::<H>(number)?.map(|found| found.value))
     }
 
-    pub unsafe fn set<H: Handle>(&self, owner: H, number: c_int, value: *mut u8) -> Result {
+    /// The value for C.
+    pub unsafe fn get<H: Handle>(&self, number: c_int) -> Result<Option<*mut u8>> {
+        Ok(self.value::<H>(number)?.map(|value| value.address() as *mut u8))
+    }
+
+    pub unsafe fn set<H: Handle>(&self, owner: H, number: c_int, value: impl Into<Value>) -> Result {
         let key = key::<H>(number)?;
         self.delete(owner, number)?;
-        lock(&self.0).push(Attribute { number, key, value: value as usize });
+        lock(&self.0).push(Attribute { number, key, value: value.into() });
         Ok(())
     }
 
     pub unsafe fn delete<H: Handle>(&self, owner: H, number: c_int) -> Result {
         let Some(Attribute { key, value, .. }) = self.find::<H>(number)? else { return Ok(()) };
-        if let Some(delete) = key.delete {
-            callback_result(delete(owner.bits(), number, value, key.state), "delete", number)?;
-        }
+        callback_result(key.callbacks.delete(owner.bits(), number, &value), "delete", number)?;
         lock(&self.0).retain(|attribute| attribute.number != number);
         Ok(())
     }
@@ -102,21 +182,9 @@ impl Attributes {
     pub unsafe fn copy_to<H: Handle>(&self, owner: H, duplicate: &Self) -> Result {
         let attributes = lock(&self.0).clone();
         for Attribute { number, key, value } in attributes {
-            let (mut copy, mut keep) = (value, 0);
-            match key.on_duplicate {
-                OnDuplicate::Drop => {}
-                OnDuplicate::Keep => keep = 1,
-                OnDuplicate::Call(callback) => {
-                    callback_result(
-                        callback(owner.bits(), number, key.state, value, &mut copy, &mut keep),
-                        "copy",
-                        number,
-                    )?;
-                }
-            }
-            if keep != 0 {
-                lock(&duplicate.0).push(Attribute { number, key, value: copy });
-            }
+            let (code, copy) = key.callbacks.copy(owner.bits(), number, &value);
+            callback_result(code, "copy", number)?;
+            lock(&duplicate.0).extend(copy.map(|value| Attribute { number, key, value }));
         }
         Ok(())
     }
@@ -135,7 +203,11 @@ pub unsafe fn create_key(
         _ => OnDuplicate::Call(transmute::<*const (), Copy>(copy)),
     };
     let delete = transmute::<*const (), Option<Delete>>(delete);
-    number.check()?.set(KEYS.insert(Key { kind, on_duplicate, delete, state: state as usize })?.to_int())
+    insert_key(kind, Functions { on_duplicate, delete, state: state as usize }, number)
+}
+
+pub fn insert_key(kind: usize, callbacks: impl Callbacks, number: Pointer<c_int>) -> Result {
+    number.check()?.set(KEYS.insert(Key { kind, callbacks: Box::new(callbacks) })?.to_int())
 }
 
 pub unsafe fn free_key<H: Handle>(number: Pointer<c_int>) -> Result {

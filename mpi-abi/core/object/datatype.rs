@@ -38,6 +38,11 @@ impl Type {
     }
 }
 
+/// A type that the library makes for one call, and that the program never sees.
+pub fn temporary(layout: Datatype) -> Result<MPI_Datatype> {
+    DERIVED.insert(Type::new(Arc::new(layout), Some(Arc::default()), true))
+}
+
 fn of_predefined(handle: MPI_Datatype) -> Option<&'static Type> {
     static TYPES: LazyLock<[Option<(MPI_Datatype, Type)>; RANGE]> = LazyLock::new(|| {
         let mut types = [const { None }; RANGE];
@@ -92,6 +97,11 @@ impl Recipe {
         Self { combiner, large, ..Self::default() }
     }
 
+    /// Whether it is for a kind of Fortran's. Such a type counts as predefined.
+    pub fn is_f90(&self) -> bool {
+        [MPI_COMBINER_F90_INTEGER, MPI_COMBINER_F90_REAL, MPI_COMBINER_F90_COMPLEX].contains(&self.combiner)
+    }
+
     pub fn counts(&mut self, counts: &[impl Integer]) {
         if self.large {
             self.large_counts.extend(counts.iter().map(|count| count.widen()));
@@ -111,7 +121,7 @@ impl Recipe {
     #[inline]
     pub unsafe fn ingredient(&mut self, handle: MPI_Datatype) -> Result<&'static Datatype> {
         let old = get(handle)?;
-        if let Some(recipe) = &old.recipe {
+        if let Some(recipe) = old.recipe.as_ref().filter(|recipe| !recipe.is_f90()) {
             self.derived.entry(handle.bits() as u32).or_insert_with(|| (old.layout.clone(), recipe.clone()));
         }
         self.ingredients.push(handle.bits() as u32);
@@ -127,6 +137,7 @@ impl Recipe {
     }
 
     pub fn finish(self, layout: Datatype, new: Pointer<MPI_Datatype>) -> Result {
-        new.check()?.set(DERIVED.insert(Type::new(Arc::new(layout), Some(Arc::new(self)), false))?)
+        let committed = self.is_f90();
+        new.check()?.set(DERIVED.insert(Type::new(Arc::new(layout), Some(Arc::new(self)), committed))?)
     }
 }

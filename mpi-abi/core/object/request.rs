@@ -99,6 +99,20 @@ pub fn started(
     })
 }
 
+/// Replaces a request that the program has not seen yet. `outer` is given its operation, and whether it is active.
+pub unsafe fn wrap(
+    handle: MPI_Request,
+    outer: impl FnOnce(Option<Arc<dyn Operation>>, bool) -> Arc<dyn Operation>,
+) -> Result<MPI_Request> {
+    if let Some(request) = as_plain(handle) {
+        return started(Some(outer(None, true)), owner(request), || Ok(request.into()));
+    }
+    let inner = STORED.remove(handle)?;
+    let progress = lock(&inner.progress).take();
+    let operation = Some(outer(inner.operation.clone(), progress.is_some()));
+    STORED.insert(Stored { operation, progress: Mutex::new(progress), ..*inner })
+}
+
 /// The operation of a request, if that is a `T`.
 #[allow(dead_code)]
 pub unsafe fn operation<T: Operation>(handle: MPI_Request) -> Result<Option<&'static T>> {
