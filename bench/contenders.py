@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import hosts
+from groups import GROUPS, Group
 
 HERE = Path(__file__).resolve().parent
 PROGRAMS = HERE.parent / "target/bench"
@@ -61,19 +62,37 @@ def by_name(builds: list[Build], with_peers: bool) -> dict[str, Build | str]:
     return everyone | {name: name for name in PEER_NAMES if with_peers}
 
 
+def install(name: str, packages: list[str]) -> Path:
+    prefix = PEERS / name
+    if not (prefix / "lib/libmpi.so").exists():
+        subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *packages], check=True)
+    return prefix
+
+
+def shared_binary(program: str) -> Group | None:
+    """The program's group, if all contenders run one binary of it."""
+    group = GROUPS.get(program)
+    return group if group and group.packages else None
+
+
+def binary(program: str, name: str) -> str:
+    return str(PROGRAMS / f"{program}-{'mpich' if shared_binary(program) else name}")
+
+
 def compile_for_each(program: str, builds: list[Build], with_peers: bool) -> None:
     """Compiles a program for each implementation, and installs the peers from conda-forge first."""
     PROGRAMS.mkdir(parents=True, exist_ok=True)
     # Each library shifts the program's own loops, and where they land can change their speed by a quarter.
     source = ["-O2", "-pthread", "-falign-functions=64", "-falign-loops=64", str(HERE / f"{program}.c"), "-o"]
-    for build in builds:
-        subprocess.run([build.command, "cc", *source, PROGRAMS / f"{program}-{build.name}"], check=True)
-    for name, packages in PACKAGES.items() if with_peers else ():
-        prefix = PEERS / name
-        if not (prefix / "lib/libmpi.so").exists():
-            subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *packages], check=True)
-        flags = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lmpi"]
-        subprocess.run(["cc", "-w", *source, PROGRAMS / f"{program}-{name}", *flags], check=True)
+    group = shared_binary(program)
+    prefixes = {name: install(name, packages) for name, packages in PACKAGES.items() if with_peers}
+    if group:
+        prefixes = {"mpich": install(program, group.packages)}
+    for build in () if group else builds:
+        subprocess.run([build.command, "cc", *source, binary(program, build.name)], check=True)
+    for name, prefix in prefixes.items():
+        flags = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", *(group.link if group else ())]
+        subprocess.run(["cc", "-w", *source, binary(program, name), *flags, "-lmpi"], check=True)
 
 
 def prepare(program: str, builds: list[Build], with_peers: bool) -> None:
@@ -101,7 +120,9 @@ def commands(who: Build | str, program: str, path: str, ranks: int, threads: int
         way = ["--ptl", path]
         if path == "hosts":
             way = ["--ptl", "shm,tcp", "--rsh", str(RSH), "--host", hosts.slots(ranks)]
-        return [[str(who.command), "run", *way, *placement, *who.options, str(PROGRAMS / f"{program}-{who.name}")]]
+        return [[str(who.command), "run", *way, *placement, *who.options, binary(program, who.name)]]
+    if who != "mpich" and shared_binary(program):
+        return []
     if who == "mpich":
         launcher = [str(PEERS / "mpich/bin/mpiexec"), "-localhost", hosts.ADDRESSES[0] if path == "hosts" else "127.0.0.1"]
         yielding = "-genv MPIR_CVAR_ENABLE_HEAVY_YIELD 1"
@@ -128,5 +149,4 @@ def commands(who: Build | str, program: str, path: str, ranks: int, threads: int
         setups = [f"{setup} {yielding}" for setup in setups]
     if threads > 1 and ranks * threads > cores:
         setups += [f"{setup} {yielding}" for setup in setups]
-    binary = str(PROGRAMS / f"{program}-{'openmpi' if who == 'ucx' else who}")
-    return [[*launcher, *setup.split(), *placement, binary] for setup in setups]
+    return [[*launcher, *setup.split(), *placement, binary(program, "openmpi" if who == "ucx" else who)] for setup in setups]

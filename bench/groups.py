@@ -22,6 +22,10 @@ class Group:
     # Whether the program takes lengths after its case, and whether it uses batches.h and so can take turns.
     takes_lengths: bool = False
     takes_turns: bool = False
+    # A program that uses these conda-forge packages, and links with these flags, is built once, for MPICH.
+    # rankwire runs that same binary, and Open MPI cannot.
+    packages: list[str] = field(default_factory=list)
+    link: list[str] = field(default_factory=list)
 
 
 GROUPS = {file.stem: Group(**tomllib.loads(file.read_text())) for file in sorted(Path(__file__).parent.glob("*.toml"))}

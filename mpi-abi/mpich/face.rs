@@ -1,6 +1,7 @@
 //! The types of MPICH's ABI, and the symbols that only it has.
 
 pub mod conversion;
+mod extensions;
 pub mod removed;
 mod symbols;
 

@@ -1,5 +1,6 @@
 //! Binaries that were built for another MPI.
 
+mod solvers;
 mod swap;
 
 use std::path::PathBuf;
