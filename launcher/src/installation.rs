@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use rankwire_swap::STANDARD;
 
+use crate::carried;
+
 pub struct Installation {
     pub include: PathBuf,
     pub lib: PathBuf,
@@ -13,7 +15,12 @@ impl Installation {
     /// The error says what is missing, and how to get it.
     pub fn find() -> Result<Self, String> {
         let command = std::env::current_exe().map_err(|error| format!("cannot find my own path: {error}"))?;
-        command.parent().and_then(Self::near).ok_or_else(|| {
+        let folder = if carried::exist() {
+            carried::unpack(&command)?
+        } else {
+            command.parent().unwrap_or(&command).into()
+        };
+        Self::near(&folder).ok_or_else(|| {
             format!(
                 "mpi.h and {STANDARD} are not installed with {}.\n\
                  To get them, run `cargo build --release` in a clone of rankwire and use target/release/rankwire,\n\
@@ -23,7 +30,7 @@ impl Installation {
         })
     }
 
-    /// Looks in `folder`, as in a build, and then beside it, as in an unpacked archive.
+    /// Looks in `folder`, as in a build or after `cargo install`, and then beside it, as in an unpacked archive.
     fn near(folder: &Path) -> Option<Self> {
         let built = Self { include: folder.join("include"), lib: folder.to_owned() };
         let unpacked = folder.parent().map(|top| Self { include: top.join("include"), lib: top.join("lib") });

@@ -4,6 +4,7 @@
 //! [`protocol`] over the agent's standard input and output.
 
 mod agent;
+mod carried;
 mod cc;
 mod cli;
 mod failure;

@@ -1,22 +1,23 @@
 //! The ways to get rankwire, each from outside the repository.
 
+mod rebuilt;
+
 use std::fs;
-use std::path::Path;
-use std::time::Duration;
 
 use rankwire_tests::{Job, build_folder, repository};
 
 use crate::source;
 
-const BUILD_LIMIT: Duration = Duration::from_secs(1800);
+fn package() -> Job {
+    Job::new(repository().join("mpi-abi/package"))
+}
 
 #[test]
 #[ignore = "needs CMake, Make and pkg-config"]
 fn the_archive_works_in_a_path_with_a_space() {
     let folder = tempfile::tempdir().unwrap();
     let work = folder.path();
-    let package = Job::new(repository().join("mpi-abi/package")).arg("--from").arg(build_folder());
-    package.arg("out.tar.gz").current_dir(work).succeeds();
+    package().arg("--from").arg(build_folder()).arg("out.tar.gz").current_dir(work).succeeds();
     fs::create_dir(work.join("my tools")).unwrap();
     Job::new("tar").args(["-C", "my tools", "-xf", "out.tar.gz"]).current_dir(work).succeeds();
     let tops: Vec<_> =
@@ -48,39 +49,39 @@ fn the_archive_works_in_a_path_with_a_space() {
     shell(&format!("flags={flags}; eval \"cc datatypes.c $flags\" && ./a.out")).prints("ok");
 }
 
-/// A repository of the tree as it is now, so that the test needs neither a commit nor a clone.
-fn snapshot(folder: &Path) -> String {
-    let script = "git init -q --bare \"$0\" && export GIT_DIR=\"$0\" GIT_WORK_TREE=. && git add -A &&
-        git -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm snapshot";
-    let path = folder.join("rankwire.git");
-    Job::new("sh").args(["-c", script]).arg(&path).current_dir(repository()).succeeds();
-    format!("file://{}", path.display())
+#[test]
+#[ignore = "needs Python, and mpi4py's wheel from the network"]
+fn the_wheel_runs_the_wheel_of_mpi4py_with_no_compiler() {
+    let folder = tempfile::tempdir().unwrap();
+    let work = folder.path().canonicalize().unwrap();
+    package().arg("--from").arg(build_folder()).args(["--wheel", "wheels"]).current_dir(&work).succeeds();
+    let shell = |script: &str| Job::new("sh").args(["-ec", script]).current_dir(&work);
+    shell("python3 -m venv env && env/bin/pip install --only-binary :all: wheels/*.whl mpi4py==4.1.2")
+        .succeeds();
+
+    let app = repository().join("tests/tests/binaries/programs/loaded.py");
+    let loaded = |command| shell(&format!("PATH=$PWD/env/bin; {command} \"$0\"")).arg(&app);
+    let ours = format!("{}\n", work.join("env/lib/libmpi.so.12").display());
+    assert_eq!(loaded("mpiexec -n 4 python").succeeds().stdout, ours.repeat(4));
+    assert_eq!(loaded("python").succeeds().stdout, ours);
+    shell("env/bin/mpicc \"$0\" && ./a.out").arg(source("datatypes.c")).succeeds().prints("ok");
 }
 
 #[test]
-#[ignore = "needs git, and builds rankwire again"]
-fn the_command_and_the_crate_come_from_a_git_url() {
+#[ignore = "needs Python"]
+fn a_prefix_or_a_wheel_of_any_name_can_be_written() {
     let folder = tempfile::tempdir().unwrap();
-    let (work, url) = (folder.path(), snapshot(folder.path()));
-    let cargo = || {
-        let cargo = Job::new(env!("CARGO")).env("CARGO_TARGET_DIR", build_folder().join("install-test"));
-        cargo
-            .env("CARGO_PROFILE_DEV_OPT_LEVEL", "0")
-            .env("CARGO_PROFILE_DEV_DEBUG", "0")
-            .current_dir(work)
-            .limit(BUILD_LIMIT)
-    };
-    cargo()
-        .args(["install", "--debug", "--locked", "--root", ".", "--git", &url, "rankwire-launcher"])
-        .succeeds();
-    let installed = || Job::new(work.join("bin/rankwire"));
-    installed().args(["ring", "-n", "2"]).succeeds();
-    installed().args(["cc", "a.c"]).fails().says("cargo build --release");
+    let package = || package().arg("--from").arg(build_folder()).current_dir(&folder);
+    package().arg("named.whl").succeeds().says("-py3-none-manylinux_2_").prints("wrote named.whl");
+    package().args(["--prefix", "opt/mpi"]).succeeds();
+    Job::new(folder.path().join("opt/mpi/bin/mpicc")).arg("-show").succeeds().prints("opt/mpi/lib");
+    package().args(["a.whl", "--wheel", "b"]).exits_with(2).says("two outputs");
+}
 
-    let manifest = "[package]\nname = 'outside'\nedition = '2024'\n[dependencies]\nrankwire.git = ";
-    fs::write(work.join("Cargo.toml"), format!("{manifest}'{url}'\n")).unwrap();
-    fs::create_dir(work.join("src")).unwrap();
-    fs::copy(repository().join("examples/ring.rs"), work.join("src/main.rs")).unwrap();
-    cargo().arg("build").succeeds();
-    installed().args(["run", "-n", "3"]).arg(build_folder().join("install-test/debug/outside")).succeeds();
+#[test]
+fn the_recipes_have_this_version() {
+    for recipe in ["recipe.yaml", "package.py"] {
+        let text = fs::read_to_string(repository().join("mpi-abi/packaging").join(recipe)).unwrap();
+        assert!(text.contains(env!("CARGO_PKG_VERSION")), "{recipe}");
+    }
 }
