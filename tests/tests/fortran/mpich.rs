@@ -86,8 +86,11 @@ fn the_face_has_the_constants_of_its_header_and_ours_has_their_names() {
 fn the_face_exports_its_procedures() {
     let ours = exports(&build_folder().join("libmpifort.so.12"));
     let theirs = exports(&mpich().join("lib/libmpifort.so.12"));
-    let is_wanted =
-        |name: &&String| name.starts_with("mpi") && !name.starts_with("mpix") && name.ends_with('_');
+    // It also has the spellings of other compilers, and gives the predefined callbacks twins.
+    let is_wanted = |name: &&String| {
+        let is_twin = (name.starts_with("pmpi_") || name.starts_with("pmpir_")) && !name.contains("_fn_");
+        (name.starts_with("mpi_") || is_twin) && name.ends_with('_') && !name.ends_with("__")
+    };
     assert!(theirs.iter().filter(is_wanted).count() > 900);
     assert_eq!(theirs.difference(&ours).filter(is_wanted).collect::<Vec<_>>(), [""; 0]);
 }

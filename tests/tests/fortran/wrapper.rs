@@ -67,9 +67,9 @@ fn cmake_finds_all_three_languages_in_an_installation_that_it_does_not_change() 
     fs::write(folder.path().join("CMakeLists.txt"), project).unwrap();
     let package = Job::new(repository().join("mpi-abi/package")).arg("--from").arg(build_folder());
     package.arg("out.tar.gz").current_dir(&folder).succeeds();
-    let script = "mkdir top && tar -C top --strip-components=1 -xf out.tar.gz && find top >before
+    let script = "mkdir top; tar -C top --strip-components=1 -xf out.tar.gz; find top >before
         export PATH=\"$PWD/top/bin:$PATH\"
-        cmake -B build && make -j2 -C build && mpif77 -show && mpif90 -show
+        cmake -B build; make -j2 -C build; mpif77 -show; mpifort -show
         find top | cmp - before";
     let shell =
         Job::new("sh").args(["-ec", script]).env("XDG_CACHE_HOME", build_folder().join("fortran-cache"));

@@ -94,7 +94,7 @@ contains
   end subroutine
 
   subroutine buffered()
-    character, target :: room(2000)
+    character, target, save :: room(2000)
     character(len=5) :: got
     integer :: bytes
 #ifdef F08
