@@ -61,7 +61,8 @@ fn strangers(standings: &[Standing]) -> Strangers {
     let is_known = |name: &str| name.parse().is_ok_and(|thread| known.contains(&thread));
     let others = tasks.flatten().filter(|task| !task.file_name().to_str().is_some_and(is_known));
     let kinds = others.map(|task| match std::fs::read(task.path().join("comm")) {
-        Ok(name) if name == b"rankwire-watch\n" => Strangers::None,
+        // The kernel keeps 15 bytes of a name.
+        Ok(name) if name == b"rankwire-progre\n" => Strangers::None,
         Ok(name) if name.starts_with(b"rank ") => Strangers::Offspring,
         _ => Strangers::Unrelated,
     });
