@@ -80,6 +80,21 @@ pub enum Element {
     Pair(Scalar, Scalar),
 }
 
+impl Element {
+    /// Whether both are the same in memory, whatever they are in `external32`.
+    pub fn is_like(self, other: Self) -> bool {
+        let plain = |scalar| match scalar {
+            Scalar::Integer { size, signed, .. } => Scalar::integer(size, signed),
+            _ => scalar,
+        };
+        let parts = |element| match element {
+            Self::Scalar(value) => (plain(value), None),
+            Self::Pair(value, index) => (plain(value), Some(plain(index))),
+        };
+        parts(self) == parts(other)
+    }
+}
+
 /// The period of a datatype's sequence of scalars: an item is a whole number of these.
 #[derive(Clone, Debug)]
 pub(crate) enum Signature {

@@ -196,7 +196,7 @@ impl Channel {
     }
 
     #[inline(always)]
-    fn envelope(&self, tag: i32) -> Envelope {
+    pub(crate) fn envelope(&self, tag: i32) -> Envelope {
         Envelope { context: self.outgoing, source: self.rank, tag: Tag(tag) }
     }
 
@@ -410,7 +410,7 @@ impl Channel {
 
     /// Says what is wrong with a rank or a tag, unless it is only that the rank is the null one.
     #[cold]
-    fn refuse(&self, rank: i32, tag: i32, good_tag: bool) -> Result<(), Error> {
+    pub(crate) fn refuse(&self, rank: i32, tag: i32, good_tag: bool) -> Result<(), Error> {
         if !good_tag {
             Err(Error::new(ErrorKind::InvalidTag, format!("tag {tag} is not from 0 to {}", i32::MAX)))
         } else if rank != NULL_RANK {

@@ -17,7 +17,7 @@ pub enum ErrorKind {
     Launcher,
     /// The operating system refused something.
     System,
-    /// No memory, or no handle, is left for another request.
+    /// No memory, or no handle, is left for another request or window.
     OutOfMemory,
     /// A rank is not in the communicator.
     InvalidRank,
@@ -27,6 +27,12 @@ pub enum ErrorKind {
     InvalidHandle,
     /// Some other argument is wrong.
     InvalidArgument,
+    /// A partitioned request is not at a point where the call makes sense.
+    InvalidState,
+    /// An access leaves the memory that its target has in the window.
+    OutsideWindow,
+    /// An access or a synchronisation does not suit the epochs that are open.
+    OutsideEpoch,
     /// A message was longer than its buffer. What fits was received.
     Truncated,
     /// A message of one number type met a receive of another.

@@ -19,6 +19,14 @@ const PML: &[Parameter] = &[
     ),
 ];
 
+const RMA: &[Parameter] = &[Parameter::new(
+    "native_min",
+    Kind::Size(0, 1 << 40),
+    "4KiB",
+    "Shorter puts and gets go as messages, also where the transport can reach the target's memory by itself. \
+     Unless set, none does so where ranks outnumber the cores.",
+)];
+
 const HANG: &[Parameter] = &[
     Parameter::new("detect", Kind::Flag, "true", "End the job with a report when a deadlock is proven."),
     Parameter::new(
@@ -65,9 +73,16 @@ const TRACE: &[Parameter] = &[
 /// Makes them known.
 pub fn declare_parameters(settings: &mut Settings) {
     settings.declare("pml", PML);
+    settings.declare("rma", RMA);
     settings.declare("wait", rankwire_progress::PARAMETERS);
     settings.declare("hang", HANG);
     settings.declare("trace", TRACE);
+}
+
+/// The parameter `rma.native_min`. A message is quicker than a system call only while its target has a core.
+pub(crate) fn native_min(settings: &Settings, oversubscribed: bool) -> usize {
+    let values = settings.of("rma");
+    if oversubscribed && !values.is_set("native_min") { 0 } else { values.number("native_min") }
 }
 
 /// A wait that looked at its rank more often would do little else.

@@ -16,7 +16,8 @@ use crate::address::Address;
 use crate::context::Purpose;
 use crate::error::{Error, ErrorKind};
 use crate::launcher::Launcher;
-use crate::parameters::Vigilance;
+use crate::parameters::{Vigilance, native_min};
+use crate::partitioned;
 use crate::request::Request;
 use crate::roster::Roster;
 use crate::worker::Worker;
@@ -51,6 +52,7 @@ impl Worker {
             launcher,
             strict: pml.flag("strict"),
             traced: trace.flag("record"),
+            native_min: native_min(settings, facts.oversubscribed),
             vigilance,
             read_collective_tag,
             next_context: Default::default(),
@@ -59,6 +61,7 @@ impl Worker {
             notes: Default::default(),
             tracer: Default::default(),
         });
+        worker.with(partitioned::listen);
         let address = Address::new(&facts.host, &modules).encode();
         roster.set_job_modules(worker.add_modules(modules)?);
         roster.membership.exchange(&address)?;

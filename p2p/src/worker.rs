@@ -36,6 +36,8 @@ pub struct Worker {
     pub(crate) strict: bool,
     /// Calls are recorded for `--trace`.
     pub(crate) traced: bool,
+    /// The shortest put or get that a transport may do by its own means.
+    pub native_min: usize,
     pub(crate) vigilance: Vigilance,
     /// Says which collective a tag belongs to.
     pub(crate) read_collective_tag: fn(i32) -> Label,
@@ -76,6 +78,11 @@ impl Worker {
     #[inline(always)]
     pub fn is_strict(&self) -> bool {
         self.strict
+    }
+
+    /// Whether `--trace` is.
+    pub fn is_traced(&self) -> bool {
+        self.traced
     }
 
     /// Whether this process is a child of the rank, which cannot act for it.

@@ -1,6 +1,7 @@
 //! What the users of active messages provide.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 
 use rankwire_ptl::{PeerId, Token};
 
@@ -53,17 +54,22 @@ pub unsafe trait Handler: Any + Send {
 #[derive(Default)]
 pub struct Affairs {
     /// Their promises.
-    pub promises: Vec<Promised>,
+    pub promises: BTreeMap<RequestId, Promised>,
     /// What they hold open, such as locks, each in a few words.
     pub epochs: Vec<String>,
     /// Whether a message is on its way that nobody waits for, and that may let another rank go on.
     pub is_moving: bool,
 }
 
+impl Affairs {
+    /// The promise that is this request, if one is.
+    pub fn promise(&self, id: RequestId) -> Option<&Promised> {
+        self.promises.get(&id)
+    }
+}
+
 /// A promise that a handler has made.
 pub struct Promised {
-    /// Its request.
-    pub id: RequestId,
     /// What it waits for, in a few words.
     pub what: String,
     /// The peers whose programs could end it. With none, it ends by itself.

@@ -30,8 +30,8 @@ pub use rankwire_coll::{AnyReduction, Collectives, Input, Output, ROOT, Reductio
 pub use rankwire_datatype as datatype;
 pub use rankwire_p2p::{
     ANY_SOURCE, ANY_TAG, Buffer, Call, Callers, Channel, Completion, Context, Envelope, Error, ErrorKind,
-    Group, Layout, Link, Membership, Message, NULL_RANK, Outside, Purpose, Request, Similarity, Survey,
-    Threads, TypeCode, Worker, counted,
+    Group, Layout, Link, Membership, Message, NULL_RANK, Outside, Partitioned, Purpose, Request, Similarity,
+    Survey, Threads, TypeCode, Worker, counted,
 };
 pub use rankwire_ptl as ptl;
 pub use service::{Listener, Port};

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rankwire_pml::{ActiveMessage, Breach, Failure, Handler, Port};
 use rankwire_ptl::{PeerId, Token};
-use rankwire_runtime::{Buffer, Call, Error, ErrorKind, Instance, Options, Request, local};
+use rankwire_runtime::{Buffer, Call, Error, ErrorKind, Instance, Options, local};
 
 /// Far longer than any step takes, so that a lost wake-up fails a test instead of hanging it.
 const PATIENCE: Duration = Duration::from_secs(60);

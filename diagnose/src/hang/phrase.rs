@@ -21,6 +21,7 @@ pub(super) fn label(label: &Label) -> String {
     match label {
         Label::Tag(tag) => format!("tag {tag}"),
         Label::AnyTag => "any tag".into(),
+        Label::Words(words) => words.clone(),
         Label::Collective { name, number: Some(number) } => format!("{name} (collective {number})"),
         Label::Collective { name, number: None } => name.clone(),
     }
@@ -45,7 +46,7 @@ pub(super) fn likeness(snapshot: &Snapshot) -> String {
     };
     let waits: Vec<_> =
         snapshot.waits.iter().map(|wait| (&wait.call, &wait.location, shapes(&wait.operations))).collect();
-    format!("{waits:?} {:?} {}", shapes(unawaited(snapshot)), snapshot.away.is_some())
+    format!("{waits:?} {:?} {} {:?}", shapes(unawaited(snapshot)), snapshot.away.is_some(), snapshot.epochs)
 }
 
 /// The operations that are shown beside the waits.
@@ -77,6 +78,7 @@ pub(super) fn activity(group: &[(u32, &Snapshot)], size: u32) -> String {
         let lists: Vec<_> = group.iter().map(|&(rank, it)| (rank, unawaited(it))).collect();
         parts.push(format!("pending: {}", list(&lists, "; ", size)));
     }
+    parts.extend(first.epochs.iter().cloned());
     parts.join("; ")
 }
 
@@ -110,6 +112,10 @@ fn operations(group: &[(u32, &Operation)], size: u32) -> String {
             let who = if peers.is_empty() { "its peers".into() } else { peers.named() };
             return format!("wait for {who} to take what was sent");
         }
+        Kind::Described if first.peers.only().is_some() => {
+            return format!("{}, which needs {who}", label(&first.label));
+        }
+        Kind::Described => return label(&first.label),
         Kind::Task => return "work in the background".into(),
     };
     let tags = all().filter_map(|it| if let Label::Tag(tag) = it.label { Some(tag as u32) } else { None });

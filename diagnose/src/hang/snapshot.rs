@@ -25,6 +25,8 @@ pub struct Snapshot {
     pub pending: Vec<Operation>,
     /// Messages that no receive has matched.
     pub held: Vec<Operation>,
+    /// The epochs that it has open on windows, each in words that follow its name.
+    pub epochs: Vec<String>,
     /// In the order of their peers.
     pub links: Vec<Link>,
     /// The parameter `hang.warn_after` in seconds, unless it is 0.
@@ -100,6 +102,8 @@ pub enum Kind {
     Goodbye,
     /// Stands for work in the background, such as a non-blocking collective.
     Task,
+    /// Is described by its label alone, as a wait for a lock is.
+    Described,
 }
 
 /// What a message is matched by, beside its sender and communicator.
@@ -109,6 +113,8 @@ pub enum Label {
     Tag(i32),
     /// The wildcard.
     AnyTag,
+    /// Nothing is matched. These say what it is.
+    Words(String),
     /// A step of a collective.
     Collective {
         /// Such as "barrier".

@@ -1,7 +1,7 @@
 //! Requests and messages in the program's terms: job ranks, tags, collectives and communicators.
 
 use rankwire_diagnose::hang::{Buffering, Kind, Label, Operation, Ranks};
-use rankwire_pml::{Context, Pml, RequestReport, Role, SELF_EAGER_LIMIT, Tag, WaitingMessage};
+use rankwire_pml::{Affairs, Context, Pml, RequestReport, Role, SELF_EAGER_LIMIT, Tag, WaitingMessage};
 use rankwire_ptl::PeerId;
 
 use crate::context::{PER_COMMUNICATOR, Purpose};
@@ -12,6 +12,8 @@ pub(super) struct Naming<'a> {
     worker: &'a Worker,
     pml: &'a Pml,
     notes: &'a Notes,
+    /// What the handlers of active messages have under way.
+    pub affairs: Affairs,
 }
 
 fn is_collective(context: Context) -> bool {
@@ -20,11 +22,24 @@ fn is_collective(context: Context) -> bool {
 
 impl<'a> Naming<'a> {
     pub fn new(worker: &'a Worker, pml: &'a Pml, notes: &'a Notes) -> Self {
-        Self { worker, pml, notes }
+        Self { worker, pml, notes, affairs: pml.affairs() }
     }
 
     /// `None` for a request that serves the library alone.
     pub fn request(&self, request: &RequestReport) -> Option<Operation> {
+        if let Some(promised) = self.affairs.promise(request.id) {
+            let (peers, label) =
+                (self.ranks(promised.needs.iter().copied()), Label::Words(promised.what.clone()));
+            let communicator = String::new();
+            return Some(Operation {
+                kind: Kind::Described,
+                peers,
+                label,
+                communicator,
+                bytes: 0,
+                buffering: None,
+            });
+        }
         let (context, peer) = (request.envelope.context, request.peer);
         let (kind, ours) = match request.role {
             Role::Send | Role::SynchronousSend => (Kind::Send, Some(context)),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::Relaxed;
 
 use rankwire_diagnose::hang::{Doubt, Figures, Kind, Link, ModuleFigures, Queue, Snapshot, Transport, Wait};
-use rankwire_pml::{PeerReport, RequestReport, Role};
+use rankwire_pml::{Affairs, PeerReport, RequestReport, Role};
 use rankwire_progress::{Record, State};
 use rankwire_ptl::PeerId;
 
@@ -21,6 +21,7 @@ impl Worker {
         let (pml, records, notes) = (&state.pml, state.waits(), self.notes());
         let job_rank = |slot: &u32| self.job_rank(PeerId(*slot));
         let naming = Naming::new(self, pml, &notes);
+        let affairs = &naming.affairs;
         let mut peers: Vec<PeerReport> = pml.peers().collect();
         peers.sort_unstable_by_key(|report| self.job_rank(report.peer));
 
@@ -32,13 +33,15 @@ impl Worker {
                 awaited.push(request);
             } else if request.watched {
                 background.push(request);
-            } else if !request.done && request.role != Role::Promise {
+            } else if !request.done
+                && (request.role != Role::Promise || affairs.promise(request.id).is_some())
+            {
                 pending.push(request);
             }
         }
-        let (needs, hope) = needs(&notes, &peers, awaited.iter().chain(&background));
+        let (needs, hope) = needs(&notes, &peers, affairs, awaited.iter().chain(&background));
         // A waker is the program's code, and may do anything.
-        let is_astir = awaited.len() != waited.len() || self.engine.is_waking(state);
+        let is_astir = awaited.len() != waited.len() || self.engine.is_waking(state) || affairs.is_moving;
         let doubts = [
             (!self.vigilance.detect).then_some(Doubt::Disabled),
             (self.outside.load(Relaxed) != 0 || needs.iter().any(|slot| job_rank(slot).is_none()))
@@ -88,6 +91,7 @@ impl Worker {
             background: list(&mut background.into_iter()),
             pending: list(&mut pending.into_iter()),
             held: held.iter().take(MOST_LISTED).map(|message| naming.message(message)).collect(),
+            epochs: affairs.epochs.iter().take(MOST_LISTED).cloned().collect(),
             links: peers.iter().filter_map(link).collect(),
             warn_after: self.vigilance.warn_after.map(|time| time.as_secs_f64()),
             figures: figures.then(|| gather_figures(self, state, &peers)),
@@ -118,6 +122,7 @@ fn thread_count() -> Option<usize> {
 fn needs<'a>(
     notes: &Notes,
     peers: &[PeerReport],
+    affairs: &Affairs,
     requests: impl Iterator<Item = &'a RequestReport>,
 ) -> (BTreeSet<u32>, Option<Doubt>) {
     let (mut needs, mut wildcards, mut doubt) = (BTreeSet::new(), BTreeSet::new(), None);
@@ -126,7 +131,11 @@ fn needs<'a>(
         has_step |= request.watched && request.role != Role::Promise;
         match (request.role, request.peer) {
             _ if request.done => doubt = Some(Doubt::Moving),
-            (Role::Promise, _) => has_task = true,
+            (Role::Promise, _) => match affairs.promise(request.id) {
+                Some(promised) if promised.needs.is_empty() => doubt = Some(Doubt::Moving),
+                Some(promised) => needs.extend(promised.needs.iter().map(|peer| peer.0)),
+                None => has_task = true,
+            },
             (Role::Close, subject) => {
                 let is_open =
                     |it: &&PeerReport| it.ended.is_none() && subject.is_none_or(|peer| peer == it.peer);
