@@ -25,6 +25,8 @@ pub enum ErrorKind {
     InvalidTag,
     /// Some other argument is wrong.
     InvalidArgument,
+    /// An access leaves its target's array in a [`Window`](crate::Window).
+    OutsideWindow,
     /// A message was longer than its buffer, or than the limit. It is used up.
     Truncated,
     /// A message is not of the type that was asked for, or is damaged. It is used up.
@@ -112,6 +114,7 @@ impl From<runtime::Error> for Error {
             Raw::System | Raw::OutOfMemory => ErrorKind::System,
             Raw::InvalidRank => ErrorKind::InvalidRank,
             Raw::InvalidTag => ErrorKind::InvalidTag,
+            Raw::OutsideWindow => ErrorKind::OutsideWindow,
             Raw::Truncated => ErrorKind::Truncated,
             Raw::Mistyped => ErrorKind::InvalidData,
             Raw::PeerLost => ErrorKind::PeerLost,

@@ -23,6 +23,8 @@
 //! | keep an operation for later, or `.await` it | [`Communicator::isend`], [`Communicator::irecv`], [`Request`] |
 //! | combine or spread data | [`Communicator::all_reduce`], [`Communicator::broadcast`], [`Communicator::gather`] |
 //! | exchange halos | [`Grid`], [`View`], [`ViewMut::split`] |
+//! | read and write other ranks' arrays | [`Communicator::window`], [`Window`] |
+//! | keep one copy of a table on each host | [`Communicator::host_table`] |
 //! | give up after a time | [`Communicator::with_timeout`] |
 //! | talk to a program that was started apart | [`World::listen`], [`World::connect`] |
 //! | start more processes | [`World::spawn`], [`World::take_parents`] |
@@ -39,6 +41,7 @@ mod connection;
 mod envelope;
 mod error;
 mod grid;
+mod host_table;
 mod matched;
 mod request;
 mod scope;
@@ -53,6 +56,7 @@ mod timestamp;
 mod value;
 mod view;
 mod wait;
+mod window;
 mod world;
 
 pub use buffer::{OwnedBuffer, RecvBuffer, SendBuffer};
@@ -62,6 +66,7 @@ pub use connection::{Connection, Endpoint, Listener};
 pub use envelope::{Any, Destination, MAX_TAG, Source, Tag, TagPattern};
 pub use error::{Error, ErrorKind, Result};
 pub use grid::Grid;
+pub use host_table::HostTable;
 /// The contract that a transport implements. [`Builder::component`] adds one to a world.
 pub use rankwire_runtime::ptl;
 pub use request::Request;
@@ -71,6 +76,7 @@ pub use status::Status;
 pub use timestamp::Timestamp;
 pub use view::{View, ViewMut};
 pub use wait::{Waitable, test_all, test_any, wait_all, wait_any, wait_any_until};
+pub use window::{Epoch, Number, Update, Window};
 pub use world::{Builder, World, init, run_local};
 
 #[cfg(all(doctest, feature = "serde"))]

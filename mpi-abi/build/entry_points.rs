@@ -20,11 +20,12 @@ pub fn is_handle(c_type: &str) -> bool {
 }
 
 /// The kinds of objects that an entry point holds, and their tables.
-const HELD: [(&str, &str); 4] = [
+const HELD: [(&str, &str); 5] = [
     ("MPI_Comm", "comm::COMMS"),
     ("MPI_Datatype", "datatype::DERIVED"),
     ("MPI_Group", "group::GROUPS"),
     ("MPI_Op", "op::OPS"),
+    ("MPI_Win", "window::WINDOWS"),
 ];
 
 pub fn body(function: &Function) -> String {

@@ -40,6 +40,7 @@ mod request;
 mod status;
 mod table;
 mod types;
+mod window;
 
 /// The names of `mpi.h`, and the few types that every module uses.
 mod abi {

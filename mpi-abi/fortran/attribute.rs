@@ -9,6 +9,7 @@ use crate::error::enter;
 use crate::object::attribute::{Attributes, Callbacks, PREDEFINED_KEYS, Value, insert_key};
 use crate::object::comm::COMMS;
 use crate::object::datatype;
+use crate::object::window::WINDOWS;
 
 /// What MPICH adds to a predefined key in Fortran.
 const KEY_OFFSET: c_int = cfg!(face = "mpich") as c_int;
@@ -55,7 +56,7 @@ impl Holder for MPI_Win {
     const GET: unsafe extern "C-unwind" fn(Self, c_int, *mut u8, *mut c_int) -> c_int = c::Win_get_attr;
 
     unsafe fn attributes(self) -> Result<&'static Attributes> {
-        Err(invalid(self))
+        Ok(&WINDOWS.get(self)?.attributes)
     }
 
     fn owner(self) -> Owner {

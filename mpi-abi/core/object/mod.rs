@@ -13,3 +13,4 @@ pub mod pool;
 pub mod predefined;
 pub mod region;
 pub mod request;
+pub mod window;

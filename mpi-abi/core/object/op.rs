@@ -44,7 +44,8 @@ pub struct Custom {
 
 pub static OPS: Table<Custom, MPI_Op> = Table::new();
 
-fn predefined(handle: MPI_Op) -> Option<Op> {
+#[inline(always)]
+pub fn predefined(handle: MPI_Op) -> Option<Op> {
     Some(match handle {
         MPI_SUM => Op::Sum,
         MPI_PROD => Op::Product,

@@ -96,6 +96,22 @@ pub fn scalar_size(handle: MPI_Datatype) -> Option<usize> {
     (known == handle).then_some(size.into())
 }
 
+/// What a predefined scalar type holds.
+#[inline(always)]
+pub fn scalar(handle: MPI_Datatype) -> Option<Scalar> {
+    static SCALARS: [Scalar; RANGE] = {
+        let (mut scalars, mut rest) = ([INT; RANGE], ALL);
+        while let [(handle, _, element), tail @ ..] = rest {
+            if let Element::Scalar(scalar) = element {
+                scalars[index(*handle)] = *scalar;
+            }
+            rest = tail;
+        }
+        scalars
+    };
+    scalar_size(handle).map(|_| SCALARS[index(handle)])
+}
+
 /// The code of a predefined type. Any other matches anything.
 #[cold]
 pub fn code(handle: MPI_Datatype) -> TypeCode {

@@ -114,7 +114,6 @@ pub unsafe fn wrap(
 }
 
 /// The operation of a request, if that is a `T`.
-#[allow(dead_code)]
 pub unsafe fn operation<T: Operation>(handle: MPI_Request) -> Result<Option<&'static T>> {
     let stored = if as_plain(handle).is_some() { None } else { Some(STORED.get(handle)?) };
     Ok(stored.and_then(|stored| (stored.operation.as_deref()? as &dyn Any).downcast_ref()))

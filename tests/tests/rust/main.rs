@@ -12,6 +12,7 @@ mod settings;
 mod timestamps;
 mod values;
 mod views;
+mod windows;
 
 use std::fmt::Debug;
 use std::time::Duration;

@@ -21,6 +21,11 @@ fn heat() {
 }
 
 #[test]
+fn hash_table() {
+    passes_on_each_transport("hash_table");
+}
+
+#[test]
 fn work_queue() {
     passes_on_each_transport("work_queue");
 }
