@@ -74,7 +74,7 @@ impl Facts {
     }
 
     /// The job rank of `rank` in the world with this `id`, if that is of the same job.
-    pub fn job_rank_of(&self, id: u64, rank: u32) -> Option<u32> {
+    pub fn job_rank_of(&self, (id, rank): (u64, u32)) -> Option<u32> {
         u32::try_from(id.wrapping_sub(self.job_id())).ok()?.checked_add(rank)
     }
 

@@ -1,5 +1,6 @@
 //! The calls on attributes and their keys.
 
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicI32;
 
 use crate::abi::*;
@@ -16,14 +17,19 @@ fn predefined(key: c_int) -> Option<*mut c_int> {
     static HOST: AtomicI32 = AtomicI32::new(FACE_PROC_NULL);
     static IO: AtomicI32 = AtomicI32::new(FACE_ANY_SOURCE);
     static WTIME_IS_GLOBAL: AtomicI32 = AtomicI32::new(0);
+    static APPNUM: OnceLock<AtomicI32> = OnceLock::new();
+    static UNIVERSE_SIZE: OnceLock<AtomicI32> = OnceLock::new();
+    let instance = library::latest()?;
     let value = match key {
         MPI_TAG_UB => &TAG_UB,
         MPI_HOST => &HOST,
         MPI_IO => &IO,
         MPI_WTIME_IS_GLOBAL => &WTIME_IS_GLOBAL,
         MPI_LASTUSEDCODE => &LAST_USED,
-        MPI_APPNUM => &library::LIBRARY.get()?.appnum,
-        MPI_UNIVERSE_SIZE => &library::LIBRARY.get()?.universe_size,
+        MPI_APPNUM => APPNUM.get_or_init(|| (instance.facts().appnum as c_int).into()),
+        MPI_UNIVERSE_SIZE => {
+            UNIVERSE_SIZE.get_or_init(|| instance.universe_size().try_into().unwrap_or(c_int::MAX).into())
+        }
         _ => return None,
     };
     Some(value.as_ptr())

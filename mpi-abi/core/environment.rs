@@ -1,14 +1,22 @@
-//! The library's start and end.
+//! `MPI_Init` and `MPI_Finalize`, between which the two predefined communicators exist.
 
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-
-use rankwire_runtime::{Instance, Options};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::abi::*;
-use crate::library::{self, Library, Phase};
+use crate::library::{self, Phase};
+use crate::lifetime::{self, User};
 use crate::object::comm::{COMMS, Communicator};
-use crate::object::pool;
+
+struct Threading {
+    level: c_int,
+    main_thread: libc::pthread_t,
+}
+
+/// Set by `MPI_Init`.
+static THREADING: OnceLock<Threading> = OnceLock::new();
+static FINALIZED: AtomicBool = AtomicBool::new(false);
 
 pub fn init(_argc: Pointer<c_int>, _argv: Pointer<*mut *mut c_char>) -> Result {
     start(MPI_THREAD_SINGLE)
@@ -32,70 +40,20 @@ pub fn init_thread(
     Ok(())
 }
 
-/// The library is thread-safe at every level, so the level only tells the deadlock proof which threads count.
 fn start(thread_level: c_int) -> Result {
     static STARTED: AtomicBool = AtomicBool::new(false);
     if STARTED.swap(true, Relaxed) {
-        bail!(MPI_ERR_OTHER, "MPI can be initialized only once");
+        bail!(MPI_ERR_OTHER, "MPI can be initialized only once; a session can follow MPI_Finalize");
     }
-    let world = Instance::start(&Options::default())?;
-    if world.facts().agent_pid.is_some() {
-        buffer_stdout_by_line();
-    }
-    let (appnum, universe_size) = ((world.facts().appnum as c_int).into(), world.comm().size().into());
-    let main_thread = current_thread();
-    if matches!(thread_level, MPI_THREAD_SINGLE | MPI_THREAD_FUNNELED) {
-        world.worker().set_callers(rankwire_runtime::Callers::Funneled);
-    }
-    world.worker().use_c_names();
-    if world.setup().settings.of("trace").flag("record") {
-        // SAFETY: the handler is a function of this library, which the C library runs before it unloads it.
-        unsafe { libc::atexit(flush_trace) };
-    }
-    let world = &library::LIBRARY
-        .get_or_init(|| Library { world, thread_level, main_thread, appnum, universe_size })
-        .world;
+    let is_funneled = matches!(thread_level, MPI_THREAD_SINGLE | MPI_THREAD_FUNNELED);
+    let world = lifetime::enter(User::World { is_funneled })?;
     COMMS.insert_at(MPI_COMM_WORLD, Communicator::predefined(MPI_COMM_WORLD, "MPI_COMM_WORLD", world.comm()));
     COMMS.insert_at(
         MPI_COMM_SELF,
         Communicator::predefined(MPI_COMM_SELF, "MPI_COMM_SELF", world.comm_self()),
     );
-    // SAFETY: the handler only stores to atomics, and this library is never unloaded.
-    if unsafe { libc::pthread_atfork(None, None, Some(leave_the_rank)) } != 0 {
-        bail!(MPI_ERR_NO_MEM, "cannot register a handler for fork");
-    }
+    THREADING.get_or_init(|| Threading { level: thread_level, main_thread: current_thread() });
     Ok(())
-}
-
-/// Runs in the child of a `fork`. Each call that communicates checks one of these two things anyway.
-extern "C" fn leave_the_rank() {
-    if Phase::Running.is_now() {
-        Phase::Forked.begin();
-        COMMS.seal();
-    }
-}
-
-/// A rank prints into a pipe, for which C would hold lines back until the rank ends, or lose them if it dies.
-fn buffer_stdout_by_line() {
-    unsafe extern "C" {
-        static mut stdout: *mut libc::FILE;
-        fn __fbufsize(stream: *mut libc::FILE) -> usize;
-    }
-    // SAFETY: the C library keeps `stdout` valid, and locks the stream itself.
-    unsafe {
-        // A stream that the program made unbuffered has room for one byte.
-        if __fbufsize(stdout) != 1 {
-            libc::fflush(stdout);
-            libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0);
-        }
-    }
-}
-
-/// Keeps the last calls of a rank that exits without `MPI_Finalize`.
-extern "C" fn flush_trace() {
-    if let Ok(worker) = library::worker() {
-        worker.flush_trace();
-    }
 }
 
 fn current_thread() -> libc::pthread_t {
@@ -108,36 +66,34 @@ pub unsafe fn finalize() -> Result {
     if Phase::Forked.is_now() {
         return Ok(());
     }
-    let world = library::world()?;
     for comm in PREDEFINED {
         COMMS.get(comm)?.attributes.clear(comm)?;
     }
-    // Buffered sends pass to the engine, which delivers what it holds before it closes.
-    pool::PROCESS.abandon();
     for comm in PREDEFINED {
         COMMS.get(comm)?.buffer.abandon();
     }
-    crate::port::close_all();
-    world.release(call!("MPI_Finalize"))?;
-    Phase::Finalized.begin();
+    lifetime::leave(call!("MPI_Finalize"))?;
+    FINALIZED.store(true, Release);
     PREDEFINED.into_iter().try_for_each(|comm| COMMS.remove(comm).map(drop))
 }
 
 pub fn initialized(flag: Pointer<c_int>) -> Result {
-    flag.set(library::LIBRARY.get().is_some().into())
+    flag.set(THREADING.get().is_some().into())
 }
 
 /// True in a forked child too, so that code which runs at its exit leaves MPI alone.
 pub fn finalized(flag: Pointer<c_int>) -> Result {
-    flag.set((!Phase::Running.is_now()).into())
+    flag.set((FINALIZED.load(Acquire) || Phase::Forked.is_now()).into())
 }
 
 pub fn query_thread(provided: Pointer<c_int>) -> Result {
-    provided.set(library::inherited()?.thread_level)
+    library::inherited()?;
+    provided.set(THREADING.get().map_or(MPI_THREAD_MULTIPLE, |threading| threading.level))
 }
 
 pub fn is_thread_main(flag: Pointer<c_int>) -> Result {
-    flag.set((library::inherited()?.main_thread == current_thread()).into())
+    library::inherited()?;
+    flag.set(THREADING.get().is_some_and(|threading| threading.main_thread == current_thread()).into())
 }
 
 pub fn abort(_comm: MPI_Comm, code: c_int) -> Result {

@@ -5,18 +5,20 @@ use rankwire_runtime::ptl::PeerId;
 use crate::abi::*;
 use crate::library;
 use crate::object::comm::COMMS;
-use crate::object::group::{GROUPS, create, get, similarity};
+use crate::object::group::{GROUPS, create_in, get, session_buffer, similarity};
 
 unsafe fn list<'a, T: Copy>(n: c_int, items: Pointer<T>) -> Result<&'a [T]> {
     items.slice(Number::new(n, "n").size()?)
 }
 
 pub unsafe fn comm_group(comm: MPI_Comm, group: Pointer<MPI_Group>) -> Result {
-    create(COMMS.get(comm)?.group(), group)
+    let comm = COMMS.get(comm)?;
+    create_in(comm.buffer.session.clone(), comm.group(), group)
 }
 
 pub unsafe fn comm_remote_group(comm: MPI_Comm, group: Pointer<MPI_Group>) -> Result {
-    create(COMMS.get(comm)?.inter()?.remote_group().unwrap_or_default(), group)
+    let comm = COMMS.get(comm)?.inter()?;
+    create_in(comm.buffer.session.clone(), comm.remote_group().unwrap_or_default(), group)
 }
 
 pub unsafe fn group_size(group: MPI_Group, size: Pointer<c_int>) -> Result {
@@ -24,7 +26,7 @@ pub unsafe fn group_size(group: MPI_Group, size: Pointer<c_int>) -> Result {
 }
 
 pub unsafe fn group_rank(group: MPI_Group, rank: Pointer<c_int>) -> Result {
-    let me = PeerId(library::inherited()?.world.facts().rank);
+    let me = PeerId(library::inherited()?.facts().rank);
     rank.set(get(group)?.rank_of(me).unwrap_or(MPI_UNDEFINED))
 }
 
@@ -48,7 +50,7 @@ pub unsafe fn group_compare(a: MPI_Group, b: MPI_Group, result: Pointer<c_int>) 
 macro_rules! set_operations {
     ($($name:ident $method:ident,)*) => {$(
         pub unsafe fn $name(a: MPI_Group, b: MPI_Group, new: Pointer<MPI_Group>) -> Result {
-            create(get(a)?.$method(get(b)?), new)
+            create_in(session_buffer(a).or_else(|| session_buffer(b)), get(a)?.$method(get(b)?), new)
         }
     )*};
 }
@@ -62,7 +64,7 @@ macro_rules! selections {
     ($($name:ident $method:ident $Item:ty,)*) => {$(
         pub unsafe fn $name(group: MPI_Group, n: c_int, items: Pointer<$Item>, new: Pointer<MPI_Group>) -> Result {
             let selected = get(group)?.$method(list(n, items)?);
-            create(selected.map_err(|error| Error::from(error).about(items.name))?, new)
+            create_in(session_buffer(group), selected.map_err(|error| Error::from(error).about(items.name))?, new)
         }
     )*};
 }

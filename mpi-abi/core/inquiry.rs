@@ -26,11 +26,6 @@ pub fn abi_get_info(info: Pointer<MPI_Info>) -> Result {
     info::create(sizes.map(|(key, size)| (key.into(), size.to_string().into())).into(), info)
 }
 
-/// The library knows of no hardware resources to split communicators by.
-pub fn get_hw_resource_info(info: Pointer<MPI_Info>) -> Result {
-    info::create(Vec::new(), info)
-}
-
 fn seconds(read: unsafe extern "C" fn(libc::clockid_t, *mut libc::timespec) -> c_int) -> f64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `read` is a clock function, and `time` is writable.

@@ -3,41 +3,51 @@
 use std::ffi::CStr;
 use std::io::Write;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI32, AtomicU8};
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU8};
 
 use rankwire_runtime::{Instance, Worker};
 
 use crate::types::*;
 
-pub struct Library {
-    pub world: Instance,
-    pub thread_level: c_int,
-    pub main_thread: libc::pthread_t,
-    pub appnum: AtomicI32,
-    pub universe_size: AtomicI32,
-}
-
-/// Where this process stands, once the library has started.
-#[derive(Clone, Copy)]
+/// Where this process stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
+    Unstarted,
+    /// It is between `MPI_Init` and `MPI_Finalize`, or has a session.
     Running,
+    /// It has run. A session makes it run again.
     Finalized,
     /// It is a child of the rank. It shares the rank's sockets and rings, and must leave them alone.
     Forked,
 }
 
-pub static LIBRARY: OnceLock<Library> = OnceLock::new();
-static PHASE: AtomicU8 = AtomicU8::new(Phase::Running as u8);
+/// The second is for sessions that begin after `MPI_Finalize` has ended the first. Nothing ends it but the exit.
+static INSTANCES: [OnceLock<Instance>; 2] = [const { OnceLock::new() }; 2];
+static PHASE: AtomicU8 = AtomicU8::new(Phase::Unstarted as u8);
+/// One of the instances while the phase is `Running`, and else null. A call gets both in one load.
+static RUNNING: AtomicPtr<Instance> = AtomicPtr::new(std::ptr::null_mut());
 
 impl Phase {
     pub fn begin(self) {
+        let instance = latest().filter(|_| self == Self::Running);
         PHASE.store(self as u8, Release);
+        RUNNING.store(instance.map_or(std::ptr::null(), std::ptr::from_ref).cast_mut(), Release);
     }
 
     pub fn is_now(self) -> bool {
         PHASE.load(Acquire) == self as u8
     }
+}
+
+/// Makes an instance the latest.
+pub fn keep(instance: Instance) -> &'static Instance {
+    INSTANCES[usize::from(latest().is_some())].get_or_init(|| instance)
+}
+
+/// The instance that was started last, in whatever phase.
+pub fn latest() -> Option<&'static Instance> {
+    INSTANCES.iter().rev().find_map(OnceLock::get)
 }
 
 #[cold]
@@ -46,23 +56,23 @@ fn not_running() -> Error {
     let when = if Phase::Forked.is_now() {
         "in a forked child, which cannot act for the rank"
     } else if Phase::Finalized.is_now() {
-        "after MPI_Finalize"
+        "after MPI_Finalize, or the last session's end"
     } else {
         "before MPI_Init"
     };
     Error::new(MPI_ERR_OTHER, format_args!("called {when}"))
 }
 
-/// The library between `MPI_Init` and `MPI_Finalize`, for questions that a forked child may ask too.
-pub fn inherited() -> Result<&'static Library> {
-    LIBRARY.get().filter(|_| !Phase::Finalized.is_now()).ok_or_else(not_running)
+/// The running instance, for questions that a forked child may ask too.
+pub fn inherited() -> Result<&'static Instance> {
+    latest().filter(|_| Phase::Forked.is_now()).map_or_else(world, Ok)
 }
 
-/// The world, between `MPI_Init` and `MPI_Finalize` and in the rank's own process.
+/// The running instance, in the rank's own process.
 #[inline(always)]
 pub fn world() -> Result<&'static Instance> {
-    let library = LIBRARY.get().filter(|_| PHASE.load(Relaxed) == Phase::Running as u8);
-    Ok(&library.ok_or_else(not_running)?.world)
+    // SAFETY: a pointer that is not null leads into a static, which is never changed again.
+    unsafe { RUNNING.load(Acquire).as_ref() }.ok_or_else(not_running)
 }
 
 #[inline(always)]
@@ -70,23 +80,27 @@ pub fn worker() -> Result<&'static Worker> {
     Ok(world()?.worker())
 }
 
-/// Reports a fatal error, and ends the job.
-pub fn fail(code: c_int, message: &str) -> ! {
-    let facts = LIBRARY.get().map(|library| library.world.facts());
-    let place = facts.map(|facts| format!("rank {} on {}: ", facts.rank, facts.host)).unwrap_or_default();
+/// Prints an error, with the rank's name.
+pub fn complain(message: &str) {
+    let place = latest().map(|instance| instance.facts().name() + ": ").unwrap_or_default();
     // One write, so that the lines of several ranks stay apart under any launcher.
     let _ = std::io::stderr().write_all(format!("rankwire: {place}{message}\n").as_bytes());
+}
+
+/// Reports a fatal error, and ends the job.
+pub fn fail(code: c_int, message: &str) -> ! {
+    complain(message);
     end_job(code)
 }
 
 /// A forked child ends only itself.
 pub fn end_job(code: c_int) -> ! {
     let status = (code & 0xff).max(1);
-    match world() {
-        Ok(world) => world.abort(code),
+    match latest() {
         // SAFETY: the call has no preconditions. Unlike `exit`, it does not print the parent's buffers again.
-        Err(_) if Phase::Forked.is_now() => unsafe { libc::_exit(status) },
-        Err(_) => std::process::exit(status),
+        _ if Phase::Forked.is_now() => unsafe { libc::_exit(status) },
+        Some(instance) if Phase::Running.is_now() || !instance.is_released() => instance.abort(code),
+        _ => std::process::exit(status),
     }
 }
 

@@ -1,13 +1,17 @@
-//! Ports, by which programs that were started apart connect.
+//! Ports, by which programs that were started apart connect, and their published names.
 
 use std::hash::{BuildHasher, RandomState};
+use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex};
 
-use rankwire_runtime::{self as runtime, Connection, Endpoint, ErrorKind, Port, SECRET_VARIABLE, Tie};
+use rankwire_runtime::{
+    self as runtime, Comm, Connection, Endpoint, ErrorKind, NameRequest, Port, SECRET_VARIABLE, Tie,
+};
 
 use crate::abi::*;
 use crate::object::comm::{Communicator, communicating};
-use crate::object::info::hint;
+use crate::object::handler::chosen;
+use crate::object::info::{hint, hints};
 use crate::{comm, library, lock};
 
 static PORTS: Mutex<Vec<Arc<Port>>> = Mutex::new(Vec::new());
@@ -33,7 +37,7 @@ fn port_error(error: runtime::Error) -> Error {
 }
 
 /// An error in the root's arguments, for the runtime to tell the other ranks.
-fn for_all(error: Error) -> runtime::Error {
+pub fn for_all(error: Error) -> runtime::Error {
     runtime::Error::new(ErrorKind::InvalidArgument, error.into_failure().message)
 }
 
@@ -89,7 +93,7 @@ pub unsafe fn comm_connect(
     adopt(comm, library::world()?.connect_all((comm, root), endpoint, call!("MPI_Comm_connect")), new)
 }
 
-unsafe fn party(comm: MPI_Comm, root: c_int) -> Result<&'static Communicator> {
+pub unsafe fn party(comm: MPI_Comm, root: c_int) -> Result<&'static Communicator> {
     let comm = communicating(comm)?.intra()?;
     comm.check_rank(MPI_ERR_ROOT, "root", root).map(|()| comm)
 }
@@ -99,9 +103,28 @@ fn adopt(
     made: std::result::Result<Connection, runtime::Error>,
     new: Pointer<MPI_Comm>,
 ) -> Result {
-    let (made, tie) = made.map_err(port_error)?;
+    parent.adopt(Some(keep_tie(made.map_err(port_error)?)), new)
+}
+
+/// Gives a connection's communicator, and keeps the rest until that is disconnected.
+pub fn keep_tie((comm, tie): Connection) -> Comm {
     lock(&TIES).push(tie);
-    parent.adopt(Some(made), new)
+    comm
+}
+
+/// Drops what is left of the connections of an instance that has ended.
+pub fn forget_connections() {
+    lock(&TIES).clear();
+}
+
+pub unsafe fn comm_join(fd: c_int, new: Pointer<MPI_Comm>) -> Result {
+    let (world, new) = (library::world()?, new.check()?);
+    let Some(Ok(socket)) = (fd >= 0).then(|| BorrowedFd::borrow_raw(fd).try_clone_to_owned()) else {
+        bail!(MPI_ERR_ARG, "fd is {fd}, which is not an open descriptor");
+    };
+    let made = keep_tie(world.join_socket(socket, call!("MPI_Comm_join")).map_err(port_error)?);
+    let comm = Communicator::pending(None, chosen(MPI_COMM_SELF).or_else(|| chosen(MPI_COMM_WORLD)))?;
+    new.set(comm.handle).map(|()| comm.complete(made))
 }
 
 pub unsafe fn comm_disconnect(comm: Pointer<MPI_Comm>) -> Result {
@@ -112,4 +135,31 @@ pub unsafe fn comm_disconnect(comm: Pointer<MPI_Comm>) -> Result {
     let unused: Vec<_> = lock(&TIES).extract_if(.., |tie| !tie.is_used()).collect();
     // Dropping a tie starts its goodbye, so an error leaves none open.
     Ok(unused.into_iter().try_for_each(|tie| tie.close(call!("MPI_Comm_disconnect")))?)
+}
+
+unsafe fn serve_name(request: NameRequest, info: MPI_Info, class: c_int) -> Result<Vec<u8>> {
+    hints(info)?;
+    library::world()?.serve_name(request).map_err(|error| Error::new(class, format_args!("{error}")))
+}
+
+pub unsafe fn publish_name(service: Pointer<c_char>, info: MPI_Info, port: Pointer<c_char>) -> Result {
+    let (service, port) = (service.text()?.into(), port.text()?.into());
+    serve_name(NameRequest::Publish { service, port }, info, MPI_ERR_SERVICE).map(drop)
+}
+
+pub unsafe fn unpublish_name(service: Pointer<c_char>, info: MPI_Info, port: Pointer<c_char>) -> Result {
+    let (service, port) = (service.text()?.into(), port.text()?.into());
+    serve_name(NameRequest::Unpublish { service, port }, info, MPI_ERR_SERVICE).map(drop)
+}
+
+pub unsafe fn lookup_name(service: Pointer<c_char>, info: MPI_Info, port: Pointer<c_char>) -> Result {
+    let found = serve_name(NameRequest::LookUp(service.text()?.into()), info, MPI_ERR_NAME)?;
+    if found.len() >= MPI_MAX_PORT_NAME as usize {
+        bail!(
+            MPI_ERR_PORT,
+            "the port's name has {} bytes, which MPI_MAX_PORT_NAME does not allow",
+            found.len()
+        );
+    }
+    port.set_text(&found, MPI_MAX_PORT_NAME).map(drop)
 }

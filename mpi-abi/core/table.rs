@@ -36,6 +36,11 @@ pub fn invalid<H: Handle>(handle: H) -> Error {
         && let Err(not_running) = crate::library::world()
     {
         not_running
+    } else if [MPI_COMM_WORLD.bits(), MPI_COMM_SELF.bits()].contains(&bits) && H::KIND == MPI_Comm::KIND {
+        Error::new(
+            H::CLASS,
+            format_args!("the predefined communicators exist only from MPI_Init to MPI_Finalize"),
+        )
     } else if handle == H::NULL {
         Error::new(H::CLASS, format_args!("the {noun} is {}", H::NULL_NAME))
     } else {

@@ -23,7 +23,7 @@ impl Worker {
     }
 
     /// The other way round.
-    pub(crate) fn peer_of(&self, job_rank: u32) -> Option<PeerId> {
+    pub fn peer_of(&self, job_rank: u32) -> Option<PeerId> {
         let facts = self.roster.facts();
         let relative =
             || self.launcher.relatives().iter().find(|(_, rank)| **rank == job_rank).map(|it| *it.0);

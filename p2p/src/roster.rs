@@ -53,13 +53,8 @@ impl Roster {
         self.job_modules.load(Relaxed)
     }
 
-    /// The name by which the job's other ranks know a peer, if they do.
-    pub fn identity(&self, peer: PeerId) -> Option<Identity> {
-        (peer.0 < self.facts().size).then(|| Identity { job: self.facts().id, rank: peer.0 })
-    }
-
-    /// The peer with a name from [`Roster::identity`].
-    pub fn find(&self, Identity { job, rank }: Identity) -> Option<PeerId> {
+    /// The rank of this world that has this identity.
+    fn find(&self, Identity { job, rank }: Identity) -> Option<PeerId> {
         (job == self.facts().id && rank < self.facts().size).then_some(PeerId(rank))
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rankwire_bootstrap::{FromRank, ToRank};
 use rankwire_diagnose::hang::Label;
 use rankwire_diagnose::stack::{self, Reporter};
-use rankwire_pml::{Config, Failure, MAX_MODULES, Pml, Reach};
+use rankwire_pml::{Config, Failure, MAX_MODULES, Pml, Reach, RequestReport, Role};
 use rankwire_progress::{Call, Engine, Look, Policy, Supervisor};
 use rankwire_ptl::{Module, PeerId, Settings};
 
@@ -26,6 +26,8 @@ use crate::worker::Worker;
 const LAST_TURNS: usize = 10_000;
 /// How long the launcher's verdict on a lost peer is awaited. It takes up to 3 s over a cut link.
 const VERDICT_TIME: Duration = Duration::from_secs(5);
+/// A request that was given up cannot be waited for, so it is looked at this often.
+const SEND_POLL_TIME: Duration = Duration::from_millis(1);
 
 impl Worker {
     /// Publishes the addresses of `modules`, waits until all ranks have, and starts the engine. That is quickest on
@@ -113,6 +115,17 @@ impl Worker {
         });
         self.shut_down();
         ended
+    }
+
+    /// Waits until no send that the program has given up reads its buffer any more.
+    pub fn finish_detached_sends(&self) {
+        let is_under_way = |it: &RequestReport| {
+            it.detached && !it.done && matches!(it.role, Role::Send | Role::SynchronousSend)
+        };
+        while self.with(|pml| pml.requests().iter().any(is_under_way)) {
+            self.advance();
+            std::thread::sleep(SEND_POLL_TIME);
+        }
     }
 
     /// Stops the engine, and drops its links.

@@ -1,6 +1,7 @@
 //! Communicators made from groups alone. Their members agree through the world's, under a tag made from their text.
 
 use rankwire_p2p::{Call, Error, ErrorKind, Group};
+use rankwire_ptl::PeerId;
 
 use crate::comm::Comm;
 use crate::instance::Instance;
@@ -12,20 +13,16 @@ impl Instance {
         self.comm().create_group(group, tag(label), call)
     }
 
-    /// An intercommunicator between two groups, each with the rank of its leader. Only our leader looks at the other.
+    /// An intercommunicator between two groups, from ours with the rank of its leader. Only that needs `other_leader`.
     pub fn intercomm_from_groups(
         &self,
         (local, leader): (&Group, i32),
-        remote: impl FnOnce() -> Option<(Group, i32)>,
+        other_leader: Option<PeerId>,
         label: &[u8],
         call: &Call,
     ) -> Result<Option<Comm>, Error> {
         let Some(ours) = self.comm_from_group(local, label, call)? else { return Ok(None) };
-        let other_leader = || {
-            let (remote, leader) = remote()?;
-            self.comm().group().rank_of(remote.peer(leader)?)
-        };
-        let bridge = (ours.rank() == leader).then(other_leader).flatten().map(|rank| (self.comm(), rank));
+        let bridge = other_leader.and_then(|peer| Some((self.comm(), self.comm().group().rank_of(peer)?)));
         ours.create_inter(leader, bridge, tag(label), call).map(Some)
     }
 

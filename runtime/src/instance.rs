@@ -134,6 +134,11 @@ impl Instance {
         self.worker().finalize(call)
     }
 
+    /// Whether [`Instance::release`] has been called.
+    pub fn is_released(&self) -> bool {
+        self.is_released.load(Relaxed)
+    }
+
     /// Ends the whole job with a failure.
     pub fn abort(&self, code: i32) -> ! {
         self.worker().flush_trace();

@@ -47,25 +47,6 @@ pub unsafe fn comm_split(comm: MPI_Comm, color: c_int, key: c_int, new: Pointer<
     Ok(())
 }
 
-pub unsafe fn comm_split_type(
-    comm: MPI_Comm,
-    kind: c_int,
-    key: c_int,
-    info: MPI_Info,
-    new: Pointer<MPI_Comm>,
-) -> Result {
-    let (comm, hints) = (communicating(comm)?, info::hints(info)?);
-    let by_host = match kind {
-        MPI_COMM_TYPE_SHARED => true,
-        MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED => {
-            hints.iter().any(|(key, value)| key == b"mpi_hw_resource_type" && value == b"mpi_shared_memory")
-        }
-        MPI_COMM_TYPE_HW_UNGUIDED | MPI_UNDEFINED => false,
-        _ => bail!(MPI_ERR_ARG, "split_type is {kind}, which is no MPI_COMM_TYPE constant"),
-    };
-    comm.adopt(comm.split_shared(by_host.then_some(key), call!("MPI_Comm_split_type"))?, new)
-}
-
 pub unsafe fn comm_create(comm: MPI_Comm, group: MPI_Group, new: Pointer<MPI_Comm>) -> Result {
     let comm = communicating(comm)?;
     let made = comm.create(group::get(group)?, call!("MPI_Comm_create"));

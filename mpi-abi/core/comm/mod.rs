@@ -49,12 +49,6 @@ pub unsafe fn comm_get_info(comm: MPI_Comm, info: Pointer<MPI_Info>) -> Result {
     info::create(Vec::new(), info)
 }
 
-/// No process is ever spawned.
-pub fn comm_get_parent(parent: Pointer<MPI_Comm>) -> Result {
-    library::inherited()?;
-    parent.set(MPI_COMM_NULL)
-}
-
 pub unsafe fn comm_free(pointer: Pointer<MPI_Comm>) -> Result {
     let handle = pointer.get()?;
     let comm = COMMS.get(handle)?;

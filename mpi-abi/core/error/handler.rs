@@ -14,18 +14,22 @@ use crate::{library, lock};
 ///
 /// An error with no valid object belongs to `MPI_COMM_SELF` since MPI 4, and to `MPI_COMM_WORLD` in
 /// older programs. So the world's handler serves until the program gives `MPI_COMM_SELF` one.
-pub(super) unsafe fn invoke(owner: Owner, mut code: c_int, message: &str) {
+pub(super) unsafe fn invoke(owner: Owner, code: c_int, message: &str) {
     let owner = match owner {
         _ if choice(owner).is_some() => owner,
         _ if chosen(MPI_COMM_SELF).is_some() => MPI_COMM_SELF.into(),
         _ => MPI_COMM_WORLD.into(),
     };
     let handler = chosen(owner).unwrap_or(Handler(MPI_ERRORS_ARE_FATAL));
-    if handler.0 == MPI_ERRORS_RETURN {
+    call(handler.0, owner, code, message);
+}
+
+pub(super) unsafe fn call(handler: MPI_Errhandler, owner: Owner, mut code: c_int, message: &str) {
+    if handler == MPI_ERRORS_RETURN {
         return;
     }
     let (mut file, mut other) = (MPI_File(owner.0 as usize), owner.0 as RawHandle);
-    match HANDLERS.get(handler.0) {
+    match HANDLERS.get(handler) {
         Ok(custom) if custom.kind == MPI_File::KIND => (custom.callback)((&raw mut file).cast(), &mut code),
         Ok(custom) => (custom.callback)((&raw mut other).cast(), &mut code),
         // A rank that outlives the signal which ends the job has nothing to add to the cause.

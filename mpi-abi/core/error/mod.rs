@@ -28,11 +28,14 @@ fn panicked(panic: Box<dyn std::any::Any + Send>) -> Error {
 #[cold]
 #[inline(never)]
 unsafe fn raise(call: &str, owner: Owner, error: Error) -> c_int {
-    let Failure { code, message, owner: chosen } = error.into_failure();
+    let Failure { code, message, owner: chosen, handler } = error.into_failure();
     // The runtime's collectives name the call themselves.
     let message = if message.starts_with(call) { message } else { format!("{call}: {message}") };
     code::remember(code, &message);
-    handler::invoke(chosen.unwrap_or(owner), code, &message);
+    match handler {
+        Some(handler) => handler::call(handler, chosen.unwrap_or(owner), code, &message),
+        None => handler::invoke(chosen.unwrap_or(owner), code, &message),
+    }
     code
 }
 

@@ -44,26 +44,36 @@ impl Deref for Communicator {
 
 impl Communicator {
     pub fn predefined(handle: MPI_Comm, name: &str, comm: &'static Comm) -> Self {
-        Self::new(handle, name, comm, None)
+        Self::new(handle, name, comm, None, None)
     }
 
-    fn new(handle: MPI_Comm, name: &str, comm: &'static Comm, handler: Option<Handler>) -> Self {
+    fn new(
+        handle: MPI_Comm,
+        name: &str,
+        comm: &'static Comm,
+        session_buffer: Option<Arc<Pool>>,
+        handler: Option<Handler>,
+    ) -> Self {
         Self {
             comm: AtomicPtr::new(std::ptr::from_ref(comm).cast_mut()),
             made: OnceLock::new(),
             handle,
             handled: Handled::new(handle, handler),
             attributes: Attributes::default(),
-            buffer: Pool::new(),
+            buffer: Pool::within(session_buffer),
             name: Mutex::new(name.into()),
         }
     }
 
-    /// A handle for a communicator that is being made from this one, whose error handler it inherits.
-    /// It stands for this rank alone until [`Self::complete`].
+    /// A handle for a communicator that is being made from this one, whose session and error handler it inherits.
     pub fn offspring(&self) -> Result<Arc<Self>> {
+        Self::pending(self.buffer.session.clone(), self.handled.handler())
+    }
+
+    /// A handle for a communicator that is being made. It stands for this rank alone until [`Self::complete`].
+    pub fn pending(session_buffer: Option<Arc<Pool>>, handler: Option<Handler>) -> Result<Arc<Self>> {
         let alone = library::world()?.comm_self();
-        let handle = COMMS.insert_with(|handle| Ok(Self::new(handle, "", alone, self.handled.handler())))?;
+        let handle = COMMS.insert_with(|handle| Ok(Self::new(handle, "", alone, session_buffer, handler)))?;
         // SAFETY: the program does not know the handle yet, so nothing can be freeing it.
         unsafe { COMMS.share(handle) }
     }

@@ -14,3 +14,4 @@ pub mod predefined;
 pub mod region;
 pub mod request;
 pub mod window;
+pub mod session;

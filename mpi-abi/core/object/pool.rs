@@ -14,8 +14,12 @@ use crate::abi::*;
 use crate::types::argument::pointer_result;
 use crate::{library, lock};
 
-/// The place of a process or a communicator for one attached buffer.
-pub struct Pool(Mutex<Option<Attached>>);
+/// The place of a process, a session or a communicator for one attached buffer.
+pub struct Pool {
+    attached: Mutex<Option<Attached>>,
+    /// For a communicator that comes from a session, the session's.
+    pub session: Option<Arc<Pool>>,
+}
 
 pub static PROCESS: Pool = Pool::new();
 
@@ -76,13 +80,13 @@ impl Attached {
     }
 }
 
-/// Copies a message and starts it, against the communicator's `own` buffer or else the process's.
+/// Copies a message and starts it, against the communicator's `own` buffer, its session's or else the process's.
 pub unsafe fn send(comm: &Comm, own: &Pool, dest: c_int, tag: c_int, buffer: &Buffer) -> Result {
     if dest == MPI_PROC_NULL {
         return Ok(());
     }
-    for pool in [own, &PROCESS] {
-        if let Some(attached) = &mut *lock(&pool.0) {
+    for pool in [own].into_iter().chain(own.session.as_deref()).chain([&PROCESS]) {
+        if let Some(attached) = &mut *lock(&pool.attached) {
             return attached.send(comm, dest, tag, buffer);
         }
     }
@@ -91,7 +95,11 @@ pub unsafe fn send(comm: &Comm, own: &Pool, dest: c_int, tag: c_int, buffer: &Bu
 
 impl Pool {
     pub const fn new() -> Self {
-        Self(Mutex::new(None))
+        Self::within(None)
+    }
+
+    pub const fn within(session: Option<Arc<Self>>) -> Self {
+        Self { attached: Mutex::new(None), session }
     }
 
     pub fn attach(&self, buffer: *mut u8, size: Number) -> Result {
@@ -100,7 +108,7 @@ impl Pool {
         if buffer.is_null() && size > 0 {
             bail!(MPI_ERR_BUFFER, "buffer is a null pointer");
         }
-        let mut attached = lock(&self.0);
+        let mut attached = lock(&self.attached);
         if attached.is_some() {
             bail!(MPI_ERR_BUFFER, "a buffer is attached already; detach it first");
         }
@@ -110,7 +118,7 @@ impl Pool {
 
     /// Ends when every send that is pending now has.
     pub fn progress(&self) -> Progress {
-        let sends = lock(&self.0).iter().flat_map(|attached| attached.pending.clone()).collect();
+        let sends = lock(&self.attached).iter().flat_map(|attached| attached.pending.clone()).collect();
         Progress { main: Request::DONE, sends }
     }
 
@@ -121,13 +129,14 @@ impl Pool {
     pub unsafe fn detach(&self, address: *mut u8, size: Pointer<impl Integer>, call: &Call) -> Result {
         let (address, size) = (pointer_result(address, "buffer_addr")?, size.check()?);
         let flushed = self.flush(call);
-        let (start, len) = lock(&self.0).take().map_or((0, 0), |attached| (attached.address, attached.size));
+        let (start, len) =
+            lock(&self.attached).take().map_or((0, 0), |attached| (attached.address, attached.size));
         address.set(start as *mut u8)?;
         size.set_or_undefined(Some(len)).and(flushed)
     }
 
     /// Leaves the pending sends to the engine.
     pub fn abandon(&self) {
-        *lock(&self.0) = None;
+        *lock(&self.attached) = None;
     }
 }

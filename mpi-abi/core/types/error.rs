@@ -7,7 +7,7 @@ use rankwire_datatype::TypeError;
 use rankwire_runtime::ErrorKind;
 
 use super::constants::*;
-use super::handle::Owner;
+use super::handle::{MPI_Errhandler, Owner};
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
@@ -19,6 +19,8 @@ pub struct Failure {
     pub message: String,
     /// Whose handler is told, if not that of the call's object.
     pub owner: Option<Owner>,
+    /// The handler that is told, if not that of the owner.
+    pub handler: Option<MPI_Errhandler>,
 }
 
 /// Returns an error of a class, with a formatted message.
@@ -33,7 +35,7 @@ impl Error {
     #[cold]
     #[inline(never)]
     pub fn new(code: c_int, message: fmt::Arguments) -> Self {
-        Self(Box::new(Failure { code, message: message.to_string(), owner: None }))
+        Self(Box::new(Failure { code, message: message.to_string(), owner: None, handler: None }))
     }
 
     pub fn code(&self) -> c_int {
@@ -47,6 +49,12 @@ impl Error {
     /// Directs the error to the handler of `owner`, for calls that are not passed that by value.
     pub fn on(mut self, owner: impl Into<Owner>) -> Self {
         self.0.owner = Some(owner.into());
+        self
+    }
+
+    /// Directs the error to `handler`, which the call was given for an object that it has failed to make.
+    pub fn through(mut self, handler: MPI_Errhandler) -> Self {
+        self.0.handler = Some(handler);
         self
     }
 

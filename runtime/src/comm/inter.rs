@@ -8,8 +8,11 @@ use rankwire_ptl::{Identity, PeerId};
 use super::construct::ordered;
 use super::members::Comm;
 
-/// A peer's job and rank, as leaders send them.
+/// A peer's job and job rank, as leaders send them.
 type Record = [u8; 12];
+
+/// No launcher of ours starts more ranks in all.
+const MOST_SPAWNED: u32 = 1 << 20;
 
 impl Comm {
     /// An intercommunicator between this group and another of the same job.
@@ -23,7 +26,8 @@ impl Comm {
         tag: i32,
         call: &Call,
     ) -> Result<Self, Error> {
-        let (collectives, local, roster) = (self.collectives(), self.group(), &self.worker().roster);
+        let (collectives, local, worker) = (self.collectives(), self.group(), self.worker());
+        let facts = worker.roster.facts();
         collectives.require_intra(call.name)?;
         let is_leader = self.rank() == leader;
         let heard = if is_leader { self.meet(&local, bridge, tag, call) } else { Ok(Vec::new()) };
@@ -32,22 +36,26 @@ impl Comm {
         collectives.broadcast(&mut count, leader, call)?;
         let (mut records, count) = (heard?, u32::from_le_bytes(count));
         let invalid = |what| Error::new(ErrorKind::InvalidArgument, format!("{}: {what}", call.name));
-        self.name(local.peers(), call)?;
-        if !(1..=roster.facts().size).contains(&count) {
+        if !(1..=self.largest_group()).contains(&count) {
+            self.name(local.peers(), call)?;
             return Err(invalid(format!("the leader, rank {leader}, could not learn the other group")));
         }
         records.resize(count as usize, Record::default());
         collectives.broadcast(records.as_flattened_mut(), leader, call)?;
 
-        let remote: Option<Vec<_>> = records.into_iter().map(|record| roster.find(decode(record))).collect();
-        let remote = remote.ok_or_else(|| {
-            invalid(format!("another message with tag {tag} was taken for the other leader's"))
-        })?;
+        let names: Vec<_> = records.into_iter().map(decode).collect();
+        if names.iter().any(|name| name.job != facts.job_id()) {
+            return Err(invalid(format!("another message with tag {tag} was taken for the other leader's")));
+        }
+        let remote: Vec<_> = names.iter().filter_map(|name| worker.peer_of(name.rank)).collect();
+        let knows_all = remote.len() == names.len();
         let mut seen = HashSet::new();
         if let Some(peer) = local.peers().chain(remote.iter().copied()).find(|&peer| !seen.insert(peer)) {
-            return Err(invalid(format!("rank {} of the world is in both groups", peer.0)));
+            let rank = worker.job_rank(peer).unwrap_or_default();
+            return Err(invalid(format!("rank {rank} of the world is in both groups")));
         }
         let context = Agreement::new(self.worker()).reach(|vote| {
+            let vote = if knows_all { vote } else { Agreement::FAILED };
             let (ours, mut theirs) = (collectives.largest(vote, call)?.to_be_bytes(), [0; 4]);
             let heard =
                 bridge.filter(|_| is_leader).map(|bridge| swap(bridge, tag, (&ours, &mut theirs), call));
@@ -58,9 +66,15 @@ impl Comm {
             };
             collectives.broadcast(&mut largest, leader, call)?;
             heard.transpose().map(|_| u32::from_be_bytes(largest))
-        })?;
-        let leads = local.peer(0) < remote.first().copied();
-        Ok(Self::new_inter(self.worker(), context, self.rank(), (&local, Group::of(remote)), leads))
+        });
+        if !knows_all {
+            let advice = "spawn them from a communicator that holds this process, or connect the groups";
+            return Err(invalid(format!(
+                "the other group has processes that were spawned apart from this one; {advice}"
+            )));
+        }
+        let leads = local.peer(0).and_then(|first| worker.job_rank(first)) < Some(names[0].rank);
+        Ok(Self::new_inter(worker, context?, self.rank(), (&local, Group::of(remote)), leads))
     }
 
     /// Swaps groups with the other leader.
@@ -82,18 +96,25 @@ impl Comm {
         })?;
         // A group that cannot be named is sent empty, so that the other one fails too.
         let ours = self.name([peer], call).and_then(|_| self.name(local.peers(), call));
-        let mut theirs = vec![Record::default(); self.worker().roster.facts().size as usize];
-        let sent = ours.as_deref().unwrap_or_default().as_flattened();
-        let heard = swap((bridge, other), tag, (sent, theirs.as_flattened_mut()), call);
+        let (sent, mut count) = (ours.as_deref().unwrap_or_default(), [0; 4]);
+        swap((bridge, other), tag, (&(sent.len() as u32).to_le_bytes(), &mut count), call)?;
+        let mut theirs =
+            vec![Record::default(); u32::from_le_bytes(count).min(self.largest_group()) as usize];
+        let heard = swap((bridge, other), tag, (sent.as_flattened(), theirs.as_flattened_mut()), call);
         ours?;
         theirs.truncate(heard? / size_of::<Record>());
         Ok(theirs)
     }
 
+    fn largest_group(&self) -> u32 {
+        self.worker().roster.facts().size.max(MOST_SPAWNED)
+    }
+
     /// Names peers as other processes know them.
     fn name(&self, peers: impl IntoIterator<Item = PeerId>, call: &Call) -> Result<Vec<Record>, Error> {
-        let names: Option<_> =
-            peers.into_iter().map(|peer| self.worker().roster.identity(peer).map(encode)).collect();
+        let (worker, job) = (self.worker(), self.worker().roster.facts().job_id());
+        let name = |peer| Some(encode(Identity { job, rank: worker.job_rank(peer)? }));
+        let names: Option<_> = peers.into_iter().map(name).collect();
         names.ok_or_else(|| {
             let advice = "connect the two groups directly instead";
             let message =

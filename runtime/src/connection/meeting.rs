@@ -36,8 +36,8 @@ struct Introduction {
     host_key: [u8; 24],
     host: String,
     pid: u32,
-    /// Its job and rank. A rank may be its own client.
-    identity: Option<(u64, u32)>,
+    /// Its world and rank. A rank may be its own client.
+    identity: (u64, u32),
 }
 
 /// A process's addresses for peers on other hosts, and for those on its own.
@@ -49,7 +49,7 @@ impl Gateway {
             (matches!(role, Role::Server | Role::Parent), matches!(role, Role::Parent | Role::Child));
         let (worker, host_key) = (&self.worker, host_key());
         let host = worker.roster.facts().host.clone();
-        let identity = worker.roster.identity(worker.roster.me()).map(|it| (it.job, it.rank));
+        let identity = (worker.roster.facts().id, worker.roster.facts().rank);
         let introduction = Ok(Introduction { host_key, host, pid: std::process::id(), identity });
         // A port answers only when its program accepts, which may be much later.
         let deadline = if serves { Some(soon(call.deadline)) } else { call.deadline };
@@ -102,8 +102,7 @@ impl Gateway {
         let (mut remote, mut relatives) = (Vec::new(), Vec::new());
         for (rank, (them, mut addresses)) in theirs.into_iter().zip(addresses).enumerate() {
             let host: String = them.host.chars().filter(|c| !c.is_control()).take(255).collect();
-            let job_rank = (them.identity.filter(|_| is_family))
-                .and_then(|(world, rank)| worker.roster.facts().job_rank_of(world, rank));
+            let job_rank = worker.roster.facts().job_rank_of(them.identity).filter(|_| is_family);
             let id = worker.roster.enrol(&host, |id| {
                 let mut peer = Peer::new(id, identity(!serves, rank), local, secret.clone());
                 peer.name = match job_rank {
