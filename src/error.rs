@@ -15,7 +15,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// A parameter is unknown or has a bad value, or a transport that was asked for cannot be used.
     Setting,
-    /// The launcher could not be spoken to.
+    /// The launcher could not be spoken to, or could not do what was asked, such as a spawn.
     Launcher,
     /// The operating system refused something, such as memory.
     System,

@@ -1,4 +1,4 @@
-//! Splits by the hardware. `bootstrap` tests the reading of a larger machine.
+//! Splits by the hardware. The crate `bootstrap` tests the reading of a larger machine.
 
 use rankwire_tests::{compile_c_file, run};
 
