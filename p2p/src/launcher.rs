@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
 
 use rankwire_bootstrap::{Answer, Control, FromRank, ToRank};
 use rankwire_ptl::PeerId;
@@ -25,6 +26,7 @@ pub struct Launcher {
     pub next_ticket: AtomicU64,
     /// By ticket, until the thread that asked takes them.
     answers: Mutex<BTreeMap<u64, Answer>>,
+    answered: Condvar,
     /// The job ranks of peers in other worlds.
     relatives: Mutex<BTreeMap<PeerId, u32>>,
 }
@@ -64,6 +66,19 @@ impl Launcher {
 
     pub fn judged(&self) -> MutexGuard<'_, BTreeMap<u32, bool>> {
         self.judged.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn deliver(&self, ticket: u64, answer: Answer) {
+        self.answers().insert(ticket, answer);
+        self.answered.notify_all();
+    }
+
+    /// Waits briefly for another thread to deliver an answer.
+    pub fn wait_for_answer(&self, ticket: u64) {
+        let time = Duration::from_millis(VERDICT_POLL_MS.into());
+        drop(
+            self.answered.wait_timeout_while(self.answers(), time, |answers| !answers.contains_key(&ticket)),
+        );
     }
 
     pub fn answers(&self) -> MutexGuard<'_, BTreeMap<u64, Answer>> {

@@ -61,10 +61,12 @@ impl Worker {
                 return answer.map_err(|cause| Error::new(ErrorKind::Launcher, cause));
             } else if launcher.fd().is_none() {
                 return Err(rankwire_bootstrap::Error::LauncherGone.into());
-            } else if !self.engine.policy().has_thread {
+            } else if self.engine.policy().has_thread {
+                launcher.wait_for_answer(ticket);
+            } else {
                 self.advance();
+                launcher.wait_briefly();
             }
-            launcher.wait_briefly();
         }
     }
 }

@@ -172,7 +172,7 @@ impl Supervisor for Worker {
                         pml.lose(peer, rankwire_ptl::Error::new(cause));
                     }
                 }),
-                ToRank::Answers { ticket, answer } => _ = self.launcher.answers().insert(ticket, answer),
+                ToRank::Answers { ticket, answer } => self.launcher.deliver(ticket, answer),
                 ToRank::Describe { round, figures } => self.answer(round, figures),
                 ToRank::FlushTrace => self.flush_trace(),
                 ToRank::Verdict { rank, ends_job, finalized } => {
