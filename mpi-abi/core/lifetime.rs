@@ -11,6 +11,7 @@ use crate::abi::*;
 use crate::library::{self, Phase};
 use crate::object::comm::COMMS;
 use crate::object::pool;
+use crate::object::window::WINDOWS;
 use crate::{lock, port};
 
 /// What keeps the library running.
@@ -98,10 +99,11 @@ extern "C" fn leave_the_job() {
     }
 }
 
-/// Runs in the child of a `fork`. Each call that communicates checks one of these two things anyway.
+/// Runs in the child of a `fork`. Each call that communicates checks one of these things anyway.
 extern "C" fn leave_the_rank() {
     Phase::Forked.begin();
     COMMS.seal();
+    WINDOWS.seal();
 }
 
 /// A rank prints into a pipe, for which C would hold lines back until the rank ends, or lose them if it dies.

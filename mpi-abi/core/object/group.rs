@@ -24,7 +24,6 @@ pub unsafe fn session_buffer(handle: MPI_Group) -> Option<Arc<Pool>> {
     GROUPS.get(handle).ok()?.session_buffer.clone()
 }
 
-#[allow(dead_code)]
 pub fn create(group: Group, new: Pointer<MPI_Group>) -> Result {
     create_in(None, group, new)
 }

@@ -13,5 +13,5 @@ pub mod pool;
 pub mod predefined;
 pub mod region;
 pub mod request;
-pub mod window;
 pub mod session;
+pub mod window;

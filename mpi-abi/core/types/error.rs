@@ -92,6 +92,9 @@ impl From<rankwire_runtime::Error> for Error {
             ErrorKind::Truncated => MPI_ERR_TRUNCATE,
             ErrorKind::Mistyped => MPI_ERR_TYPE,
             ErrorKind::OutOfMemory => MPI_ERR_NO_MEM,
+            ErrorKind::OutsideWindow => MPI_ERR_RMA_RANGE,
+            ErrorKind::OutsideEpoch => MPI_ERR_RMA_SYNC,
+            ErrorKind::InvalidState => MPI_ERR_REQUEST,
             ErrorKind::PeerLost => MPI_ERR_PROC_ABORTED,
             _ => MPI_ERR_OTHER,
         };
