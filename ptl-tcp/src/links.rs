@@ -431,7 +431,6 @@ impl Links {
 
     pub fn counters(&self) -> Vec<Counter> {
         let own = [
-            ("links", self.count as u64),
             ("frames_sent", self.frames_sent),
             ("bytes_sent", self.bytes_sent),
             ("bytes_spliced", self.sending.bytes_spliced),
@@ -441,6 +440,7 @@ impl Links {
             ("reads", self.receiving.reads),
         ];
         (own.into_iter().map(|(name, value)| Counter::new(name, value)))
+            .chain([Counter::level("links", self.count as u64)])
             .chain(self.sending.fragments.counters("send_fragments"))
             .chain(self.receiving.fragments.counters("receive_fragments"))
             .collect()

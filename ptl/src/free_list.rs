@@ -39,8 +39,8 @@ impl<T> FreeList<T> {
     /// The list's figures, with names that start with `prefix`.
     pub fn counters(&self, prefix: &str) -> [Counter; 3] {
         [
-            Counter::new(format!("{prefix}_allocated"), self.made as u64),
-            Counter::new(format!("{prefix}_in_use"), self.made.saturating_sub(self.free.len()) as u64),
+            Counter::level(format!("{prefix}_allocated"), self.made as u64),
+            Counter::level(format!("{prefix}_in_use"), self.made.saturating_sub(self.free.len()) as u64),
             Counter::new(format!("{prefix}_exhausted"), self.exhausted),
         ]
     }

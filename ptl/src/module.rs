@@ -143,12 +143,19 @@ pub struct Counter {
     pub name: String,
     /// Its value now.
     pub value: u64,
+    /// Whether it says how much there is now, and so may fall, and not how much has happened.
+    pub is_level: bool,
 }
 
 impl Counter {
-    /// A counter with its value.
+    /// A count of what has happened, which never falls.
     pub fn new(name: impl Into<String>, value: u64) -> Self {
-        Self { name: name.into(), value }
+        Self { name: name.into(), value, is_level: false }
+    }
+
+    /// A figure for how much there is now.
+    pub fn level(name: impl Into<String>, value: u64) -> Self {
+        Self { is_level: true, ..Self::new(name, value) }
     }
 }
 

@@ -255,8 +255,8 @@ unsafe impl Module for Transport {
             ("stray_messages", counts.strays),
             ("error_completions", counts.error_completions),
             ("rma_bytes", counts.rma_bytes),
-            ("lanes_allocated", self.lanes.count() as u64),
         ];
-        figures.map(|(name, value)| Counter::new(name, value)).into()
+        let counters = figures.into_iter().map(|(name, value)| Counter::new(name, value));
+        counters.chain([Counter::level("lanes_allocated", self.lanes.count() as u64)]).collect()
     }
 }

@@ -378,7 +378,7 @@ unsafe impl Module for ShmModule {
             Counter::new("bytes_sent", self.sent.bytes),
             Counter::new("frames_received", self.received.frames),
             Counter::new("bytes_received", self.received.bytes),
-            Counter::new("rings", self.rings.len() as u64),
+            Counter::level("rings", self.rings.len() as u64),
             Counter::new("bytes_copied", self.domain.transfers.bytes_copied),
             Counter::new("bytes_copied_for_peers", self.domain.bytes_copied_for_peers),
         ]

@@ -275,10 +275,10 @@ impl Medium for QueuePair {
 
     fn counters(&self) -> Vec<Counter> {
         vec![
-            Counter::new("rx_depth", self.queues.rx_depth as u64),
-            Counter::new("tx_depth", self.queues.tx_depth as u64),
+            Counter::level("rx_depth", self.queues.rx_depth as u64),
+            Counter::level("tx_depth", self.queues.tx_depth as u64),
             Counter::new("inline_sends", self.inline_sends),
-            Counter::new("extended_queues", self.queues.completions.is_extended().into()),
+            Counter::level("extended_queues", self.queues.completions.is_extended().into()),
         ]
     }
 }
