@@ -45,15 +45,15 @@ impl Queue {
         worker: &Arc<Worker>,
         access: impl FnOnce() -> Result<usize> + Send + 'static,
     ) -> Pending {
-        let promise = worker.with(|pml| pml.promise());
-        let pending = Pending { request: Request::from_id(promise), outcome: Arc::default() };
+        let promise = worker.promise();
+        let pending = Pending { request: promise, outcome: Arc::default() };
         // A rank that waits for its disk is in no deadlock.
         let (outside, worker, outcome) =
             (worker.open_to_outside(), Arc::clone(worker), Arc::clone(&pending.outcome));
         let job = Box::new(move || {
             let panicked = |_| Err(Error::new(ErrorKind::System(libc::EIO), "an access to a file panicked"));
             outcome.get_or_init(|| catch_unwind(AssertUnwindSafe(access)).unwrap_or_else(panicked));
-            worker.with(|pml| pml.fulfil(promise, None));
+            worker.fulfil(promise);
             drop(outside);
         });
         let mut jobs = lock(&self.jobs);

@@ -60,7 +60,9 @@ pub fn to_rust(constants: &[Constant]) -> String {
             if TRANSLATED.contains(&name.as_str()) { name.replace("MPI_", "FACE_") } else { name.clone() };
         rust += &format!("pub const {name}: {rust_type} = {value};\n");
     }
-    let is_class = |name: &&str| name.starts_with("MPI_ERR_") || *name == "MPI_SUCCESS";
+    let is_class = |name: &&str| {
+        name.starts_with("MPI_ERR_") || name.starts_with("MPI_T_ERR_") || *name == "MPI_SUCCESS"
+    };
     let classes: Vec<&str> =
         constants.iter().map(|constant| constant.name.as_str()).filter(is_class).collect();
     let classes: String = classes.iter().map(|name| format!("({name}, {name:?}),")).collect();

@@ -153,6 +153,8 @@ fn argument(parameter: &Parameter) -> String {
     match parameter.base.as_str() {
         "MPI_User_function" => format!("crate::object::op::UserFunction::plain({name})"),
         "MPI_User_function_c" => format!("crate::object::op::UserFunction::large({name})"),
+        "MPI_Datarep_conversion_function" => format!("crate::file::view::Converter::<c_int>::new({name})"),
+        "MPI_Datarep_conversion_function_c" => format!("crate::file::view::Converter::<i64>::new({name})"),
         base if base == "void" || is_callback(parameter) => name.clone(),
         "MPI_Status" => format!("Status::argument({name}, {name:?})"),
         _ if parameter.is_pointer() => format!("Pointer::new({name}, {name:?})"),

@@ -24,6 +24,7 @@ mod error;
 #[cfg_attr(face = "standard", path = "../standard/face.rs")]
 #[cfg_attr(face = "mpich", path = "../mpich/face.rs")]
 mod face;
+mod file;
 #[path = "../fortran/mod.rs"]
 mod fortran;
 mod group;
@@ -43,6 +44,7 @@ mod session;
 mod spawn;
 mod status;
 mod table;
+mod tool;
 mod types;
 mod window;
 

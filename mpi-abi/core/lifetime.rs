@@ -5,13 +5,13 @@
 
 use std::sync::Mutex;
 
-use rankwire_runtime::{Call, Callers, Instance, Options};
+use rankwire_runtime::{Call, Callers, Instance};
 
 use crate::abi::*;
 use crate::library::{self, Phase};
 use crate::object::comm::COMMS;
-use crate::object::pool;
 use crate::object::window::WINDOWS;
+use crate::object::{pool, setting};
 use crate::{lock, port};
 
 /// What keeps the library running.
@@ -75,7 +75,7 @@ pub fn leave(call: &Call) -> Result {
 }
 
 fn start() -> Result<Instance> {
-    let instance = Instance::start(&Options::default())?;
+    let instance = Instance::start(&setting::final_options())?;
     if instance.facts().agent_pid.is_some() {
         buffer_stdout_by_line();
     }

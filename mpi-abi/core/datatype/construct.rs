@@ -2,9 +2,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use rankwire_datatype::{Bounds, Datatype, Distribution, Order, Split, TypeError, Window};
+use rankwire_datatype::{Bounds, Datatype, Split, TypeError, Window};
 
 use crate::abi::*;
+use crate::object::array::{array_order, distribution};
 use crate::object::datatype::{Recipe, get};
 
 pub unsafe fn type_dup(old: MPI_Datatype, new: Pointer<MPI_Datatype>) -> Result {
@@ -161,14 +162,6 @@ pub unsafe fn type_create_resized(
     recipe.finish(layout, new)
 }
 
-fn array_order(order: c_int) -> Result<Order> {
-    match order {
-        MPI_ORDER_C => Ok(Order::C),
-        MPI_ORDER_FORTRAN => Ok(Order::Fortran),
-        _ => bail!(MPI_ERR_ARG, "order is {order}, but must be MPI_ORDER_C or MPI_ORDER_FORTRAN"),
-    }
-}
-
 fn dimensions(ndims: c_int) -> Result<usize> {
     if ndims < 1 {
         bail!(MPI_ERR_DIMS, "ndims is {ndims}, but must be at least 1");
@@ -196,16 +189,6 @@ pub unsafe fn type_create_subarray<N: Integer>(
     let windows = (0..n).map(window).collect::<Result<Vec<_>>>()?;
     let layout = recipe.ingredient(old)?.subarray(&windows, array_order(order)?)?;
     recipe.finish(layout, new)
-}
-
-fn distribution(kind: c_int, block: c_int) -> Result<Distribution> {
-    let block = (block != MPI_DISTRIBUTE_DFLT_DARG).then(|| Number::new(block, "dargs").size()).transpose();
-    match kind {
-        MPI_DISTRIBUTE_NONE => Ok(Distribution::Whole),
-        MPI_DISTRIBUTE_BLOCK => Ok(Distribution::Block(block?)),
-        MPI_DISTRIBUTE_CYCLIC => Ok(Distribution::Cyclic(block?)),
-        _ => bail!(MPI_ERR_ARG, "distribs holds {kind}, which is no MPI_DISTRIBUTE constant"),
-    }
 }
 
 pub unsafe fn type_create_darray<N: Integer>(

@@ -31,8 +31,12 @@ unsafe fn raise(call: &str, owner: Owner, error: Error) -> c_int {
     let Failure { code, message, owner: chosen, handler } = error.into_failure();
     // The runtime's collectives name the call themselves.
     let message = if message.starts_with(call) { message } else { format!("{call}: {message}") };
+    // The tool interface has codes of its own, and no error handlers.
+    let is_tool = call.starts_with("MPI_T_");
+    let code = if is_tool && code == MPI_ERR_ARG { MPI_T_ERR_INVALID } else { code };
     code::remember(code, &message);
     match handler {
+        _ if is_tool => {}
         Some(handler) => handler::call(handler, chosen.unwrap_or(owner), code, &message),
         None => handler::invoke(chosen.unwrap_or(owner), code, &message),
     }

@@ -128,6 +128,11 @@ impl Recipe {
         Ok(&old.layout)
     }
 
+    /// The layout and the recipe of one of `ingredients`, unless it is predefined.
+    pub fn derived(&self, ingredient: u32) -> Option<(&Datatype, &Recipe)> {
+        self.derived.get(&ingredient).map(|(layout, recipe)| (&**layout, &**recipe))
+    }
+
     /// A handle for one of `ingredients`. The program frees it, unless it is predefined.
     pub fn handle_of(&self, ingredient: u32) -> Result<MPI_Datatype> {
         match self.derived.get(&ingredient) {

@@ -1,8 +1,10 @@
 //! The objects that handles stand for, and their tables.
 
+pub mod array;
 pub mod attribute;
 pub mod comm;
 pub mod datatype;
+pub mod file;
 pub mod group;
 pub mod handler;
 pub mod info;
@@ -11,7 +13,10 @@ pub mod outgoing;
 pub mod plan;
 pub mod pool;
 pub mod predefined;
+pub mod rebuild;
 pub mod region;
+pub mod representation;
 pub mod request;
 pub mod session;
+pub mod setting;
 pub mod window;
