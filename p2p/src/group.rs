@@ -159,7 +159,20 @@ impl Group {
         if self.contains(other) {
             return self.clone();
         }
-        Self::of(self.peers().chain(other.difference(self).peers()))
+        self.followed_by(&other.difference(self))
+    }
+
+    /// Our members, and then those of `other`, which has none of ours.
+    pub fn followed_by(&self, other: &Self) -> Self {
+        let peers = self.peers().chain(other.peers());
+        let start = Self::of(peers.clone().take(2));
+        let spaced = Self::spaced(self.size + other.size, start.first, start.stride);
+        let part = |from, size| Self::spaced(size, spaced.at(from).0, spaced.stride);
+        if *self == part(0, self.size) && *other == part(self.size, other.size) {
+            spaced
+        } else {
+            Self::of(peers)
+        }
     }
 
     /// Our members that `other` has too.

@@ -61,7 +61,7 @@ impl Worker {
             let near =
                 group.peers().filter_map(|peer| self.is_local(peer).map(|is| is.then_some(peer)).transpose());
             return near.collect::<Result<Vec<_>, _>>().map(Group::of);
-        } else if facts.one_host {
+        } else if facts.placement.hosts() == 1 {
             return Ok(group.clone());
         }
         let near =

@@ -141,8 +141,7 @@ impl Instance {
 
     /// Ends the whole job with a failure.
     pub fn abort(&self, code: i32) -> ! {
-        self.worker().flush_trace();
-        self.worker().roster.membership.abort(code)
+        self.comm().abort(code)
     }
 }
 

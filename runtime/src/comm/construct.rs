@@ -47,12 +47,9 @@ impl Comm {
     /// A communicator of the ranks on our host that give a `key`, ordered by it and then by rank.
     pub fn split_shared(&self, key: Option<i32>, call: &Call) -> Result<Option<Self>, Error> {
         let Some(host) = self.of_host(call)? else { return Ok(None) };
-        if !host.is_inter() {
-            // Keys that are all the same, or all as far from their ranks, change no order. Then none need be gathered.
-            let from = |origin: i32| key.map_or(i64::MAX, |key| i64::from(key) - i64::from(origin)) as u64;
-            if host.are_unanimous([from(0), from(self.rank())], call)?.contains(&true) {
-                return Ok(key.map(|_| host));
-            }
+        // The usual keys change no order, and then none need be gathered.
+        if host.all(key == Some(0), call)? || host.all(key == Some(self.rank()), call)? {
+            return Ok(Some(host));
         }
         host.split(key.map(|_| 0), key.unwrap_or(0), call)
     }

@@ -45,7 +45,7 @@ impl Comm {
         leads: bool,
     ) -> Self {
         let (first, second) = if leads { (local, &remote) } else { (&remote, local) };
-        let both = Group::of(first.peers().chain(second.peers()));
+        let both = first.followed_by(second);
         let low = Team { first: 0, size: first.size() as usize };
         let high = Team { first: low.size, size: second.size() as usize };
         let teams = if leads { (low, Some(high)) } else { (high, Some(low)) };
@@ -139,6 +139,12 @@ impl Comm {
     /// Our sources and our destinations in that.
     pub fn neighbors(&self) -> Option<(&[i32], &[i32])> {
         self.topology().map(|Topology { adjacency, .. }| (&*adjacency.sources, &*adjacency.destinations))
+    }
+
+    /// Ends this rank's whole job with a failure.
+    pub fn abort(&self, code: i32) -> ! {
+        self.worker().flush_trace();
+        self.worker().roster.membership.abort(code)
     }
 
     /// How alike two communicators are.

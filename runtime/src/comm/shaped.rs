@@ -12,19 +12,17 @@ impl Comm {
     pub fn cart_create(&self, cart: Cart, call: &Call) -> Result<Option<Self>, Error> {
         self.collectives().require_intra(call.name)?;
         let periods = cart.periods().iter().map(|&wraps| wraps.into());
-        let numbers = cart.dims().iter().copied().chain(periods);
-        let fits = self.first_members(cart.size(), &format!("a grid of {:?}", cart.dims()));
-        let made = self.concur(fits, ("grids", numbers), call).and_then(|group| self.of_part(group, call))?;
+        self.require_alike("grids", cart.dims().iter().copied().chain(periods), call)?;
+        let made =
+            self.of_part(self.first_members(cart.size(), &format!("a grid of {:?}", cart.dims()))?, call)?;
         made.map(|comm| Topology::cart(cart, comm.rank()).map(|shape| comm.with_topology(shape))).transpose()
     }
 
     /// A communicator whose ranks form `graph`. Ranks past its size get none.
     pub fn graph_create(&self, graph: Graph, call: &Call) -> Result<Option<Self>, Error> {
         self.collectives().require_intra(call.name)?;
-        let numbers = graph.index().iter().chain(graph.edges()).copied();
-        let fits = self.first_members(graph.size(), "the graph");
-        let made =
-            self.concur(fits, ("graphs", numbers), call).and_then(|group| self.of_part(group, call))?;
+        self.require_alike("graphs", graph.index().iter().chain(graph.edges()).copied(), call)?;
+        let made = self.of_part(self.first_members(graph.size(), "the graph")?, call)?;
         made.map(|comm| Topology::graph(graph, comm.rank()).map(|shape| comm.with_topology(shape)))
             .transpose()
     }
@@ -35,8 +33,8 @@ impl Comm {
             let message = format!("{} needs a communicator with a Cartesian grid", call.name);
             Error::new(ErrorKind::InvalidArgument, message)
         })?;
-        let kept = ("dimensions to keep", keep.iter().map(|&kept| kept.into()));
-        let (slice, ranks) = self.concur(cart.slice(self.rank(), keep), kept, call)?;
+        self.require_alike("dimensions to keep", keep.iter().map(|&kept| kept.into()), call)?;
+        let (slice, ranks) = cart.slice(self.rank(), keep)?;
         let group = Group::of(ranks.filter_map(|rank| self.partners().peer(rank)));
         let comm = self.of_part(group, call)?.expect("a rank is in its own slice");
         Topology::cart(slice, comm.rank()).map(|shape| comm.with_topology(shape))

@@ -1,75 +1,17 @@
-use std::sync::{Arc, Barrier, OnceLock};
+use std::sync::Barrier;
 
-use rankwire_bootstrap::{Control, Facts, Identity, Placement};
-use rankwire_runtime::{Call, Comm, Error, ErrorKind, Instance, Membership, Options, Threads};
+use rankwire_runtime::{Call, Comm, Error, ErrorKind, Threads};
 
+use crate::job::on_hosts;
 use crate::{SUM, call};
 
 const SIZE: usize = 5;
 const LOST: u32 = 3;
 
-/// A rank of a job that goes on when another has died.
-struct Member {
-    facts: Facts,
-    addresses: Arc<[OnceLock<Vec<u8>>; SIZE]>,
-}
-
-impl Membership for Member {
-    fn facts(&self) -> &Facts {
-        &self.facts
-    }
-
-    fn exchange(&self, address: &[u8]) -> Result<(), Error> {
-        self.addresses[self.facts.rank as usize].set(address.to_vec()).unwrap();
-        self.addresses.iter().for_each(|address| _ = address.wait());
-        Ok(())
-    }
-
-    fn address(&self, rank: u32) -> Result<Vec<u8>, Error> {
-        Ok(self.addresses[rank as usize].wait().clone())
-    }
-
-    fn take_control(&self) -> Option<Control> {
-        None
-    }
-
-    fn finalize(&self, _: bool) -> Result<(), Error> {
-        Ok(())
-    }
-
-    fn abort(&self, _: i32) -> ! {
-        unreachable!()
-    }
-
-    fn ends_with_process(&self) -> bool {
-        false
-    }
-}
-
 /// Gives what `collective` returns on each rank but one, which vanishes instead of calling it.
 fn without_a_member(collective: impl Fn(Comm, &Call) -> Result<(), Error> + Sync) -> Vec<Result<(), Error>> {
-    let (Identity { id, secret }, addresses) = (Identity::random().unwrap(), Arc::default());
     let (linked, ended) = (Barrier::new(SIZE), Barrier::new(SIZE - 1));
-    let rank = |rank| {
-        let (size, host) = (SIZE as u32, "here".into());
-        let (local_size, one_host, oversubscribed, agent_pid) = (size, true, true, None);
-        let facts = Facts {
-            rank,
-            size,
-            first: 0,
-            appnum: 0,
-            id,
-            secret,
-            host,
-            local_size,
-            one_host,
-            placement: Placement::one_host(size),
-            oversubscribed,
-            cores: size,
-            agent_pid,
-        };
-        let member = Box::new(Member { facts, addresses: Arc::clone(&addresses) });
-        let world = Instance::join(Options::default().resolve().unwrap(), member).unwrap();
+    let outcomes = on_hosts(&[0; SIZE], |world, _| {
         // With no launcher to spread the news, each rank needs its own link to the lost one.
         let comm = world
             .comm()
@@ -77,16 +19,13 @@ fn without_a_member(collective: impl Fn(Comm, &Call) -> Result<(), Error> + Sync
             .alltoall(None, &mut [0; SIZE], &call())
             .and_then(|()| world.comm().dup(&call()));
         linked.wait();
-        (rank != LOST).then(|| {
+        (world.facts().rank != LOST).then(|| {
             let outcome = comm.and_then(|comm| collective(comm, &call()));
             ended.wait();
             outcome
         })
-    };
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..SIZE as u32).map(|index| scope.spawn(move || rank(index))).collect();
-        threads.into_iter().filter_map(|thread| thread.join().unwrap()).collect()
-    })
+    });
+    outcomes.into_iter().flatten().collect()
 }
 
 fn assert_all_name_the_lost_member(outcomes: Vec<Result<(), Error>>) {

@@ -2,14 +2,17 @@
 
 mod background;
 mod communicators;
+mod graphs;
 mod grids;
 mod groups;
 mod hub;
 mod inter;
+mod job;
 mod losses;
 mod mistakes;
 mod movement;
 mod reductions;
+mod scale;
 
 use std::time::{Duration, Instant};
 
