@@ -1,6 +1,6 @@
 //! Cartesian topologies.
 
-use rankwire_runtime::Cart;
+use rankwire_runtime::{Cart, Shape};
 
 use crate::abi::*;
 use crate::object::comm::{COMMS, Communicator, communicating};
@@ -125,5 +125,9 @@ pub unsafe fn cartdim_get(comm: MPI_Comm, ndims: Pointer<c_int>) -> Result {
 }
 
 pub unsafe fn topo_test(comm: MPI_Comm, topology: Pointer<c_int>) -> Result {
-    topology.set(COMMS.get(comm)?.cart().map_or(MPI_UNDEFINED, |_| MPI_CART))
+    topology.set(COMMS.get(comm)?.topology().map_or(MPI_UNDEFINED, |topology| match topology.shape {
+        Shape::Cart(_) => MPI_CART,
+        Shape::Graph(_) => MPI_GRAPH,
+        Shape::Distributed => MPI_DIST_GRAPH,
+    }))
 }

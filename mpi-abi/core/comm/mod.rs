@@ -2,6 +2,7 @@
 
 pub mod cartesian;
 pub mod construct;
+pub mod graph;
 
 use crate::abi::*;
 use crate::object::comm::COMMS;

@@ -54,6 +54,11 @@ pub trait Operation: Any + Send + Sync {
     unsafe fn conclude(&self, _status: *mut Status) -> Result {
         Ok(())
     }
+
+    /// Runs after a wait or a test has ended a request that is not persistent.
+    unsafe fn release(&self) -> Result {
+        Ok(())
+    }
 }
 
 struct Stored {
@@ -201,11 +206,13 @@ unsafe fn finish_stored(
     // It stays active while this thread blocks, so that another can cancel it.
     worker.wait_any(&[awaited], call)?;
     let Some(progress) = lock(&stored.progress).take() else { return Status::report_empty(status) };
-    let _removed = match stored.is_persistent {
-        true => None,
-        false => Some(STORED.remove(std::mem::replace(handle, MPI_REQUEST_NULL))?),
-    };
-    stored.conclude(progress.finish(worker, call, status), status)
+    if stored.is_persistent {
+        return stored.conclude(progress.finish(worker, call, status), status);
+    }
+    let stored = STORED.remove(std::mem::replace(handle, MPI_REQUEST_NULL))?;
+    let concluded = stored.conclude(progress.finish(worker, call, status), status);
+    let released = stored.operation.as_ref().map_or(Ok(()), |operation| operation.release());
+    concluded.and(released.map_err(|error| error.on(stored.owner)))
 }
 
 /// Reports on a request that has ended, and leaves it as it is.

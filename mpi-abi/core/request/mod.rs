@@ -1,13 +1,15 @@
 //! Cancelling and freeing requests.
 
 pub mod completion;
+pub mod generalized;
 mod scan;
 
 use rankwire_runtime::{ErrorKind, Request, Worker};
 
+use self::generalized::Generalized;
 use crate::abi::*;
 use crate::library;
-use crate::object::request::{as_plain, progress, remove};
+use crate::object::request::{as_plain, operation, progress, remove};
 
 /// Fails if a plain handle names no request. The runtime ignores such handles where it returns nothing.
 fn check_plain(worker: &Worker, handle: MPI_Request, request: Request) -> Result<Request> {
@@ -19,6 +21,9 @@ fn check_plain(worker: &Worker, handle: MPI_Request, request: Request) -> Result
 
 pub unsafe fn cancel(request: Pointer<MPI_Request>) -> Result {
     let (worker, handle) = (library::worker()?, request.get()?);
+    if let Some(generalized) = operation::<Generalized>(handle)? {
+        return generalized.cancel();
+    }
     match as_plain(handle) {
         Some(request) => worker.cancel(check_plain(worker, handle, request)?),
         None => progress(handle)?.iter().for_each(|progress| worker.cancel(progress.main)),
@@ -28,6 +33,9 @@ pub unsafe fn cancel(request: Pointer<MPI_Request>) -> Result {
 
 pub unsafe fn request_free(request: Pointer<MPI_Request>) -> Result {
     let (worker, handle) = (library::worker()?, request.get()?);
+    if let Some(generalized) = operation::<Generalized>(handle)? {
+        return request.set(MPI_REQUEST_NULL).and(generalized.free(worker, handle));
+    }
     let active = match as_plain(handle) {
         Some(request) => Some(check_plain(worker, handle, request)?),
         None => remove(handle)?,

@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use rankwire_tests::{compile_c_file, rankwire, repository, run};
 
 /// The programs that check themselves, and that any correct MPI passes.
-const PORTABLE: [&str; 5] = ["point_to_point", "datatypes", "collectives", "communicators", "threads"];
+const PORTABLE: [&str; 7] =
+    ["point_to_point", "datatypes", "collectives", "communicators", "topologies", "generalized", "threads"];
 
 fn source(file: &str) -> PathBuf {
     repository().join("tests/tests/mpi/programs").join(file)
@@ -44,7 +45,7 @@ macro_rules! self_checking {
         })*
     };
 }
-self_checking!(point_to_point datatypes collectives communicators threads errors callbacks forks);
+self_checking!(point_to_point datatypes collectives communicators topologies generalized threads errors callbacks forks);
 
 #[test]
 fn a_fatal_error_names_the_rank_the_call_and_the_argument() {
