@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use rankwire_runtime::{Buffer, TypeCode};
 
-/// Memory that can be sent: a slice, array or `Vec` of [`Pod`] elements, a single number, or a
+/// Memory that can be sent: a slice, array or `Vec` of [`Pod`](trait@Pod) elements, a single number, or a
 /// [`View`](crate::View).
 ///
 /// Send one struct of your own as `&[value]`.

@@ -94,7 +94,16 @@ impl Communicator {
     #[track_caller]
     pub fn split_by_host(&self) -> Result<Self> {
         let made = self.raw.split_shared(Some(0), &Call::here("split_by_host"))?;
-        Ok(Self::new(made.expect("a rank that gives a key gets a communicator")))
+        made.map(Self::new)
+            .ok_or_else(|| Error::invalid_argument("the other end of the connection is on another host"))
+    }
+
+    /// Ends every rank of this rank's job, members or not, with `code` as the exit code if it says failure.
+    pub fn abort(&self, code: i32) -> ! {
+        if self.raw.worker().is_forked() {
+            std::process::exit((code & 0xff).max(1));
+        }
+        self.raw.abort(code)
     }
 }
 

@@ -45,7 +45,7 @@ pub enum ErrorKind {
     UnknownFunction,
     /// A task's function returned an error, or panicked.
     TaskFailed,
-    /// The program's own error, from [`Error::other`].
+    /// The program's own error, from [`Error::other`] or a [`std::io::Error`].
     Other,
 }
 
@@ -128,6 +128,13 @@ impl From<runtime::Error> for Error {
             .filter(|_| matches!(kind, ErrorKind::Truncated | ErrorKind::InvalidData))
             .map(Status::new);
         Self(Box::new(Details { kind, message: error.to_string(), peer: error.peer(), status }))
+    }
+}
+
+/// Lets `?` pass on the program's own failures of input and output, as [`ErrorKind::Other`].
+impl From<std::io::Error> for Error {
+    fn from(cause: std::io::Error) -> Self {
+        Self::other(cause)
     }
 }
 

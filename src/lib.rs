@@ -30,7 +30,7 @@
 //! | start more processes | [`World::spawn`], [`World::take_parents`] |
 //! | test with no launcher | [`run_local`] |
 //!
-//! The elements of a message are [`Pod`], and travel as their bytes. The features `verbs` and `fabric`
+//! The elements of a message are [`Pod`](trait@Pod), and travel as their bytes. The features `verbs` and `fabric`
 //! add the RDMA transports, and `serde` adds messages of any serializable type.
 
 mod blocking;
@@ -40,9 +40,15 @@ mod communicator;
 mod connection;
 mod envelope;
 mod error;
+mod graph;
 mod grid;
 mod host_table;
 mod matched;
+mod pod {
+    pub use bytemuck::Pod;
+    #[doc(hidden)]
+    pub use bytemuck::Zeroable;
+}
 mod request;
 mod scope;
 #[cfg(doctest)]
@@ -60,13 +66,16 @@ mod window;
 mod world;
 
 pub use buffer::{OwnedBuffer, RecvBuffer, SendBuffer};
-pub use bytemuck::Pod;
 pub use communicator::Communicator;
 pub use connection::{Connection, Endpoint, Listener};
 pub use envelope::{Any, Destination, MAX_TAG, Source, Tag, TagPattern};
 pub use error::{Error, ErrorKind, Result};
+pub use graph::Graph;
 pub use grid::Grid;
 pub use host_table::HostTable;
+// A glob, so that our derive can take the place of the one that comes with the trait.
+pub use pod::*;
+pub use rankwire_derive::Pod;
 /// The contract that a transport implements. [`Builder::component`] adds one to a world.
 pub use rankwire_runtime::ptl;
 pub use request::Request;

@@ -135,3 +135,31 @@ struct ElementsWithInvalidBitPatterns;
 /// }
 /// ```
 struct ABufferOfAnotherCrate;
+
+/// ```compile_fail,E0080
+/// #[derive(Clone, Copy, rankwire::Pod)]
+/// #[repr(C)]
+/// struct Padded(u8, u32);
+/// ```
+struct ElementsWithPadding;
+
+/// ```compile_fail,E0277
+/// #[derive(Clone, Copy, rankwire::Pod)]
+/// #[repr(C)]
+/// struct Flagged(u8, bool);
+/// ```
+struct AFieldWithInvalidBitPatterns;
+
+/// ```compile_fail
+/// #[derive(Clone, Copy, rankwire::Pod)]
+/// #[repr(C)]
+/// struct Pair<A, B>(A, B);
+/// ```
+struct GenericElementsThatMayHavePadding;
+
+/// ```compile_fail
+/// #[derive(Clone, Copy, rankwire::Pod)]
+/// #[repr(C)]
+/// enum Choice { One, Other }
+/// ```
+struct AnEnumAsAnElement;

@@ -147,14 +147,6 @@ impl World {
         }
         Ok(self.raw.release(&Call::here("finalize"))?)
     }
-
-    /// Ends every rank of the job, with `code` as the exit code if it says failure.
-    pub fn abort(&self, code: i32) -> ! {
-        if self.is_forked() {
-            std::process::exit((code & 0xff).max(1));
-        }
-        self.raw.abort(code)
-    }
 }
 
 impl Drop for World {

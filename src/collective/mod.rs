@@ -2,6 +2,8 @@
 
 mod packed;
 mod uneven;
+#[cfg(feature = "serde")]
+mod values;
 
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 use rankwire_runtime::{Call, Reduction};
@@ -81,6 +83,34 @@ impl Communicator {
     ) -> Result<()> {
         let call = Call::here("scan");
         update(data, |bytes| self.raw.collectives().scan(None, bytes, &reduction(combine), &call))
+    }
+
+    /// As [`Communicator::scan`], over the ranks before this one. Rank 0 has none, and gets `identity` in each element.
+    ///
+    /// ```
+    /// # rankwire::run_local(3, |world| {
+    /// let mut offset = 10 + world.rank(); // how many items this rank has
+    /// world.exclusive_scan(&mut offset, 0, |a, b| a + b)?;
+    /// assert_eq!(offset, [0, 10, 21][world.rank()]);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn exclusive_scan<T: Pod, B: RecvBuffer<Element = T> + ?Sized>(
+        &self,
+        data: &mut B,
+        identity: T,
+        combine: impl Fn(T, T) -> T,
+    ) -> Result<()> {
+        let call = Call::here("exclusive_scan");
+        update(data, |bytes| {
+            self.raw.collectives().exscan(None, bytes, &reduction(combine), &call)?;
+            if self.rank() == 0 {
+                bytes
+                    .chunks_exact_mut(size_of::<T>())
+                    .for_each(|element| element.copy_from_slice(bytes_of(&identity)));
+            }
+            Ok(())
+        })
     }
 
     /// Fills `all` at `root` with every rank's `data`, as equal blocks in rank order. On the other

@@ -3,6 +3,7 @@
 mod addresses;
 mod families;
 mod outages;
+mod placement;
 mod rails;
 mod strays;
 

@@ -105,3 +105,42 @@ fn a_grid_wraps_only_where_it_is_periodic() {
     assert_eq!(seen[0], ([0, 0], (None, Some(3)), (Some(2), Some(1)), Some(5)));
     assert_eq!(seen[5], ([1, 2], (Some(2), None), (Some(4), Some(3)), None));
 }
+
+#[test]
+fn an_exclusive_scan_starts_from_the_identity() {
+    on_each_transport(4, |world| {
+        let mut before = [[world.rank() as u64 + 1, 10]; 3];
+        world.exclusive_scan(&mut before, [0, 1], join)?;
+        assert_eq!(before.map(|[digits, _]| digits), [[0, 1, 12, 123][world.rank()]; 3]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_broadcast_vector_takes_the_length_of_the_root() {
+    on_each_transport(4, |world| {
+        for len in [LONG, 0, 3] {
+            let mut data = if world.rank() == 1 { numbers(len) } else { vec![9; 5] };
+            world.broadcast_vec(1, &mut data)?;
+            assert!(data == numbers(len));
+        }
+        let (limit, text) =
+            if world.rank() == 2 { (100, "limit of 100") } else { (1 << 30, "rank 2 cannot take") };
+        let mut data = numbers(if world.rank() == 0 { LONG } else { 0 });
+        assert_fails(world.with_limit(limit).broadcast_vec(0, &mut data), ErrorKind::Truncated, text);
+        world.barrier()
+    });
+}
+
+#[test]
+fn a_graph_tells_each_rank_its_sources() {
+    on_each_transport(4, |world| {
+        let graph = world.graph([&[3, 1, 3][..], &[1], &[], &[1, 0]][world.rank()])?;
+        assert_eq!(graph.sources(), [&[3][..], &[0, 1, 3], &[], &[0, 0]][world.rank()]);
+        match world.graph(&[world.rank() + 1]) {
+            refused if world.rank() == 3 => assert_fails(refused, ErrorKind::InvalidRank, "rank 4"),
+            refused => assert_fails(refused, ErrorKind::InvalidArgument, "graph failed on another rank"),
+        }
+        Ok(())
+    });
+}

@@ -73,3 +73,18 @@ fn a_hang_ends_with_the_place_of_each_wait() {
         assert!(error.to_string().contains(&format!("local.rs:{line}")), "{error}");
     }
 }
+
+#[test]
+fn any_communicator_aborts_the_whole_job() {
+    let aborted = run_local(3, |world| {
+        let alone = world.split(world.rank(), 0)?;
+        if world.rank() == 2 { alone.abort(5) } else { world.barrier() }
+    });
+    assert_fails(aborted, ErrorKind::PeerLost, "rank 2 aborted the job with code 5");
+}
+
+#[test]
+fn an_io_error_passes_through_the_question_mark() {
+    let read = || -> rankwire::Result<String> { Ok(std::fs::read_to_string("/no/such/input")?) };
+    assert_fails(read(), ErrorKind::Other, "No such file or directory");
+}

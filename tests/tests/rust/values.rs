@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use rankwire::{Any, ErrorKind, run_local};
+use rankwire::{Any, ErrorKind, Pod, run_local};
 use serde::{Deserialize, Serialize};
 
 use crate::{LONG, assert_fails, numbers, on_each_transport};
@@ -47,4 +47,61 @@ fn another_type_or_plain_bytes_are_errors() {
         Ok(())
     })
     .unwrap();
+}
+
+#[test]
+fn values_are_broadcast_and_gathered() {
+    let order =
+        |rank: usize| Order::Run { name: "n".repeat(rank), inputs: numbers(rank * 9000), limits: [].into() };
+    on_each_transport(3, |world| {
+        let rank = world.rank();
+        assert_eq!(world.broadcast_value(2, (rank == 2).then(|| order(2)))?, order(2));
+        let all = [0, 1, 2].map(order);
+        assert_eq!(world.gather_values(1, &order(rank))?, if rank == 1 { &all[..] } else { &[] });
+        assert_eq!(world.all_gather_values(&order(rank))?, all);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_rank_with_no_value_leaves_nobody_waiting() {
+    #[derive(Debug, Serialize, Deserialize)]
+    enum Shy {
+        Shown,
+        #[serde(skip)]
+        Hidden,
+    }
+    on_each_transport(3, |world| {
+        let (missing, mine) = (world.broadcast_value::<u8>(1, None), [Shy::Shown, Shy::Hidden]);
+        let hidden = world.all_gather_values(&mine[world.rank() % 2]);
+        if world.rank() == 1 {
+            assert_fails(missing, ErrorKind::InvalidArgument, "the root has no value");
+            assert_fails(hidden, ErrorKind::InvalidArgument, "cannot be serialized");
+        } else {
+            assert_fails(missing, ErrorKind::InvalidData, "the value of rank 1 is missing");
+            assert_fails(hidden, ErrorKind::InvalidData, "the value of rank 1 is missing");
+        }
+        Ok(())
+    });
+}
+
+/// This crate does not depend on `bytemuck`.
+#[test]
+fn plain_structs_derive_pod() {
+    #[derive(Clone, Copy, Debug, PartialEq, Pod)]
+    #[repr(C)]
+    struct Particle {
+        position: [f64; 2],
+        id: Id<u32>,
+        charge: f32,
+    }
+    #[derive(Clone, Copy, Debug, PartialEq, Pod)]
+    #[repr(transparent)]
+    struct Id<T>(T);
+
+    fn echo<T: Pod>(world: &rankwire::World, value: T) -> rankwire::Result<Vec<T>> {
+        Ok(world.all_gather_vecs(&[value])?.concat())
+    }
+    let particle = Particle { position: [1.0, 2.0], id: Id(7), charge: -1.0 };
+    assert_eq!(run_local(2, |world| echo(world, particle)).unwrap(), [[particle; 2]; 2]);
 }
