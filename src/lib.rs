@@ -95,3 +95,7 @@ mod guide {}
 #[cfg(all(doctest, feature = "serde"))]
 #[doc = include_str!("../docs/services.md")]
 mod services {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/one-sided.md")]
+mod one_sided {}

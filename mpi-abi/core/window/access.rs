@@ -160,15 +160,10 @@ impl Target {
         Update::new(action, element).map(Some).ok_or_else(undefined)
     }
 
-    #[inline(always)]
-    unsafe fn access(self, arguments: Arguments, call: &'static Call) -> Result {
-        #[inline(never)]
-        unsafe fn in_full(target: Target, arguments: Arguments, call: &Call) -> Result {
-            target
-                .check(arguments, |window, access| Ok(window.access(access, call).map(|()| Request::DONE)?))
-                .map(drop)
-        }
-        self.try_quickly(arguments).map_or_else(move || in_full(self, arguments, call), Ok)
+    #[inline(never)]
+    unsafe fn access(&self, arguments: Arguments, call: &Call) -> Result {
+        self.check(arguments, |window, access| Ok(window.access(access, call).map(|()| Request::DONE)?))
+            .map(drop)
     }
 
     #[inline(always)]
@@ -182,6 +177,16 @@ impl Target {
     }
 }
 
+/// Does an access. The full path builds its own arguments, so that the quick one stores none of them.
+macro_rules! access {
+    ($target:expr, $arguments:expr, $text:literal) => {
+        match $target.try_quickly($arguments) {
+            Some(()) => Ok(()),
+            None => $target.access($arguments, call!($text)),
+        }
+    };
+}
+
 /// Defines a call and its form with a request. The parameters are those before and after the target's.
 macro_rules! accesses {
     ($($name:ident $text:literal $twin:ident $twin_text:literal
@@ -191,7 +196,7 @@ macro_rules! accesses {
             $($before: $Before,)* rank: c_int, displacement: isize, count: Number, datatype: MPI_Datatype,
             $($after: $After,)? win: MPI_Win,
         ) -> Result {
-            Target { rank, displacement, count, datatype, win }.access($arguments, call!($text))
+            access!(Target { rank, displacement, count, datatype, win }, $arguments, $text)
         }
 
         pub unsafe fn $twin(
@@ -227,8 +232,11 @@ pub unsafe fn fetch_and_op(
     op: MPI_Op,
     win: MPI_Win,
 ) -> Result {
-    let arguments = Arguments::Accumulate((buf, ONE, datatype), Some((old, ONE, datatype)), op);
-    Target { rank, displacement, count: ONE, datatype, win }.access(arguments, call!("MPI_Fetch_and_op"))
+    access!(
+        Target { rank, displacement, count: ONE, datatype, win },
+        Arguments::Accumulate((buf, ONE, datatype), Some((old, ONE, datatype)), op),
+        "MPI_Fetch_and_op"
+    )
 }
 
 #[inline(always)]
@@ -241,6 +249,9 @@ pub unsafe fn compare_and_swap(
     displacement: isize,
     win: MPI_Win,
 ) -> Result {
-    let arguments = Arguments::CompareAndSwap([new, expected, old]);
-    Target { rank, displacement, count: ONE, datatype, win }.access(arguments, call!("MPI_Compare_and_swap"))
+    access!(
+        Target { rank, displacement, count: ONE, datatype, win },
+        Arguments::CompareAndSwap([new, expected, old]),
+        "MPI_Compare_and_swap"
+    )
 }

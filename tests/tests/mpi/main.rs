@@ -11,8 +11,17 @@ use std::path::{Path, PathBuf};
 use rankwire_tests::{compile_c_file, rankwire, repository, run};
 
 /// The programs that check themselves, and that any correct MPI passes.
-const PORTABLE: [&str; 7] =
-    ["point_to_point", "datatypes", "collectives", "communicators", "topologies", "generalized", "threads"];
+const PORTABLE: [&str; 9] = [
+    "point_to_point",
+    "datatypes",
+    "collectives",
+    "communicators",
+    "topologies",
+    "generalized",
+    "threads",
+    "windows",
+    "partitioned",
+];
 
 fn source(file: &str) -> PathBuf {
     repository().join("tests/tests/mpi/programs").join(file)
@@ -45,7 +54,8 @@ macro_rules! self_checking {
         })*
     };
 }
-self_checking!(point_to_point datatypes collectives communicators topologies generalized threads errors callbacks forks);
+self_checking!(point_to_point datatypes collectives communicators topologies generalized threads errors callbacks forks
+    windows window_errors partitioned);
 
 #[test]
 fn a_fatal_error_names_the_rank_the_call_and_the_argument() {
