@@ -1,5 +1,6 @@
 //! The C interface, through the programs in `programs/`.
 
+mod files;
 mod handles;
 mod header;
 mod install;
@@ -11,7 +12,7 @@ use std::path::{Path, PathBuf};
 use rankwire_tests::{compile_c_file, rankwire, repository, run};
 
 /// The programs that check themselves, and that any correct MPI passes.
-const PORTABLE: [&str; 9] = [
+const PORTABLE: [&str; 10] = [
     "point_to_point",
     "datatypes",
     "collectives",
@@ -21,6 +22,7 @@ const PORTABLE: [&str; 9] = [
     "threads",
     "windows",
     "partitioned",
+    "files",
 ];
 
 fn source(file: &str) -> PathBuf {
@@ -55,7 +57,7 @@ macro_rules! self_checking {
     };
 }
 self_checking!(point_to_point datatypes collectives communicators topologies generalized threads errors callbacks forks
-    windows window_errors partitioned);
+    windows window_errors partitioned files representations file_errors tools);
 
 #[test]
 fn a_fatal_error_names_the_rank_the_call_and_the_argument() {

@@ -101,8 +101,8 @@ static void checkpoint(void) {
     OK(MPI_File_write_all(file, block, 1, inner, MPI_STATUS_IGNORE));
     publish();
     OK(MPI_File_iread_at_all(file, 0, back, 1, inner, &request));
-    MPI_Type_free(&inner);
     OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    MPI_Type_free(&inner);
     CHECK(memcmp(block, back, sizeof block) == 0);
     double *all = malloc(size * sizeof block);
     CHECK(load(all, size * sizeof block) == X * Y * Z * size * sizeof(double));
