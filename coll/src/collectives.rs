@@ -1,32 +1,25 @@
-//! The members of a communicator, as its collectives see them.
+//! The collectives of one communicator, in their three forms.
 
+use std::panic::resume_unwind;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use rankwire_p2p::{Channel, Error, ErrorKind, Facts, Group, NULL_RANK};
+use rankwire_p2p::{Call, Channel, Error, Group, Request, Threads};
 
-use crate::plan::{Seat, Team};
-use crate::tag::{KIND_BITS, Kind, PARTIAL};
-
-/// As the root on an intercommunicator, says that this rank is it. The rest of its group gives
-/// [`NULL_RANK`], and the other group gives its rank. This is the standard ABI's value.
-pub const ROOT: i32 = -4;
-
-/// Without a hub, fewer ranks take two steps at most anyway.
-const FEWEST_RANKS: i32 = 5;
-const FEWEST_RANKS_PER_CORE: u32 = 3;
-/// The hub works alone, while the other cores wait.
-const MOST_CORES: u32 = 8;
-
-/// Whether a communicator of these members uses a hub. All of them come to the same answer.
-fn suits_hub(facts: &Facts, group: &Group) -> bool {
-    facts.one_host
-        && facts.cores <= MOST_CORES
-        && facts.size >= FEWEST_RANKS_PER_CORE * facts.cores
-        && group.size() >= FEWEST_RANKS
-        && group.peers().all(|peer| peer.0 < facts.size)
-}
+use crate::cache::Cache;
+use crate::collective::Collective;
+use crate::parameters::Tuning;
+use crate::problem::not_intra;
+use crate::reduction::{AnyReduction, NO_REDUCTION, OwnedReduction};
+use crate::run::{Run, Work};
+use crate::schedule::Schedule;
+use crate::shape::Outline;
+use crate::share;
+use crate::site::{Hosts, Seat, Site, Team};
+use crate::tag::{self, Topic};
+use crate::task::{Job, Persistent, Task};
+use crate::turn::Turns;
 
 /// The collectives of one communicator. All members call them in one order, and one at a time.
 pub struct Collectives {
@@ -34,34 +27,62 @@ pub struct Collectives {
     pub(crate) channel: Arc<Channel>,
     pub(crate) annex: OnceLock<Channel>,
     /// Our group's place in `channel`.
-    pub(crate) local: Team,
+    local: Team,
     /// The other group's place, in an intercommunicator.
-    pub(crate) remote: Option<Team>,
+    remote: Option<Team>,
     /// How many have been started.
     sequence: AtomicU32,
-    /// Whether blocking barriers and short all-reduces go through one rank.
-    pub(crate) has_hub: bool,
+    /// Made by the first collective.
+    state: Mutex<Option<Box<State>>>,
 }
 
-/// Our part in a collective that has a root.
-#[derive(Clone, Copy)]
-pub enum Role {
-    /// This is an intracommunicator, and the root has this rank.
-    Within(usize),
-    /// We are the root, and serve the other group.
-    Root(Team),
-    /// The root is in the other group, at this place.
-    Across(usize),
-    /// Another rank of our group is the root.
-    Idle,
+struct State {
+    site: Site,
+    cache: Cache,
+    /// From which collective on a blocking one sets up slots, unless that has been tried or cannot work.
+    slots_due: Option<u32>,
+    turns: Option<Arc<Turns>>,
+    next_turn: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    Blocking,
+    NonBlocking,
+    Persistent,
+}
+
+impl State {
+    /// The schedule of a call, and if that uses slots, its turn at them.
+    #[inline(always)]
+    #[expect(clippy::type_complexity, reason = "a struct would only repeat these")]
+    fn plan(
+        &mut self,
+        collective: &Collective<'_>,
+        reduction: &AnyReduction<'_>,
+        form: Form,
+        name: &str,
+    ) -> Result<(&Arc<Schedule>, Option<&Arc<Turns>>, u64), Error> {
+        let outline = Outline {
+            kind: collective.kind,
+            root: collective.root,
+            element: reduction.element,
+            commutative: reduction.commutative,
+            is_blocking: form == Form::Blocking,
+            has_slots: self.turns.is_some() && form != Form::Persistent,
+            is_grid: collective.neighbors.is_grid,
+        };
+        let (schedule, turn) = (self.cache.get(outline, collective, &self.site, name)?, self.next_turn);
+        self.next_turn += u64::from(schedule.uses_slots);
+        Ok((schedule, self.turns.as_ref().filter(|_| schedule.uses_slots), turn))
+    }
 }
 
 impl Collectives {
     /// `channel` is for collectives. It spans the `local` team, and the `remote` one if there is one.
     pub fn new(channel: Channel, local: Team, remote: Option<Team>) -> Self {
-        let has_hub = remote.is_none() && suits_hub(channel.worker().roster.facts(), channel.partners());
-        let (annex, sequence) = Default::default();
-        Self { channel: Arc::new(channel), annex, local, remote, sequence, has_hub }
+        let (annex, sequence, state) = Default::default();
+        Self { channel: Arc::new(channel), annex, local, remote, sequence, state }
     }
 
     /// The members of both groups, by place.
@@ -77,90 +98,125 @@ impl Collectives {
 
     /// Fails on an intercommunicator, on which `what` is not defined.
     pub fn require_intra(&self, what: &str) -> Result<(), Error> {
-        if self.is_inter() {
-            let message = format!("{what} is not defined on an intercommunicator; merge its groups first");
-            return Err(Error::new(ErrorKind::InvalidArgument, message));
-        }
-        Ok(())
+        self.remote.map_or(Ok(()), |_| Err(not_intra(what)))
     }
 
-    pub(crate) fn is_inter(&self) -> bool {
-        self.remote.is_some()
-    }
-
-    /// Our rank in our own group.
+    /// Runs a collective to its end.
+    ///
+    /// # Safety
+    /// Its `send` buffers are readable. Its `recv` buffers are writable and apart from all others, and nothing else
+    /// touches them. The root of a broadcast only reads its buffer.
     #[inline]
-    pub(crate) fn rank(&self) -> i32 {
-        self.channel.rank() - self.local.first as i32
+    pub unsafe fn run(
+        &self,
+        collective: &Collective<'_>,
+        reduction: Option<&AnyReduction<'_>>,
+        call: &Call,
+    ) -> Result<(), Error> {
+        let (_span, mut guard) = (self.channel.worker().span(call), self.lock());
+        let (state, number) = (guard.get_or_insert_with(|| self.survey()), self.next_number());
+        let (tag, reduction) = (tag::tag(number, collective.kind.into()), reduction.unwrap_or(&NO_REDUCTION));
+        if state.slots_due.is_some_and(|due| number >= due) && !collective.kind.is_sparse() {
+            state.slots_due = None;
+            state.turns = share::set_up_slots(&self.channel, &state.site, tag::preface(tag), call)?;
+        }
+        let (schedule, turns, turn) = state.plan(collective, reduction, Form::Blocking, call.name)?;
+        let Collective { send, recv, .. } = *collective;
+        let turns = turns.map(|turns| &**turns);
+        let work = Work { schedule, channel: &self.channel, turns, send, recv, reduction, name: call.name };
+        let mut panic = None;
+        // SAFETY: the caller's promise. The schedule was made for these buffers, and the turn is new.
+        let outcome = unsafe { Run::new(&work, tag, turn).block(&work, call, &mut panic) };
+        panic.map_or(outcome, |payload| resume_unwind(payload))
     }
 
-    /// The tag of the next collective. No other within 2^26 of it has the same.
+    /// Starts a collective. Its reduction runs only on `threads`, and a panic there fails the request.
+    ///
+    /// # Safety
+    /// As for [`Collectives::run`], until the request is done.
+    pub unsafe fn start(
+        &self,
+        collective: &Collective<'_>,
+        reduction: Option<OwnedReduction>,
+        threads: Threads,
+        name: &'static str,
+    ) -> Result<Request, Error> {
+        let (job, tag, turn) = self.job(collective, reduction, threads, name, Form::NonBlocking)?;
+        // SAFETY: the caller's promise. The schedule was made for these buffers, and the turn is new.
+        Ok(unsafe { Task::new(job, tag, turn) }.start(&self.channel))
+    }
+
+    /// Prepares a collective for any number of starts. This counts as a collective itself, but waits for nobody.
+    pub fn prepare(
+        &self,
+        collective: &Collective<'_>,
+        reduction: Option<OwnedReduction>,
+        threads: Threads,
+        name: &'static str,
+    ) -> Result<Persistent, Error> {
+        let (job, tag, _) = self.job(collective, reduction, threads, name, Form::Persistent)?;
+        Ok(Persistent { job: Arc::new(job), tag: tag | tag::PERSISTENT })
+    }
+
     #[inline(always)]
-    pub(crate) fn next_tag(&self, kind: Kind) -> i32 {
+    fn job(
+        &self,
+        collective: &Collective<'_>,
+        reduction: Option<OwnedReduction>,
+        threads: Threads,
+        name: &'static str,
+        form: Form,
+    ) -> Result<(Job, i32, u64), Error> {
+        let mut guard = self.lock();
+        let (state, tag) =
+            (guard.get_or_insert_with(|| self.survey()), self.next_tag(collective.kind.into()));
+        let operation = reduction.as_deref().map_or(&NO_REDUCTION as &AnyReduction, |reduction| reduction);
+        let (schedule, turns, turn) = state.plan(collective, operation, form, name)?;
+        let (schedule, channel, turns) = (Arc::clone(schedule), Arc::clone(&self.channel), turns.cloned());
+        let (send, recv) = (collective.send.into(), collective.recv.into());
+        Ok((Job { schedule, channel, turns, send, recv, reduction, name, threads }, tag, turn))
+    }
+
+    #[inline(always)]
+    fn lock(&self) -> MutexGuard<'_, Option<Box<State>>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[cold]
+    fn survey(&self) -> Box<State> {
+        let (worker, members) = (self.channel.worker(), self.members());
+        let (facts, tuning) = (worker.roster.facts(), Tuning::new(worker.settings.of("coll")));
+        let is_of_one_job = self.remote.is_none() && members.lies_below(facts.size);
+        let hosts = is_of_one_job
+            .then(|| Hosts::new(members.peers().filter_map(|peer| worker.roster.host_number(peer))));
+        let site = Site {
+            local: self.local,
+            rank: self.channel.rank() as usize - self.local.first,
+            remote: self.remote,
+            hosts: hosts.map(Arc::new),
+            is_oversubscribed: is_of_one_job && facts.one_host && facts.size >= 2 * facts.cores,
+            is_strict: worker.is_strict(),
+            tuning,
+        };
+        let slots_due = tuning.slots_after.filter(|_| share::suits_slots(&site));
+        Box::new(State { site, cache: Cache::default(), slots_due, turns: None, next_turn: 0 })
+    }
+
+    #[inline(always)]
+    fn next_number(&self) -> u32 {
         // Collectives start one at a time, so this needs no atomic addition.
         let number = self.sequence.load(Relaxed);
         self.sequence.store(number.wrapping_add(1), Relaxed);
-        (number << KIND_BITS | kind as u32) as i32 & (PARTIAL - 1)
+        number
     }
 
-    #[inline]
-    pub(crate) fn seat(&self) -> Seat {
-        Seat { team: self.local, rank: self.rank() as usize }
+    #[inline(always)]
+    pub(crate) fn next_tag(&self, topic: Topic) -> i32 {
+        tag::tag(self.next_number(), topic)
     }
 
     /// Our seat among the members of both groups.
-    #[inline]
-    pub(crate) fn seat_among_all(&self) -> Seat {
-        let team = Team { first: 0, size: self.channel.partners().size() as usize };
-        Seat { team, rank: self.channel.rank() as usize }
+    pub(crate) fn seat_among_all(&self) -> Seat<'static> {
+        Seat::new(Team { first: 0, size: self.members().size() as usize }, self.channel.rank() as usize)
     }
-
-    /// The ranks whose data we get: the other group, if there is one.
-    pub(crate) fn partners(&self) -> Team {
-        self.remote.unwrap_or(self.local)
-    }
-
-    #[inline]
-    pub(crate) fn role(&self, root: i32) -> Result<Role, Error> {
-        let size = self.partners().size;
-        match self.remote {
-            None if (root as usize) < size => Ok(Role::Within(root as usize)),
-            Some(remote) if (root as usize) < size => Ok(Role::Across(remote.first + root as usize)),
-            Some(remote) if root == ROOT => Ok(Role::Root(remote)),
-            Some(_) if root == NULL_RANK => Ok(Role::Idle),
-            _ => Err(Error::new(
-                ErrorKind::InvalidRank,
-                format!("the root, rank {root}, is not in a communicator of size {size}"),
-            )),
-        }
-    }
-}
-
-#[cold]
-pub fn invalid(name: &str, what: std::fmt::Arguments<'_>) -> Error {
-    Error::new(ErrorKind::InvalidArgument, format!("{name}: {what}"))
-}
-
-#[cold]
-pub fn not_in_place(name: &str) -> Error {
-    invalid(
-        name,
-        format_args!("only a rank that both gives and gets data in its own group can work in place"),
-    )
-}
-
-/// The length of each of the `count` blocks in `len` bytes.
-pub fn block_len(name: &str, len: usize, count: usize) -> Result<usize, Error> {
-    if len.is_multiple_of(count) {
-        return Ok(len / count);
-    }
-    let len = rankwire_p2p::counted(len, "byte");
-    Err(invalid(name, format_args!("a buffer of {len} does not divide evenly among {count} ranks")))
-}
-
-pub fn require_blocks(name: &str, count: usize, team: Team) -> Result<(), Error> {
-    if count == team.size {
-        return Ok(());
-    }
-    Err(invalid(name, format_args!("{} ranks need a block each, and there are {count}", team.size)))
 }

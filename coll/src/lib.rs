@@ -1,27 +1,47 @@
 //! Collectives, on packed bytes.
 //!
-//! `plan` has the algorithms, as series of steps on one buffer. `run` takes steps and blocks, and
-//! `background` takes the same steps in a future. `hub` is for oversubscribed hosts. The other files are the calls.
+//! A call is described by a [`Collective`]. From its `shape`, the `table` chooses an `algorithm`, which writes a
+//! `schedule`. The executor in `run` takes that schedule's steps, through messages or through the `slots` that a
+//! host's ranks share. `driver` waits for it in a blocking call, and `task` in the background.
 
 mod agree;
-mod background;
-mod broadcast;
+mod algorithm;
+mod builder;
+mod cache;
+mod calls;
+mod collective;
 mod collectives;
-mod exchange;
-mod gather;
-mod hub;
-mod lengths;
+mod driver;
+mod errand;
+mod fault;
+mod kind;
 mod memory;
+mod note;
+mod parameters;
 mod plan;
-mod reduce;
+mod problem;
 mod reduction;
 mod run;
+mod schedule;
 mod segment;
+mod shape;
+mod share;
+#[cfg(test)]
+mod simulator;
+mod site;
+mod slots;
+mod table;
 mod tag;
+mod task;
+mod turn;
 
-pub use collectives::{Collectives, ROOT};
-pub use memory::{Input, Output};
-pub use plan::Team;
-pub use reduction::{AnyReduction, Reduction};
+pub use calls::{Input, Output};
+pub use collective::{Collective, Neighbors, ROOT};
+pub use collectives::Collectives;
+pub use kind::Kind;
+pub use parameters::PARAMETERS;
+pub use reduction::{AnyReduction, Combine, OwnedReduction, Reduction};
 pub use segment::Segment;
+pub use site::Team;
 pub use tag::read_tag;
+pub use task::Persistent;

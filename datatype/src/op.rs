@@ -10,6 +10,15 @@ use crate::{Element, Float, Scalar};
 /// Sets each element of the second slice to `first op second`.
 pub type Kernel = fn(&[u8], &mut [u8]);
 
+/// The loops of one operation on one type of element.
+#[derive(Clone, Copy)]
+pub struct Kernels {
+    /// For a result that replaces the second operand.
+    pub in_place: Kernel,
+    /// Sets each element of the third slice to `first op second`.
+    pub apart: fn(&[u8], &[u8], &mut [u8]),
+}
+
 /// A predefined operation. All are commutative, and integer arithmetic wraps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the names are MPI's")]
@@ -55,13 +64,21 @@ macro_rules! with_float {
 
 macro_rules! kernel {
     ($T:ty, $combine:expr) => {
-        Some((|input, inout| combine::<$T>(input, inout, $combine)) as Kernel)
+        Some(Kernels {
+            in_place: |input, inout| in_place::<$T>(input, inout, $combine),
+            apart: |left, right, result| apart::<$T>(left, right, result, $combine),
+        })
     };
 }
 
 impl Op {
     /// The loop that applies this operation to `element`, if it is defined there.
     pub fn kernel(self, element: Element) -> Option<Kernel> {
+        self.kernels(element).map(|kernels| kernels.in_place)
+    }
+
+    /// The same in both forms.
+    pub fn kernels(self, element: Element) -> Option<Kernels> {
         match element {
             Element::Scalar(Scalar::Integer { size, signed, .. }) => self.on_integer(size, signed),
             Element::Scalar(Scalar::Logical(size)) => {
@@ -95,7 +112,7 @@ impl Op {
         }
     }
 
-    fn on_integer(self, size: u8, signed: bool) -> Option<Kernel> {
+    fn on_integer(self, size: u8, signed: bool) -> Option<Kernels> {
         if matches!(self, Self::Min | Self::Max) {
             return with_integer!(size, signed, T => self.by_order::<T>());
         }
@@ -113,7 +130,7 @@ impl Op {
         })
     }
 
-    fn by_order<T: Packed + PartialOrd>(self) -> Option<Kernel> {
+    fn by_order<T: Packed + PartialOrd>(self) -> Option<Kernels> {
         match self {
             Self::Min => kernel!(T, |a, b| if a < b { a } else { b }),
             Self::Max => kernel!(T, |a, b| if a > b { a } else { b }),
@@ -122,7 +139,7 @@ impl Op {
     }
 
     /// Of equal values, the one with the lower index wins.
-    fn located<V: Packed + PartialOrd, I: Packed + PartialOrd>(self) -> Option<Kernel> {
+    fn located<V: Packed + PartialOrd, I: Packed + PartialOrd>(self) -> Option<Kernels> {
         match self {
             Self::MinLoc => kernel!((V, I), |a, b| if a < b { a } else { b }),
             Self::MaxLoc => kernel!((V, I), |a, b| if (b.0, a.1) < (a.0, b.1) { a } else { b }),
@@ -131,12 +148,36 @@ impl Op {
     }
 }
 
-#[inline(always)]
-fn combine<T: Packed>(input: &[u8], inout: &mut [u8], op: impl Fn(T, T) -> T) {
+/// Defines a loop that uses the widest vectors that this CPU has. Each element is computed by itself, and no
+/// multiplication is fused with an addition, so the bits are the same on every CPU.
+macro_rules! vectorized {
+    (fn $name:ident($($slice:ident: $type:ty),*; $op:ident) $body:block) => {
+        #[inline(always)]
+        fn $name<T: Packed>($($slice: $type,)* $op: impl Fn(T, T) -> T) {
+            #[cfg(target_arch = "x86_64")]
+            if $($slice.len() >= 64 &&)* is_x86_feature_detected!("avx2") {
+                #[target_feature(enable = "avx2")]
+                fn wide<T: Packed>($($slice: $type,)* $op: impl Fn(T, T) -> T) $body
+                // SAFETY: the CPU has the feature.
+                return unsafe { wide($($slice,)* $op) };
+            }
+            $body
+        }
+    };
+}
+
+vectorized!(fn in_place(input: &[u8], inout: &mut [u8]; op) {
     for (a, b) in input.chunks_exact(T::SIZE).zip(inout.chunks_exact_mut(T::SIZE)) {
         op(T::load(a), T::load(b)).store(b);
     }
-}
+});
+
+vectorized!(fn apart(left: &[u8], right: &[u8], result: &mut [u8]; op) {
+    let operands = left.chunks_exact(T::SIZE).zip(right.chunks_exact(T::SIZE));
+    for ((a, b), result) in operands.zip(result.chunks_exact_mut(T::SIZE)) {
+        op(T::load(a), T::load(b)).store(result);
+    }
+});
 
 /// A value that is kept in exactly `SIZE` packed bytes.
 trait Packed: Copy {
@@ -253,6 +294,27 @@ mod tests {
         let sum =
             apply(Op::Sum, Element::Scalar(Scalar::Real(Float::Extended)), extended(1 << 63), extended(1));
         assert_eq!(sum, extended((1 << 63) + 1));
+    }
+
+    #[test]
+    fn long_and_short_loops_give_the_same_bits() {
+        let floats =
+            |step: f32| (0..203).flat_map(|at| (at as f32 * step).sin().to_ne_bytes()).collect::<Vec<_>>();
+        let (left, right) = (floats(0.7), floats(1.9));
+        let (real, complex) = (Scalar::Real(Float::Single), Scalar::Complex(Float::Single));
+        for (op, scalar) in
+            [(Op::Sum, real), (Op::Max, real), (Op::Product, complex), (Op::Min, Scalar::integer(2, true))]
+        {
+            let (kernels, left, right) =
+                (op.kernels(Element::Scalar(scalar)).unwrap(), &left[4..], &right[4..]);
+            let [mut singly, mut whole, mut apart] = [right; 3].map(<[u8]>::to_vec);
+            left.chunks(8)
+                .zip(singly.chunks_mut(8))
+                .for_each(|(left, right)| (kernels.in_place)(left, right));
+            (kernels.in_place)(left, &mut whole);
+            (kernels.apart)(left, right, &mut apart);
+            assert!(singly != right && whole == singly && apart == singly, "{op:?}");
+        }
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::future::Future;
 use std::task::{Context, Poll};
 
 use rankwire_pml::{Buffer, Failure, Outcome, Pml, RequestId};
-use rankwire_progress::{Call, Threads};
+use rankwire_progress::{Call, Paused, Threads};
 
 use crate::error::{Error, ErrorKind};
 use crate::request::{Completion, Message, Request};
@@ -98,6 +98,7 @@ impl Worker {
         if self.traces() {
             return self.traced_wait(request, awaited.is_none(), call);
         }
+        self.engine.finish_if_paused(request.0, call);
         let found = self.engine.with(|state| {
             state.pml.flush();
             request.inborn().or_else(|| state.take_soon(request.0, awaited).map(Completion::from))
@@ -149,6 +150,9 @@ impl Worker {
                 ErrorKind::InvalidArgument,
                 format!("{} has no request to wait for", call.name),
             ));
+        }
+        if let [only] = requests {
+            self.engine.finish_if_paused(only.0, call);
         }
         // SAFETY: `Request` is a transparent wrapper of `RequestId`.
         let ids =
@@ -265,6 +269,28 @@ impl Worker {
     /// Ends a promise well, and wakes whoever waits for it.
     pub fn fulfil(&self, promise: Request) {
         self.with(|pml| pml.fulfil(promise.0, None));
+    }
+
+    /// As [`Worker::spawn`], for [`Paused::resume`].
+    pub fn spawn_for(
+        &self,
+        promise: RequestId,
+        threads: Threads,
+        work: impl Future<Output = Result<(), Error>> + Send + 'static,
+    ) {
+        self.engine.spawn_for(promise, threads, async { work.await.err().map(Error::into_failure) });
+    }
+
+    /// Gives a request that ends with `work`, which a wait for that request does itself.
+    pub fn pause(&self, work: Box<dyn Paused>) -> Request {
+        Request(self.engine.pause(work))
+    }
+
+    /// Drives the engine until `done`, for as long as a wait would poll. Gives whether that came about. `done` must not
+    /// block, or call user code.
+    #[inline]
+    pub fn poll_until(&self, done: impl FnMut() -> bool) -> bool {
+        self.engine.poll_until(done)
     }
 
     /// Asks that a request end without a match. It still has to be waited for, and its completion

@@ -103,7 +103,8 @@ impl Error {
         self
     }
 
-    pub(crate) fn into_failure(mut self) -> Failure {
+    /// As the failure of a promise, which gives it back.
+    pub fn into_failure(mut self) -> Failure {
         self.0.failure.take().unwrap_or_else(|| Failure::Own(Reason(Arc::new(self))))
     }
 }

@@ -57,6 +57,8 @@ impl Worker {
             native_min: native_min(settings, facts.oversubscribed),
             vigilance,
             read_collective_tag,
+            settings: settings.clone(),
+            segments: Default::default(),
             next_context: Default::default(),
             outside: Default::default(),
             finalized: Default::default(),

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use rankwire_diagnose::hang::{Label, Snapshot};
 use rankwire_pml::{Context, Pml};
 use rankwire_progress::Engine;
+use rankwire_ptl::Settings;
 
 use crate::group::Group;
 use crate::launcher::Launcher;
@@ -41,6 +42,10 @@ pub struct Worker {
     pub(crate) vigilance: Vigilance,
     /// Says which collective a tag belongs to.
     pub(crate) read_collective_tag: fn(i32) -> Label,
+    /// The parameters in force.
+    pub settings: Settings,
+    /// How many of its communicators have slots for their collectives.
+    pub segments: AtomicUsize,
     pub(crate) next_context: AtomicU32,
     /// How many [`Outside`](crate::Outside) guards there are.
     pub(crate) outside: AtomicUsize,

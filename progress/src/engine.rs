@@ -50,6 +50,8 @@ pub struct Engine {
     /// Wakes the program's thread that sleeps on the descriptors, and says whether there is one.
     pub(crate) sleeper_bell: Bell,
     pub(crate) has_sleeper: AtomicBool,
+    /// Whether there is paused work. Written under the lock.
+    pub(crate) has_paused: AtomicBool,
     pub(crate) thread: ProgressThread,
     /// How many waits have had a look.
     pub(crate) lasting: AtomicU32,
@@ -101,6 +103,7 @@ impl Engine {
             supervisor: OnceLock::new(),
             sleeper_bell: Bell::new()?,
             has_sleeper: AtomicBool::new(false),
+            has_paused: AtomicBool::new(false),
             thread: ProgressThread { bell: Bell::new()?, on_duty, stopping, id, handle },
             lasting: AtomicU32::new(0),
             waking: AtomicU32::new(0),
@@ -265,6 +268,7 @@ impl Engine {
             state.watchdog = None;
             state.pml.shut_down();
         });
+        self.resume_paused();
     }
 }
 

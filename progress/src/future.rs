@@ -32,6 +32,7 @@ impl Engine {
     /// Takes a request if it is done, or gives `None` if `id` names none. Otherwise the progress thread drives the
     /// engine from now on, and wakes the task when it is.
     pub fn poll(&self, id: RequestId, context: &mut Context<'_>) -> Poll<Option<Outcome>> {
+        self.resume_paused();
         let mut spins = false;
         let found = self.with(|state| {
             state.pml.flush();
@@ -91,6 +92,17 @@ impl Engine {
         work: impl Future<Output = Option<Failure>> + Send + 'static,
     ) -> RequestId {
         let promise = self.with(|state| state.pml.promise());
+        self.spawn_for(promise, threads, work);
+        promise
+    }
+
+    /// As [`Engine::spawn`], for a promise that exists already.
+    pub fn spawn_for(
+        self: &Arc<Self>,
+        promise: RequestId,
+        threads: Threads,
+        work: impl Future<Output = Option<Failure>> + Send + 'static,
+    ) {
         let engine = Arc::clone(self);
         let future = Box::pin(async move {
             let failure = work.await;
@@ -98,7 +110,6 @@ impl Engine {
         });
         let defers_to = if threads == Threads::Program { Arc::downgrade(self) } else { Weak::new() };
         Arc::new(Task { future: Mutex::new(Some(future)), wakes: AtomicUsize::new(0), defers_to }).wake();
-        promise
     }
 }
 

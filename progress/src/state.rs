@@ -9,12 +9,13 @@ use rankwire_pml::{Found, Pml, RequestId};
 use rankwire_ptl::{Arm, Module};
 
 use crate::descriptors::Descriptors;
+use crate::paused::Paused;
 use crate::policy::Policy;
 use crate::record::{Record, Records};
 use crate::watchdog::Watchdog;
 
 /// The clock is read once in so many turns, as it costs several of them. A spin holds the engine for as many.
-const TURNS_PER_CLOCK: u32 = 64;
+pub const TURNS_PER_CLOCK: u32 = 64;
 /// A look at the descriptors is a system call. While traffic flows, one in this time finds the links that are new
 /// or were idle, for under a hundredth of it.
 pub const CHECK_INTERVAL: Duration = Duration::from_micros(200);
@@ -60,6 +61,8 @@ pub struct State {
     pub(crate) is_relied_on: bool,
     /// Work that only the program's threads may do. The next to leave the engine takes it along.
     pub(crate) deferred: Vec<Waker>,
+    /// Oldest first, each with its promise.
+    pub(crate) paused: Vec<(RequestId, Box<dyn Paused>)>,
     /// The program's thread that entered by the mutex last, and how often it has in a row.
     caller: (usize, u32),
     owner: usize,
@@ -93,6 +96,7 @@ impl State {
             parked: Vec::new(),
             is_relied_on: false,
             deferred: Vec::new(),
+            paused: Vec::new(),
             caller: (owner, ALONE_AFTER),
             owner,
             duty: Duty::Off,

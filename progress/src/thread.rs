@@ -72,6 +72,7 @@ impl Engine {
             descriptors.set_modules(None);
             arm = Arm::Sleep(None);
             if self.thread.on_duty.load(Acquire) {
+                self.resume_paused();
                 arm = self.with(|state| {
                     state.woke(ready.modules, until);
                     self.stand_in(state, &mut descriptors)

@@ -14,7 +14,7 @@ use crate::call::Call;
 use crate::descriptors::Descriptors;
 use crate::engine::{self, Engine};
 use crate::record::Look;
-use crate::state::{CHECK_INTERVAL, State};
+use crate::state::{CHECK_INTERVAL, State, TURNS_PER_CLOCK};
 
 /// How long a waiter polls with no system call, and after that how often it looks at the descriptors. A call takes
 /// about a microsecond, which is then a small part of the wait.
@@ -24,6 +24,8 @@ const SHARED: u32 = 10;
 /// On an oversubscribed host it also stops after this many yields that have taken this long. Each has cost the other
 /// ranks a switch, and a sleeper that is woken goes ahead of them.
 const YIELDS: (u32, Duration) = (5, Duration::from_micros(40));
+/// A look at a word of memory costs about this part of a turn.
+const LOOKS_PER_TURN: u32 = 16;
 /// With no progress thread, a thread that cannot be the sleeper polls this often.
 const NAP: Duration = Duration::from_millis(1);
 
@@ -92,6 +94,7 @@ impl Engine {
         call: &Call,
         mut done: impl FnMut(&mut Pml) -> Option<R>,
     ) -> Option<R> {
+        self.resume_paused();
         let (mut wait, mut result) = (Wait::default(), None);
         loop {
             let next = self.with(|state| {
@@ -121,9 +124,47 @@ impl Engine {
         }
     }
 
+    /// The beginning of a wait for something that the engine does not know of, such as a word that another process
+    /// writes. It gives up, with `false`, where a wait would sleep or go on record. `done` runs inside the engine.
+    #[inline]
+    pub fn poll_until(&self, mut done: impl FnMut() -> bool) -> bool {
+        let mut wait = Wait::default();
+        loop {
+            let next = self.with(|state| {
+                state.pml.flush();
+                let (mut moved, spins) = (false, state.may_spin() && state.is_alone());
+                for _ in 0..if spins { TURNS_PER_CLOCK } else { 1 } {
+                    if (0..LOOKS_PER_TURN).any(|_| done()) {
+                        return None;
+                    }
+                    moved |= state.turn(None);
+                    if state.pml.has_news() || state.pml.is_pending() {
+                        break;
+                    }
+                }
+                Some(wait.pace(state, moved))
+            });
+            match next {
+                None => return true,
+                Some((step, now))
+                    if step == Step::Sleep
+                        || wait.began.is_some_and(|began| now > began + CHECK_INTERVAL) =>
+                {
+                    return false;
+                }
+                Some((Step::Yield, _)) => {
+                    self.resume_paused();
+                    thread::yield_now();
+                }
+                Some(_) => {}
+            }
+        }
+    }
+
     /// Gives `done`'s value, after one turn if it needs one.
     #[inline]
     pub fn test<R>(&self, mut done: impl FnMut(&mut Pml) -> Option<R>) -> Option<R> {
+        self.resume_paused();
         let (mut moved, mut launcher_spoke) = (true, false);
         let result = self.with(|state| {
             state.pml.flush();

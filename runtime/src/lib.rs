@@ -26,7 +26,10 @@ pub use hardware::Part;
 pub use instance::Instance;
 pub use options::{Options, PTL_VARIABLE, Setup};
 pub use rankwire_bootstrap::{NameRequest, Place, Program, Resource};
-pub use rankwire_coll::{AnyReduction, Collectives, Input, Output, ROOT, Reduction, Segment};
+pub use rankwire_coll::{
+    AnyReduction, Collective, Collectives, Combine, Input, Kind, Neighbors, Output, OwnedReduction,
+    Persistent, ROOT, Reduction, Segment,
+};
 pub use rankwire_datatype as datatype;
 pub use rankwire_p2p::{
     ANY_SOURCE, ANY_TAG, Buffer, Call, Callers, Channel, Completion, Context, Envelope, Error, ErrorKind,

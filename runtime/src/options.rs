@@ -48,6 +48,7 @@ impl Options {
         ];
         let (mut registry, mut settings) = (Registry::default(), Settings::default());
         rankwire_p2p::declare_parameters(&mut settings);
+        settings.declare("coll", rankwire_coll::PARAMETERS);
         for component in built_in.into_iter().chain(self.components.iter().cloned()) {
             let (name, table) = (component.name(), component.parameters());
             registry.add(component).map_err(bad_setting)?;

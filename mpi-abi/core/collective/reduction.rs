@@ -1,190 +1,98 @@
 //! The collectives that combine data.
 
-use rankwire_runtime::{Call, Reduction, Threads};
+use rankwire_runtime::{Collective, Combine, Kind};
 
-use super::{Packed, Role, between, check_apart, unless_in_place};
+use super::form::{Form, forms};
+use super::role::{Role, check_apart, unless_in_place};
 use crate::abi::*;
 use crate::object::comm::{Communicator, communicating};
-use crate::object::op::{self, Reducer};
+use crate::object::datatype;
+use crate::object::op::Reducer;
 use crate::object::region::Region;
-use crate::object::{datatype, request};
 
-#[inline(always)]
-#[allow(clippy::type_complexity, reason = "a closure's type cannot have an alias")]
-unsafe fn reduction(
-    op: MPI_Op,
-    datatype: MPI_Datatype,
-    count: Number,
-) -> Result<Reduction<impl Fn(&[u8], &mut [u8]) + Send + use<>>> {
-    let reducer = Reducer::new(op, datatype, count.count()?)?;
-    let (element, commutative) = (reducer.unit, reducer.commutative);
-    Ok(Reduction {
-        element,
-        commutative,
-        combine: move |input: &[u8], inout: &mut [u8]| reducer.apply(input, inout),
-    })
-}
-
-/// The operand, unless it is in place, and the result.
+/// The operand of `given` items, unless it is in place, and the result of `wanted` items.
 #[inline(always)]
 unsafe fn regions(
     comm: &Communicator,
-    sendbuf: *mut u8,
-    recvbuf: *mut u8,
-    count: Number,
+    (sendbuf, given): (*mut u8, Number),
+    (recvbuf, wanted): (*mut u8, Number),
     datatype: MPI_Datatype,
-) -> Result<(Option<Region>, Region)> {
-    let (send, recv) =
-        (unless_in_place(comm, sendbuf, count, datatype)?, Region::new(recvbuf, count, datatype)?);
+) -> Result<[Option<Region>; 2]> {
+    let send = unless_in_place(comm, sendbuf, given, datatype)?;
+    let recv = Region::new(recvbuf, if send.is_some() { wanted } else { given }, datatype)?;
     check_apart(send, recv, "sendbuf")?;
-    Ok((send, recv))
+    Ok([send, Some(recv)])
 }
 
-pub unsafe fn reduce(
-    sendbuf: *mut u8,
-    recvbuf: *mut u8,
-    count: Number,
-    datatype: MPI_Datatype,
-    op: MPI_Op,
-    root: c_int,
-    comm: MPI_Comm,
-) -> Result {
-    let comm = communicating(comm)?;
+#[inline(always)]
+unsafe fn reducer(op: MPI_Op, datatype: MPI_Datatype, count: Number) -> Result<Option<Reducer>> {
+    Reducer::new(op, datatype, count.count()?).map(Some)
+}
+
+forms!(reduce "MPI_Reduce", ireduce "MPI_Ireduce", reduce_init(
+    sendbuf: *mut u8, recvbuf: *mut u8, count: Number, datatype: MPI_Datatype, op: MPI_Op, root: c_int,
+) |comm, form| {
     let role = Role::of(comm, root)?;
-    let (send, recv) = match role {
-        Role { root: true, member: true } => regions(comm, sendbuf, recvbuf, count, datatype)?,
-        Role { root: true, member: false } => (Some(Region::EMPTY), Region::new(recvbuf, count, datatype)?),
-        Role { root: false, .. } => (role.share(sendbuf, count, datatype)?, Region::EMPTY),
+    let regions = match role {
+        Role { root: true, member: true } => regions(comm, (sendbuf, count), (recvbuf, count), datatype)?,
+        Role { root: true, member: false } => [None, Some(Region::new(recvbuf, count, datatype)?)],
+        Role { root: false, .. } => [role.share(sendbuf, count, datatype)?, None],
     };
-    // A rank outside the group that reduces still takes its turn, whatever its other arguments are.
-    let reduction = if role.member {
-        reduction(op, datatype, count)?
-    } else {
-        reduction(MPI_BOR, MPI_BYTE, Number::new(0, ""))?
+    // A rank outside the group that reduces applies no operation, whichever it names.
+    let reducer = match role {
+        Role { member: true, .. } => reducer(op, datatype, count)?,
+        Role { root: true, .. } => Some(Reducer::idle(datatype, count.count()?)?),
+        Role { .. } => None,
     };
-    between(send, recv, |send, recv| {
-        comm.collectives().reduce(send, recv, &reduction, root, call!("MPI_Reduce"))
-    })
-}
+    form.between(comm, Collective::rooted(Kind::Reduce, root), regions, reducer)
+});
 
-pub unsafe fn allreduce(
-    sendbuf: *mut u8,
-    recvbuf: *mut u8,
-    count: Number,
-    datatype: MPI_Datatype,
-    op: MPI_Op,
-    comm: MPI_Comm,
-) -> Result {
-    let comm = communicating(comm)?;
-    let ((send, recv), reduction) =
-        (regions(comm, sendbuf, recvbuf, count, datatype)?, reduction(op, datatype, count)?);
-    between(send, recv, |send, recv| {
-        comm.collectives().allreduce(send, recv, &reduction, call!("MPI_Allreduce"))
-    })
-}
+forms!(allreduce "MPI_Allreduce", iallreduce "MPI_Iallreduce", allreduce_init(
+    sendbuf: *mut u8, recvbuf: *mut u8, count: Number, datatype: MPI_Datatype, op: MPI_Op,
+) |comm, form| {
+    let regions = regions(comm, (sendbuf, count), (recvbuf, count), datatype)?;
+    form.between(comm, Collective::new(Kind::Allreduce), regions, reducer(op, datatype, count)?)
+});
 
-pub unsafe fn iallreduce(
-    sendbuf: *mut u8,
-    recvbuf: *mut u8,
-    count: Number,
-    datatype: MPI_Datatype,
-    op: MPI_Op,
-    comm: MPI_Comm,
-    request: Pointer<MPI_Request>,
-) -> Result {
-    let (comm, request) = (communicating(comm)?, request.check()?);
-    let (send, recv) = regions(comm, sendbuf, recvbuf, count, datatype)?;
-    let (operand, result) = (Packed::new(send.unwrap_or(recv), true)?, recv.buffer());
-    let threads = if op::is_predefined(op) { Threads::Any } else { Threads::Program };
-    let started = comm.collectives().iallreduce(
-        operand.bytes(),
-        threads,
-        reduction(op, datatype, count)?,
-        move |packed| result.write(0, packed),
-    )?;
-    request.set(request::plain(started, comm.handle))
-}
+forms!(scan "MPI_Scan", iscan "MPI_Iscan", scan_init(
+    sendbuf: *mut u8, recvbuf: *mut u8, count: Number, datatype: MPI_Datatype, op: MPI_Op,
+) |comm, form| {
+    let regions = regions(comm.intra()?, (sendbuf, count), (recvbuf, count), datatype)?;
+    form.between(comm, Collective::new(Kind::Scan), regions, reducer(op, datatype, count)?)
+});
 
-pub unsafe fn scan(
-    sendbuf: *mut u8,
-    recvbuf: *mut u8,
-    count: Number,
-    datatype: MPI_Datatype,
-    op: MPI_Op,
-    comm: MPI_Comm,
-) -> Result {
-    let comm = communicating(comm)?.intra()?;
-    let ((send, recv), reduction) =
-        (regions(comm, sendbuf, recvbuf, count, datatype)?, reduction(op, datatype, count)?);
-    between(send, recv, |send, recv| comm.collectives().scan(send, recv, &reduction, call!("MPI_Scan")))
-}
-
-pub unsafe fn exscan(
-    sendbuf: *mut u8,
-    recvbuf: *mut u8,
-    count: Number,
-    datatype: MPI_Datatype,
-    op: MPI_Op,
-    comm: MPI_Comm,
-) -> Result {
-    let comm = communicating(comm)?.intra()?;
-    let (send, recv) = match comm.rank() {
-        0 if sendbuf != MPI_IN_PLACE && sendbuf != recvbuf => {
-            (Some(Region::new(sendbuf, count, datatype)?), Region::EMPTY)
-        }
-        _ => regions(comm, sendbuf, recvbuf, count, datatype)?,
+forms!(exscan "MPI_Exscan", iexscan "MPI_Iexscan", exscan_init(
+    sendbuf: *mut u8, recvbuf: *mut u8, count: Number, datatype: MPI_Datatype, op: MPI_Op,
+) |comm, form| {
+    let regions = match comm.intra()?.rank() {
+        0 if sendbuf != MPI_IN_PLACE && sendbuf != recvbuf => [Some(Region::new(sendbuf, count, datatype)?), None],
+        _ => regions(comm, (sendbuf, count), (recvbuf, count), datatype)?,
     };
-    let reduction = reduction(op, datatype, count)?;
-    between(send, recv, |send, recv| comm.collectives().exscan(send, recv, &reduction, call!("MPI_Exscan")))
-}
+    form.between(comm, Collective::new(Kind::Exscan), regions, reducer(op, datatype, count)?)
+});
 
-unsafe fn reduce_and_scatter(
-    sendbuf: *mut u8,
-    recvbuf: *mut u8,
-    counts: &[Number],
-    datatype: MPI_Datatype,
-    op: MPI_Op,
-    comm: &Communicator,
-    call: &Call,
-) -> Result {
-    let own = counts[comm.rank() as usize];
-    let total =
-        Number { value: counts.iter().fold(0, |total, count| count.value.saturating_add(total)), ..own };
-    let size = datatype::for_count(datatype, total.value as usize)?.size();
-    let lens =
-        counts.iter().map(|count| Ok(count.count()?.saturating_mul(size))).collect::<Result<Vec<_>>>()?;
-    let send = unless_in_place(comm, sendbuf, total, datatype)?;
-    let (recv, reduction) =
-        (Region::new(recvbuf, send.map_or(total, |_| own), datatype)?, reduction(op, datatype, total)?);
-    check_apart(send, recv, "sendbuf")?;
-    between(send, recv, |send, recv| comm.collectives().reduce_scatter(send, recv, &lens, &reduction, call))
-}
+forms!(reduce_scatter_block "MPI_Reduce_scatter_block", ireduce_scatter_block "MPI_Ireduce_scatter_block",
+    reduce_scatter_block_init(
+    sendbuf: *mut u8, recvbuf: *mut u8, count: Number, datatype: MPI_Datatype, op: MPI_Op,
+) |comm, form| {
+    let total = Number { value: (count.count()? as i64).saturating_mul(comm.size().into()), ..count };
+    let regions = regions(comm, (sendbuf, total), (recvbuf, count), datatype)?;
+    form.between(comm, Collective::new(Kind::ReduceScatterBlock), regions, reducer(op, datatype, total)?)
+});
 
-pub unsafe fn reduce_scatter(
-    sendbuf: *mut u8,
-    recvbuf: *mut u8,
-    counts: Pointer<impl Integer>,
-    datatype: MPI_Datatype,
+forms!(reduce_scatter "MPI_Reduce_scatter", ireduce_scatter "MPI_Ireduce_scatter", reduce_scatter_init(
+    sendbuf: *mut u8, recvbuf: *mut u8, counts: Pointer<impl Integer>, datatype: MPI_Datatype,
     op: MPI_Op,
-    comm: MPI_Comm,
-) -> Result {
-    let comm = communicating(comm)?;
+) |comm, form| {
     let counts = counts.numbers(comm.size() as usize)?;
-    reduce_and_scatter(sendbuf, recvbuf, &counts, datatype, op, comm, call!("MPI_Reduce_scatter"))
-}
-
-pub unsafe fn reduce_scatter_block(
-    sendbuf: *mut u8,
-    recvbuf: *mut u8,
-    count: Number,
-    datatype: MPI_Datatype,
-    op: MPI_Op,
-    comm: MPI_Comm,
-) -> Result {
-    let comm = communicating(comm)?;
-    let counts = vec![count; comm.size() as usize];
-    reduce_and_scatter(sendbuf, recvbuf, &counts, datatype, op, comm, call!("MPI_Reduce_scatter_block"))
-}
+    let own = counts[comm.rank() as usize];
+    let total = Number { value: counts.iter().fold(0, |total, count| count.value.saturating_add(total)), ..own };
+    let size = datatype::for_count(datatype, total.value as usize)?.size();
+    let lens = &counts.iter().map(|count| Ok(count.count()?.saturating_mul(size))).collect::<Result<Vec<_>>>()?;
+    let regions = regions(comm, (sendbuf, total), (recvbuf, own), datatype)?;
+    let collective = Collective { lens, ..Collective::new(Kind::ReduceScatter) };
+    form.between(comm, collective, regions, reducer(op, datatype, total)?)
+});
 
 pub unsafe fn reduce_local(
     input: *mut u8,
@@ -197,7 +105,13 @@ pub unsafe fn reduce_local(
     if from.begins_as(to) {
         bail!(MPI_ERR_BUFFER, "inbuf and inoutbuf are the same");
     }
-    let (from, mut to) = (Packed::new(from, true)?, Packed::new(to, true)?);
-    Reducer::new(op, datatype, count.count()?)?.apply(from.bytes(), to.bytes_mut());
-    to.store()
+    let reducer = Reducer::new(op, datatype, count.count()?)?;
+    if let (Some(from), Some(to)) = (from.contiguous(), to.contiguous()) {
+        reducer.combine(&*from, &mut *to);
+    } else {
+        let mut result = to.to_vec()?;
+        reducer.combine(&from.to_vec()?, &mut result);
+        to.unpack_from(&result);
+    }
+    Ok(())
 }

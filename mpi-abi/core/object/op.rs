@@ -4,7 +4,8 @@ use std::mem::transmute;
 use std::sync::{Arc, Mutex};
 
 use rankwire_datatype::Datatype;
-use rankwire_datatype::op::{Kernel, Op};
+use rankwire_datatype::op::{Kernels, Op};
+use rankwire_runtime::Combine;
 
 use super::datatype;
 use super::region::zeroed;
@@ -80,7 +81,7 @@ pub struct Reducer {
 }
 
 enum Method {
-    Kernel(Kernel),
+    Predefined(Op, Kernels),
     /// The program's function, on items whose packed form is their form in memory.
     Direct(UserFunction, MPI_Datatype),
     Staged(Box<Stage>),
@@ -142,10 +143,10 @@ impl Reducer {
         if let Some(op) = predefined(op) {
             // No items of the null type suit every operation.
             let op = if datatype == MPI_DATATYPE_NULL { Op::BitOr } else { op };
-            let Some(kernel) = layout.element().and_then(|element| op.kernel(element)) else {
+            let Some(kernels) = layout.element().and_then(|element| op.kernels(element)) else {
                 bail!(MPI_ERR_OP, "op is not defined on this datatype; MPI_Op_create makes one that is");
             };
-            return Ok(Self { unit, commutative: true, method: Method::Kernel(kernel) });
+            return Ok(Self { unit, commutative: true, method: Method::Predefined(op, kernels) });
         }
         if is_one_sided(op) {
             bail!(MPI_ERR_OP, "MPI_REPLACE and MPI_NO_OP are only for one-sided communication");
@@ -158,10 +159,50 @@ impl Reducer {
         Ok(Self { unit, commutative, method })
     }
 
-    /// Sets `inout` to `input op inout`. Both hold the same whole number of items.
-    pub fn apply(&self, input: &[u8], inout: &mut [u8]) {
+    /// For a rank that only gets a result, and so needs to know no more than the size of an item.
+    pub unsafe fn idle(datatype: MPI_Datatype, count: usize) -> Result<Self> {
+        Ok(Self {
+            unit: datatype::for_count(datatype, count)?.size().max(1),
+            ..Self::new(MPI_BOR, MPI_BYTE, 0)?
+        })
+    }
+
+    /// Whether it calls a function of the program's.
+    pub fn is_programs(&self) -> bool {
+        !matches!(self.method, Method::Predefined(..))
+    }
+}
+
+impl Combine for Reducer {
+    fn combine_into(&self, left: &[u8], right: &[u8], result: &mut [u8]) {
+        if let Method::Predefined(_, kernels) = &self.method {
+            return (kernels.apart)(left, right, result);
+        }
+        result.copy_from_slice(right);
+        self.combine(left, result);
+    }
+
+    fn name(&self) -> &'static str {
+        let Method::Predefined(op, _) = self.method else { return "a user operation" };
+        match op {
+            Op::Sum => "MPI_SUM",
+            Op::Product => "MPI_PROD",
+            Op::Min => "MPI_MIN",
+            Op::Max => "MPI_MAX",
+            Op::BitAnd => "MPI_BAND",
+            Op::BitOr => "MPI_BOR",
+            Op::BitXor => "MPI_BXOR",
+            Op::LogicalAnd => "MPI_LAND",
+            Op::LogicalOr => "MPI_LOR",
+            Op::LogicalXor => "MPI_LXOR",
+            Op::MinLoc => "MPI_MINLOC",
+            Op::MaxLoc => "MPI_MAXLOC",
+        }
+    }
+
+    fn combine(&self, input: &[u8], inout: &mut [u8]) {
         match &self.method {
-            Method::Kernel(kernel) => kernel(input, inout),
+            Method::Predefined(_, kernels) => (kernels.in_place)(input, inout),
             Method::Direct(function, datatype) => {
                 let most = self.unit.saturating_mul(c_int::MAX as usize);
                 for (input, inout) in input.chunks(most).zip(inout.chunks_mut(most)) {

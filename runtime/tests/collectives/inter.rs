@@ -1,9 +1,7 @@
-use std::sync::mpsc::channel;
-
 use rankwire_runtime::ptl::PeerId;
-use rankwire_runtime::{ANY_SOURCE, Buffer, Call, Comm, Error, Group, NULL_RANK, ROOT, Similarity, Threads};
+use rankwire_runtime::{ANY_SOURCE, Buffer, Call, Comm, Error, Group, NULL_RANK, ROOT, Similarity};
 
-use crate::{COMPOSE, data, members, on, reduced};
+use crate::{COMPOSE, data, members, on, reduced, start_and_wait};
 
 /// An intercommunicator, with the world ranks of both groups.
 struct Sides<'a> {
@@ -92,13 +90,9 @@ fn collectives_with_a_root() {
             let mut copy = own.clone();
             inter.collectives().broadcast(&mut copy, root, call)?;
             assert!(copy == data(source, len));
-            let (sender, receiver) = channel();
-            let deliver = move |bytes: &[u8]| sender.send(bytes.to_vec()).unwrap();
-            inter.worker().wait(
-                inter.collectives().ibroadcast(len, root, |bytes| bytes.copy_from_slice(&own), deliver)?,
-                call,
-            )?;
-            assert!(receiver.try_recv().ok() == across.map(|_| copy));
+            let mut again = own.clone();
+            start_and_wait(&inter, &mut again, COMPOSE, Some(root), call)?;
+            assert!(again == copy);
 
             let (send, mut result) = (across.map(|_| &own[..]), vec![0; len]);
             inter.collectives().reduce(send, &mut result, &COMPOSE, root, call)?;
@@ -126,10 +120,9 @@ fn collectives_without_a_root() {
             let mut result = vec![0; len];
             inter.collectives().allreduce(Some(&own), &mut result, &COMPOSE, call)?;
             assert!(result == expected);
-            let request = inter
-                .collectives()
-                .iallreduce(&own, Threads::Any, COMPOSE, move |bytes| assert!(bytes == result))?;
-            inter.worker().wait(request, call)?;
+            result.clone_from(&own);
+            start_and_wait(&inter, &mut result, COMPOSE, None, call)?;
+            assert!(result == expected);
 
             let mut part = vec![0; len / ours.len()];
             let lens = vec![part.len(); ours.len()];

@@ -5,7 +5,6 @@ mod communicators;
 mod graphs;
 mod grids;
 mod groups;
-mod hub;
 mod inter;
 mod job;
 mod losses;
@@ -13,10 +12,13 @@ mod mistakes;
 mod movement;
 mod reductions;
 mod scale;
+mod slots;
 
 use std::time::{Duration, Instant};
 
-use rankwire_runtime::{Call, Comm, Error, Options, Reduction, local};
+use rankwire_runtime::{
+    Buffer, Call, Collective, Comm, Error, Kind, Options, Reduction, Request, Threads, local,
+};
 
 /// A call that turns a hang into an error.
 fn call() -> Call {
@@ -46,6 +48,16 @@ fn on_cores<R: Send>(
     on_options(&options, size, program)
 }
 
+/// As [`on`], with these parameters `coll.*`.
+fn on_settings<R: Send>(
+    settings: &[(&str, &str)],
+    size: usize,
+    program: impl Fn(&Comm, &Call) -> Result<R, Error> + Sync,
+) -> Vec<R> {
+    let values = settings.iter().map(|&(name, value)| (format!("coll.{name}"), value.into())).collect();
+    on_options(&Options { values, ..Options::default() }, size, program)
+}
+
 fn on_options<R: Send>(
     options: &Options,
     size: usize,
@@ -56,11 +68,13 @@ fn on_options<R: Send>(
         .unwrap_or_else(|error| panic!("on {size} ranks, {transports:?} and {local_cores:?} cores: {error}"))
 }
 
-/// Runs `program`, which also gets its rank and the size, on 1 to 9 ranks, and once over TCP.
+/// Runs `program`, which also gets its rank and the size, on 1 to 9 ranks, and over TCP, with no slots and on one core.
 fn on_each_size(program: impl Fn(&Comm, usize, usize, &Call) -> Result<(), Error> + Sync) {
     for (transport, size) in (1..=9).map(|size| ("shm", size)).chain([("tcp", 5)]) {
         on_transport(transport, size, |comm, call| program(comm, comm.rank() as usize, size, call));
     }
+    on_settings(&[("slots", "false")], 7, |comm, call| program(comm, comm.rank() as usize, 7, call));
+    on_cores(1, 6, |comm, call| program(comm, comm.rank() as usize, 6, call));
 }
 
 /// Bytes that differ for each seed.
@@ -97,6 +111,35 @@ const COMPOSE: Operation = Reduction {
         }
     },
 };
+
+/// Starts an all-reduce in place, or with a root a broadcast.
+///
+/// # Safety
+/// `data` is left alone until the request is done.
+unsafe fn start(
+    comm: &Comm,
+    data: &mut [u8],
+    operation: Operation,
+    root: Option<i32>,
+) -> Result<Request, Error> {
+    let collective =
+        root.map_or(Collective::new(Kind::Allreduce), |root| Collective::rooted(Kind::Broadcast, root));
+    let (recv, reduction) = (&[Buffer::of_mut(data)], root.is_none().then(|| Box::new(operation) as _));
+    // SAFETY: the caller's promise.
+    unsafe { comm.collectives().start(&Collective { recv, ..collective }, reduction, Threads::Any, "test") }
+}
+
+/// The same, and waits for it, as a future if the call has a deadline.
+fn start_and_wait(
+    comm: &Comm,
+    data: &mut [u8],
+    operation: Operation,
+    root: Option<i32>,
+    call: &Call,
+) -> Result<(), Error> {
+    // SAFETY: the request is waited for, with a deadline that only a failed test meets.
+    comm.worker().wait(unsafe { start(comm, data, operation, root) }?, call).map(drop)
+}
 
 /// The reduction of the data of `ranks`, in order.
 fn reduced(operation: &Operation, ranks: impl IntoIterator<Item = usize>, len: usize) -> Vec<u8> {

@@ -1,25 +1,26 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use rankwire_runtime::{Call, Comm, Error, ErrorKind, Instance, Options, Reduction, Threads, local};
+use rankwire_runtime::{Call, Comm, Error, ErrorKind, Instance, Options, Reduction, local};
 
-use crate::{COMPOSE, SUM, call, data, on, on_cores};
+use crate::{COMPOSE, SUM, call, data, on, on_options, on_settings, start_and_wait};
 
 type Collective = fn(&Comm, usize, &Call) -> Result<(), Error>;
 
 /// Runs a collective in which `odd` has another length than the rest, and says which ranks were
 /// told. The communicator must work afterwards.
 fn told(size: usize, odd: i32, (usual, other): (usize, usize), collective: Collective) -> Vec<bool> {
-    told_on(size, size, odd, (usual, other), collective)
+    told_on(false, size, odd, (usual, other), collective)
 }
 
 fn told_on(
-    cores: usize,
+    has_slots: bool,
     size: usize,
     odd: i32,
     (usual, other): (usize, usize),
     collective: Collective,
 ) -> Vec<bool> {
-    on_cores(cores, size, |comm, call| {
+    on_settings(&[("slots_after", if has_slots { "0" } else { "99" })], size, |comm, call| {
+        comm.collectives().barrier(call)?;
         let outcome = collective(comm, if comm.rank() == odd { other } else { usual }, call);
         if let Err(error) = &outcome {
             assert!(
@@ -34,6 +35,15 @@ fn told_on(
     })
 }
 
+/// For ranks that have chosen an algorithm for long data, and may wait until the error ends the job.
+fn assert_ends_job(size: usize, odd: i32, (usual, other): (usize, usize), collective: Collective) {
+    let program = |world: &Instance| {
+        collective(world.comm(), if world.comm().rank() == odd { other } else { usual }, &call())
+    };
+    let error = local::run(size, &Options::default(), program).unwrap_err();
+    assert!(error.to_string().contains("disagree on the length"), "{error}");
+}
+
 /// Pairs within one algorithm's range, and on both sides of a limit.
 const LENS: [(usize, usize); 6] =
     [(8, 4), (4, 8), (300_000, 300_001), (300_000, 8), (8, 300_000), (20_000, 40_000)];
@@ -44,30 +54,14 @@ fn every_rank_hears_of_a_wrong_length_that_spoils_its_result() {
         |comm, len, call| comm.collectives().allreduce(None, &mut vec![0; len], &SUM, call),
         |comm, len, call| comm.collectives().allgather(None, &mut vec![0; len * comm.size() as usize], call),
         |comm, len, call| comm.collectives().alltoall(None, &mut vec![0; len * comm.size() as usize], call),
-        |comm, len, call| {
-            comm.worker()
-                .wait(comm.collectives().iallreduce(&vec![0; len], Threads::Any, SUM, |_| panic!())?, call)
-                .map(drop)
-        },
+        |comm, len, call| start_and_wait(comm, &mut vec![0; len], SUM, None, call),
     ];
     for (collective, lens) in collectives.into_iter().flat_map(|it| LENS.map(|lens| (it, lens))) {
         for (size, odd) in [(2, 1), (5, 0), (6, 5)] {
-            assert_eq!(told(size, odd, lens, collective), vec![true; size]);
+            for has_slots in [false, true] {
+                assert_eq!(told_on(has_slots, size, odd, lens, collective), vec![true; size]);
+            }
         }
-    }
-}
-
-#[test]
-fn every_rank_hears_of_a_wrong_length_through_a_hub() {
-    let allreduce: Collective =
-        |comm, len, call| comm.collectives().allreduce(None, &mut vec![0; len], &SUM, call);
-    for (odd, lens) in [0, 5].into_iter().flat_map(|odd| LENS.map(|lens| (odd, lens))) {
-        assert_eq!(told_on(1, 6, odd, lens, allreduce), [true; 6]);
-    }
-    let alltoall: Collective =
-        |comm, len, call| comm.collectives().alltoall(None, &mut vec![0; len * 6], call);
-    for (odd, lens) in [(0, (8, 4)), (0, (4, 8)), (5, (8, 4)), (5, (4, 8))] {
-        assert_eq!(told_on(1, 6, odd, lens, alltoall), [true; 6]);
     }
 }
 
@@ -80,7 +74,12 @@ fn a_root_hears_of_a_wrong_length() {
         },
     ];
     for (collective, lens) in collectives.into_iter().flat_map(|it| LENS.map(|lens| (it, lens))) {
-        assert!(told(4, 3, lens, collective)[0] && told(8, 7, lens, collective)[0]);
+        assert!(told(4, 3, lens, collective)[0] && told_on(true, 8, 7, (8, 4), collective)[0]);
+        if lens.0.max(lens.1) < 32 << 10 {
+            assert!(told(8, 7, lens, collective)[0]);
+        } else {
+            assert_ends_job(8, 7, lens, collective);
+        }
     }
 }
 
@@ -93,15 +92,11 @@ fn a_broadcast_of_a_wrong_length_fails_or_gives_the_roots_data() {
     for lens in LENS {
         assert!(told(3, 2, lens, broadcast)[2]);
         for (size, odd) in [(5, 0), (7, 4)] {
-            let len = |rank| if rank == odd { lens.1 } else { lens.0 };
-            if len(0) < 300_000 || len(4) >= 300_000 {
+            if (if odd == 0 { lens.1 } else { lens.0 }) < 300_000 {
                 assert!(told(size, odd, lens, broadcast)[4]);
-                continue;
+            } else {
+                assert_ends_job(size, odd, lens, broadcast);
             }
-            // The root has chosen the algorithm for large data, and waits until the error ends the job.
-            let program = |world: &Instance| broadcast(world.comm(), len(world.comm().rank()), &call());
-            let error = local::run(size, &Options::default(), program).unwrap_err();
-            assert!(error.to_string().contains("disagree on the length"), "{error}");
         }
     }
 }
@@ -109,13 +104,39 @@ fn a_broadcast_of_a_wrong_length_fails_or_gives_the_roots_data() {
 #[test]
 fn a_disagreement_in_the_background_has_the_kind_of_a_blocking_one() {
     on(2, |comm, call| {
-        let request =
-            comm.collectives().iallreduce(&data(0, 1 + comm.rank() as usize), Threads::Any, SUM, |_| ())?;
-        let error = comm.worker().wait(request, call).unwrap_err();
+        let error =
+            start_and_wait(comm, &mut data(0, 1 + comm.rank() as usize), SUM, None, call).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Truncated, "{error}");
         assert!(error.to_string().contains("disagree on the length"), "{error}");
         Ok(())
     });
+}
+
+#[test]
+fn strict_names_both_calls_that_differ() {
+    let mistakes: [(Collective, &str); 3] = [
+        (|comm, _, call| comm.collectives().barrier(call), "calls odd"),
+        (
+            |comm, len, call| comm.collectives().broadcast(&mut vec![0; len], 1, call),
+            "calls odd (8 bytes, root 1)",
+        ),
+        (|comm, _, call| comm.collectives().broadcast(&mut [0; 9], 0, call), "calls odd (9 bytes, root 0)"),
+    ];
+    let options = Options { values: vec![("pml.strict".into(), "true".into())], ..Options::default() };
+    for (mistake, words) in mistakes {
+        on_options(&options, 5, |comm, call| {
+            let outcome = match comm.rank() {
+                3 => mistake(comm, 8, &Call { name: "odd", ..*call }),
+                _ => comm.collectives().broadcast(&mut [0; 8], 0, call),
+            };
+            let error = outcome.unwrap_err().to_string();
+            assert!(
+                [words, "calls test (8 bytes, root 0)", "rank 3 on"].iter().all(|it| error.contains(it)),
+                "{error}"
+            );
+            comm.collectives().barrier(call)
+        });
+    }
 }
 
 #[test]

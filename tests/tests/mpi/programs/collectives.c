@@ -12,6 +12,16 @@ static MPI_Datatype spaced(void) {
     return type;
 }
 
+/* Calls a collective as a blocking, a non-blocking or a persistent one. */
+static int way;
+static MPI_Request started;
+#define EACH_WAY for (way = 0; way < 3; way++)
+#define CALL(name, non_blocking, ...) \
+    (way == 0   ? MPI_##name(__VA_ARGS__) \
+     : way == 1 ? (MPI_##non_blocking(__VA_ARGS__, &started), MPI_Wait(&started, MPI_STATUS_IGNORE)) \
+                : (MPI_##name##_init(__VA_ARGS__, MPI_INFO_NULL, &started), MPI_Start(&started), \
+                   MPI_Wait(&started, MPI_STATUS_IGNORE), MPI_Request_free(&started)))
+
 static void movement_with(MPI_Datatype type, int step, int in_place) {
     int mine[2 * MOST], all[2 * MOST * MOST], counts[MOST], displs[MOST], root = size - 1;
     void *from = in_place ? MPI_IN_PLACE : mine, *at_root = rank == root ? from : mine;
@@ -21,30 +31,28 @@ static void movement_with(MPI_Datatype type, int step, int in_place) {
     EACH(i, LENGTH(mine)) mine[i] = 100 * rank + i
 
     RESET();
-    MPI_Bcast(mine, 2, type, root, WORLD);
+    CALL(Bcast, Ibcast, mine, 2, type, root, WORLD);
     CHECK(mine[step] == 100 * root + step && (step == 1 || mine[1] == 100 * rank + 1));
     RESET();
-    MPI_Request request;
-    MPI_Ibcast(mine, 2, type, 0, WORLD, &request);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CALL(Bcast, Ibcast, mine, 2, type, 0, WORLD);
     CHECK(mine[step] == step);
     EACH(everyone, 2) {
         RESET();
         if (in_place) all[rank * step] = mine[0];
-        if (everyone) MPI_Allgather(from, 1, MPI_INT, all, 1, type, WORLD);
-        else MPI_Gather(at_root, 1, MPI_INT, all, 1, type, root, WORLD);
+        if (everyone) CALL(Allgather, Iallgather, from, 1, MPI_INT, all, 1, type, WORLD);
+        else CALL(Gather, Igather, at_root, 1, MPI_INT, all, 1, type, root, WORLD);
         if (everyone || rank == root) EACH(i, size) CHECK(all[i * step] == 100 * i && all[size * step] == -1);
         RESET();
         if (in_place) EACH(i, rank) all[(displs[rank] + i) * step] = mine[i];
-        if (everyone) MPI_Allgatherv(from, rank, MPI_INT, all, counts, displs, type, WORLD);
-        else MPI_Gatherv(at_root, rank, MPI_INT, all, counts, displs, type, root, WORLD);
+        if (everyone) CALL(Allgatherv, Iallgatherv, from, rank, MPI_INT, all, counts, displs, type, WORLD);
+        else CALL(Gatherv, Igatherv, at_root, rank, MPI_INT, all, counts, displs, type, root, WORLD);
         if (everyone || rank == root)
             EACH(i, size) EACH(j, MOST) CHECK(all[(displs[i] + j) * step] == (j < i ? 100 * i + j : -1));
     }
     EACH(i, LENGTH(all)) all[i] = i;
-    MPI_Scatter(all, 2, type, at_root, 2, MPI_INT, root, WORLD);
+    CALL(Scatter, Iscatter, all, 2, type, at_root, 2, MPI_INT, root, WORLD);
     CHECK(at_root == MPI_IN_PLACE || mine[1] == (2 * rank + 1) * step);
-    MPI_Scatterv(all, counts, displs, type, at_root, rank, MPI_INT, root, WORLD);
+    CALL(Scatterv, Iscatterv, all, counts, displs, type, at_root, rank, MPI_INT, root, WORLD);
     EACH(i, rank) CHECK(at_root == MPI_IN_PLACE || mine[i] == (displs[rank] + i) * step);
 
     EACH(form, 3) {
@@ -54,9 +62,9 @@ static void movement_with(MPI_Datatype type, int step, int in_place) {
         EACH(i, size) counts[i] = 1, forward[i] = form == 2 ? i * 4 : i, types[i] = type, ints[i] = MPI_INT;
         EACH(i, size) displs[i] = form ? size - 1 - i : i, bytes[i] = displs[i] * step * 4;
         if (in_place) EACH(i, size) all[displs[i] * step] = mine[i];
-        if (form == 0) MPI_Alltoall(from, 1, MPI_INT, all, 1, type, WORLD);
-        if (form == 1) MPI_Alltoallv(from, counts, forward, MPI_INT, all, counts, displs, type, WORLD);
-        if (form == 2) MPI_Alltoallw(from, counts, forward, ints, all, counts, bytes, types, WORLD);
+        if (form == 0) CALL(Alltoall, Ialltoall, from, 1, MPI_INT, all, 1, type, WORLD);
+        if (form == 1) CALL(Alltoallv, Ialltoallv, from, counts, forward, MPI_INT, all, counts, displs, type, WORLD);
+        if (form == 2) CALL(Alltoallw, Ialltoallw, from, counts, forward, ints, all, counts, bytes, types, WORLD);
         EACH(i, size) CHECK(all[displs[i] * step] == 100 * i + rank);
     }
 }
@@ -64,7 +72,7 @@ static void movement_with(MPI_Datatype type, int step, int in_place) {
 static void movement(void) {
     MPI_Datatype type = spaced();
     CHECK(size <= MOST);
-    EACH(in_place, 2) movement_with(MPI_INT, 1, in_place), movement_with(type, 2, in_place);
+    EACH_WAY EACH(in_place, 2) movement_with(MPI_INT, 1, in_place), movement_with(type, 2, in_place);
     MPI_Type_free(&type);
 }
 
@@ -72,24 +80,22 @@ static void sums(void) {
     static long mine[LARGE], got[LARGE];
     long below = rank * (rank - 1) / 2, total = size * (size - 1) / 2;
     int counts[MOST];
-    MPI_Request request;
     EACH(i, size) counts[i] = i;
-    EACH(large, 2) EACH(in_place, 2) EACH(form, 7) {
+    EACH_WAY EACH(large, 2) EACH(in_place, 2) EACH(form, 7) {
         int count = large ? LARGE : MOST * MOST, share = count / size;
         void *from = in_place ? MPI_IN_PLACE : mine;
         EACH(i, count) mine[i] = rank + i, got[i] = in_place ? mine[i] : -1;
-        if (form == 0) MPI_Allreduce(from, got, count, MPI_LONG, MPI_SUM, WORLD);
-        if (form == 1) MPI_Iallreduce(from, got, count, MPI_LONG, MPI_SUM, WORLD, &request);
-        if (form == 1) MPI_Wait(&request, MPI_STATUS_IGNORE);
-        if (form == 2) MPI_Reduce(rank ? mine : from, rank ? NULL : got, count, MPI_LONG, MPI_SUM, 0, WORLD);
+        if (form == 0) CALL(Allreduce, Iallreduce, from, got, count, MPI_LONG, MPI_SUM, WORLD);
+        if (form == 1) MPI_Allreduce_c(from, got, count, MPI_LONG, MPI_SUM, WORLD);
+        if (form == 2) CALL(Reduce, Ireduce, rank ? mine : from, rank ? NULL : got, count, MPI_LONG, MPI_SUM, 0, WORLD);
         if (form < 2 || (form == 2 && rank == 0)) EACH(i, count) CHECK(got[i] == total + size * i);
-        if (form == 3) MPI_Scan(from, got, count, MPI_LONG, MPI_SUM, WORLD);
+        if (form == 3) CALL(Scan, Iscan, from, got, count, MPI_LONG, MPI_SUM, WORLD);
         if (form == 3) EACH(i, count) CHECK(got[i] == below + rank + (rank + 1) * i);
-        if (form == 4) MPI_Exscan(from, got, count, MPI_LONG, MPI_SUM, WORLD);
+        if (form == 4) CALL(Exscan, Iexscan, from, got, count, MPI_LONG, MPI_SUM, WORLD);
         if (form == 4 && rank > 0) EACH(i, count) CHECK(got[i] == below + rank * i);
-        if (form == 5) MPI_Reduce_scatter_block(from, got, share, MPI_LONG, MPI_SUM, WORLD);
+        if (form == 5) CALL(Reduce_scatter_block, Ireduce_scatter_block, from, got, share, MPI_LONG, MPI_SUM, WORLD);
         if (form == 5) EACH(i, share) CHECK(got[i] == total + size * (rank * share + i));
-        if (form == 6) MPI_Reduce_scatter(from, got, counts, MPI_LONG, MPI_SUM, WORLD);
+        if (form == 6) CALL(Reduce_scatter, Ireduce_scatter, from, got, counts, MPI_LONG, MPI_SUM, WORLD);
         if (form == 6) EACH(i, rank) CHECK(got[i] == total + size * (below + i));
     }
 }
@@ -154,4 +160,43 @@ static void a_barrier_in_the_background(void) {
     MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
 }
 
-MAIN(movement, sums, unusual_types, an_operation_that_does_not_commute, a_barrier_in_the_background)
+/* A ring, in which both neighbours may be one rank, by a line of one rank, which has none. */
+static void neighbours(void) {
+    MPI_Comm grid;
+    MPI_Cart_create(WORLD, 2, (int[]){size, 1}, (int[]){1, 0}, 0, &grid);
+    int mine[4], ones[] = {1, 1, 1, 1}, places[] = {0, 1, 2, 3};
+    MPI_Aint bytes[] = {0, 4, 8, 12};
+    MPI_Datatype ints[] = {MPI_INT, MPI_INT, MPI_INT, MPI_INT};
+    EACH(i, 4) mine[i] = 10 * rank + i;
+    EACH_WAY EACH(form, 5) {
+        int got[] = {-1, -1, -1, -1};
+        if (form == 0) CALL(Neighbor_allgather, Ineighbor_allgather, mine, 1, MPI_INT, got, 1, MPI_INT, grid);
+        if (form == 1)
+            CALL(Neighbor_allgatherv, Ineighbor_allgatherv, mine, 1, MPI_INT, got, ones, places, MPI_INT, grid);
+        if (form == 2) CALL(Neighbor_alltoall, Ineighbor_alltoall, mine, 1, MPI_INT, got, 1, MPI_INT, grid);
+        if (form == 3)
+            CALL(Neighbor_alltoallv, Ineighbor_alltoallv, mine, ones, places, MPI_INT, got, ones, places, MPI_INT, grid);
+        if (form == 4)
+            CALL(Neighbor_alltoallw, Ineighbor_alltoallw, mine, ones, bytes, ints, got, ones, bytes, ints, grid);
+        CHECK(got[0] == 10 * left + (form > 1) && got[1] == 10 * right && got[2] == -1 && got[3] == -1);
+    }
+    MPI_Comm_free(&grid);
+}
+
+static void persistent_ones_read_their_buffers_anew(void) {
+    int value, mine, sum;
+    MPI_Request requests[3];
+    MPI_Bcast_init(&value, 1, MPI_INT, 0, WORLD, MPI_INFO_NULL, &requests[0]);
+    MPI_Allreduce_init(&mine, &sum, 1, MPI_INT, MPI_SUM, WORLD, MPI_INFO_NULL, &requests[1]);
+    MPI_Barrier_init(WORLD, MPI_INFO_NULL, &requests[2]);
+    EACH(round, 4) {
+        value = rank ? -1 : round, mine = round;
+        MPI_Startall(3, requests);
+        MPI_Waitall(3, requests, MPI_STATUSES_IGNORE);
+        CHECK(value == round && sum == round * size);
+    }
+    EACH(i, 3) MPI_Request_free(&requests[i]);
+}
+
+MAIN(movement, sums, unusual_types, an_operation_that_does_not_commute, a_barrier_in_the_background, neighbours,
+     persistent_ones_read_their_buffers_anew)

@@ -1,0 +1,105 @@
+//! Which of a communicator's collectives has the slots. They take turns, in the order in which they were started.
+
+use std::cell::UnsafeCell;
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, fence};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rankwire_p2p::{Buffer, Channel, Request, Worker};
+
+use crate::slots::Slots;
+
+pub struct Turns {
+    slots: UnsafeCell<Slots>,
+    /// The place of each rank that shares them.
+    mates: Vec<usize>,
+    /// The number of the collective whose turn it is.
+    current: AtomicU64,
+    /// The collectives that wait for theirs, each with a promise.
+    queue: Mutex<VecDeque<(u64, Request)>>,
+    has_queue: AtomicBool,
+    worker: Arc<Worker>,
+}
+
+// SAFETY: only the collective whose turn it is touches the slots.
+unsafe impl Sync for Turns {}
+
+impl Turns {
+    pub fn new(slots: Slots, mates: Vec<usize>, worker: &Arc<Worker>) -> Self {
+        let (current, queue, has_queue) = Default::default();
+        worker.segments.fetch_add(1, Relaxed);
+        Self { slots: UnsafeCell::new(slots), mates, current, queue, has_queue, worker: Arc::clone(worker) }
+    }
+
+    #[inline(always)]
+    pub fn has_come(&self, turn: u64) -> bool {
+        self.current.load(Acquire) == turn
+    }
+
+    /// For the collective whose turn has come, until it passes it on.
+    #[inline(always)]
+    pub fn slots(&self) -> *mut Slots {
+        self.slots.get()
+    }
+
+    /// A request that ends when `turn` has come.
+    #[cold]
+    pub fn await_turn(&self, turn: u64) -> Request {
+        let promise = self.worker.promise();
+        let mut queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
+        queue.push_back((turn, promise));
+        self.has_queue.store(true, Relaxed);
+        drop(queue);
+        fence(SeqCst);
+        self.call_next();
+        promise
+    }
+
+    /// See [`Slots::wake_sleepers`].
+    ///
+    /// # Safety
+    /// It is the caller's turn.
+    #[inline(always)]
+    pub unsafe fn wake_sleepers(&self, channel: &Channel) {
+        // SAFETY: the caller's promise.
+        unsafe { &*self.slots() }.wake_sleepers(|mate, tag| wake(channel, self.mates[mate], tag));
+    }
+
+    /// Ends the current turn.
+    #[inline(always)]
+    pub fn pass(&self, turn: u64) {
+        self.current.store(turn + 1, Release);
+        fence(SeqCst);
+        if self.has_queue.load(Relaxed) {
+            self.call_next();
+        }
+    }
+
+    #[cold]
+    fn call_next(&self) {
+        let mut queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
+        let next =
+            queue.iter().position(|&(turn, _)| self.has_come(turn)).and_then(|index| queue.remove(index));
+        self.has_queue.store(!queue.is_empty(), Relaxed);
+        drop(queue);
+        next.into_iter().for_each(|(_, promise)| self.worker.fulfil(promise));
+    }
+}
+
+impl Drop for Turns {
+    fn drop(&mut self) {
+        self.worker.segments.fetch_sub(1, Relaxed);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn wake(channel: &Channel, place: usize, tag: i32) {
+    // If this fails, the rank is gone.
+    // SAFETY: the buffer is empty.
+    if let Ok(request) = unsafe { channel.isend(place as i32, tag, Buffer::EMPTY) } {
+        channel.worker().detach(request, None);
+        channel.worker().flush();
+    }
+}
