@@ -118,8 +118,12 @@ pub enum FromRank<Path = Vec<u8>> {
         /// What it wants.
         request: Request,
     },
-    /// This spawned rank is linked to its parents. From now on a failure in its world is one of the job.
-    MetParents,
+    /// A spawned world is linked to its parents, so a failure in it is now one of the job. Its ranks and the one that
+    /// spawned it all say so, as any of them may be the first to end.
+    Met {
+        /// The job rank of its first process.
+        world: u32,
+    },
     /// The spawn of a world has failed for its parents, so its processes are of no use.
     Abandons {
         /// The job rank of the first of them.

@@ -28,8 +28,12 @@ impl Gateway {
             Line::through_launcher(&self.worker, world, "cannot meet the spawned processes")
         };
         let met = Party::of(comm, root, line, call).and_then(|party| self.meet(party, Role::Parent, call));
-        if let Some(world) = started.filter(|_| met.is_err()) {
-            self.worker.tell_launcher(&FromRank::Abandons { world });
+        if let Some(world) = started {
+            self.worker.tell_launcher(&if met.is_ok() {
+                FromRank::Met { world }
+            } else {
+                FromRank::Abandons { world }
+            });
         }
         met
     }
@@ -52,10 +56,10 @@ impl Gateway {
 
     /// Meets the processes that spawned `world`, with all of its ranks.
     pub(crate) fn meet_parents(&self, world: &Comm) -> Result<Connection, Error> {
-        let (worker, call) = (&self.worker, &Call::named("init"));
-        let line = || Line::through_launcher(worker, worker.roster.facts().first, "cannot meet the parents");
+        let (worker, first, call) = (&self.worker, self.worker.roster.facts().first, &Call::named("init"));
+        let line = || Line::through_launcher(worker, first, "cannot meet the parents");
         let parents = self.meet(Party::of(world, 0, line, call)?, Role::Child, call)?;
-        worker.tell_launcher(&FromRank::MetParents);
+        worker.tell_launcher(&FromRank::Met { world: first });
         Ok(parents)
     }
 }

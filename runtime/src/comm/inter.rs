@@ -97,10 +97,11 @@ impl Comm {
         // A group that cannot be named is sent empty, so that the other one fails too.
         let ours = self.name([peer], call).and_then(|_| self.name(local.peers(), call));
         let (sent, mut count) = (ours.as_deref().unwrap_or_default(), [0; 4]);
-        swap((bridge, other), tag, (&(sent.len() as u32).to_le_bytes(), &mut count), call)?;
+        let counted = swap((bridge, other), tag, (&(sent.len() as u32).to_le_bytes(), &mut count), call);
         let mut theirs =
             vec![Record::default(); u32::from_le_bytes(count).min(self.largest_group()) as usize];
-        let heard = swap((bridge, other), tag, (sent.as_flattened(), theirs.as_flattened_mut()), call);
+        let records = (sent.as_flattened(), theirs.as_flattened_mut());
+        let heard = counted.and_then(|_| swap((bridge, other), tag, records, call));
         ours?;
         theirs.truncate(heard? / size_of::<Record>());
         Ok(theirs)

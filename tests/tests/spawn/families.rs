@@ -30,6 +30,15 @@ fn several_programs_have_their_own_arguments_and_keys() {
 }
 
 #[test]
+fn a_parent_may_end_before_the_launcher_has_heard_from_its_children() {
+    // The launcher hears of the children's host only through this filter, which lags.
+    let lagging = r#"sh -c 'sh -c "$1" | while dd bs=64k count=1 status=none >"$TURN" && [ -s "$TURN" ]; do sleep 0.1; cat "$TURN"; done'"#;
+    let turn = tempfile::NamedTempFile::new().unwrap();
+    let job = run("-n 1 --rsh").arg(lagging).arg(family()).args(["outlive", "host", "far"]);
+    assert_eq!(job.env("TURN", turn.path()).succeeds().stdout, "still here\n");
+}
+
+#[test]
 fn children_spawn_in_turn() {
     for options in ALONE {
         let outcome = start(options, "generations").succeeds();

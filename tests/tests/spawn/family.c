@@ -110,6 +110,11 @@ static void strangers(void) {
     puts("refused");
 }
 
+/* The parents end at once, and a child with the keys that follow goes on. */
+static void outlive(void) {
+    if (relatives(1, info_of(words + 2)) == parents) usleep(300000), puts("still here");
+}
+
 /* Says where words[2] children run, with the keys that follow. */
 static void place(void) {
     MPI_Comm other = relatives(atoi(words[2]), info_of(words + 3));
@@ -223,6 +228,6 @@ int main(int argc, char **argv) {
     if (joins) join(sockets[side]);
 #define CASE(name) if (argc > 1 && !strcmp(argv[1], #name)) name();
     CASE(talk) CASE(multiple) CASE(generations) CASE(place) CASE(refused) CASE(fail) CASE(deadlock) CASE(linger)
-    CASE(strangers) CASE(offer) CASE(seek)
+    CASE(strangers) CASE(outlive) CASE(offer) CASE(seek)
     MPI_Finalize();
 }

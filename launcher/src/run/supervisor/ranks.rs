@@ -55,7 +55,7 @@ impl Supervisor<'_> {
                 self.verdict.lost_peer(sender, rank, printable(&cause), Instant::now())
             }
             FromRank::Asks { ticket, request } => self.serve(Asker { rank: sender, ticket }, request),
-            FromRank::MetParents => self.met_parents(sender),
+            FromRank::Met { world } => self.met_parents(world),
             FromRank::Abandons { world } => self.abandon_children(sender, Some(world)),
         }
     }

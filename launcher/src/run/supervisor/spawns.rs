@@ -46,9 +46,12 @@ impl Supervisor<'_> {
         self.answer(asker, answer);
     }
 
-    /// Notes that a rank is linked to its parents, and so all of its world are.
-    pub(super) fn met_parents(&mut self, rank: u32) {
-        self.worlds[self.plan.world_of(rank)].stage = Stage::Running;
+    /// Notes that the world that starts with `first` is linked to its parents.
+    pub(super) fn met_parents(&mut self, first: u32) {
+        let world = (first < self.plan.size()).then(|| &mut self.worlds[self.plan.world_of(first)]);
+        if let Some(world) = world.filter(|world| !world.is_abandoned()) {
+            world.stage = Stage::Running;
+        }
     }
 
     /// Ends a world that has yet to meet its parents, and tells them why. Returns whether it is, or was, such a one.
