@@ -22,7 +22,8 @@
 //! | compute while borrowed buffers travel | [`Communicator::scope`] |
 //! | keep an operation for later, or `.await` it | [`Communicator::isend`], [`Communicator::irecv`], [`Request`] |
 //! | combine or spread data | [`Communicator::all_reduce`], [`Communicator::broadcast`], [`Communicator::gather`] |
-//! | exchange halos | [`Grid`], [`View`], [`ViewMut::split`] |
+//! | do that while you compute, or `.await` it | [`Communicator::iall_reduce`], [`CollectiveRequest`] |
+//! | exchange halos | [`Grid`], [`Graph`], [`Communicator::neighbor_exchange`], [`View`], [`ViewMut::split`] |
 //! | read and write other ranks' arrays | [`Communicator::window`], [`Window`] |
 //! | keep one copy of a table on each host | [`Communicator::host_table`] |
 //! | give up after a time | [`Communicator::with_timeout`] |
@@ -66,6 +67,7 @@ mod window;
 mod world;
 
 pub use buffer::{OwnedBuffer, RecvBuffer, SendBuffer};
+pub use collective::CollectiveRequest;
 pub use communicator::Communicator;
 pub use connection::{Connection, Endpoint, Listener};
 pub use envelope::{Any, Destination, MAX_TAG, Source, Tag, TagPattern};

@@ -99,6 +99,20 @@ struct AnOwnedBufferThatMovesWithItsRequest;
 struct ABorrowOutsideAScope;
 
 /// ```compile_fail,E0277
+/// fn misuse(world: &rankwire::Communicator, data: &[u8]) {
+///     std::mem::forget(world.iall_gather(data, vec![0_u8; 4]));
+/// }
+/// ```
+struct ABorrowInALeakedCollective;
+
+/// ```compile_fail,E0373
+/// fn misuse(world: &rankwire::Communicator, modulus: u8) {
+///     std::mem::forget(world.iall_reduce(vec![0_u8], |a, b| (a + b) % modulus));
+/// }
+/// ```
+struct AReductionThatBorrows;
+
+/// ```compile_fail,E0277
 /// fn misuse(world: &rankwire::Communicator, shared: std::sync::Arc<[u8]>) {
 ///     let _ = world.irecv(0, 0, shared);
 /// }

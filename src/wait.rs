@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 
 use crate::{Error, ErrorKind, Result, Status};
 
-/// A [`Request`](crate::Request) or a [`ScopedRequest`](crate::ScopedRequest).
+/// A [`Request`](crate::Request), a [`ScopedRequest`](crate::ScopedRequest) or a
+/// [`CollectiveRequest`](crate::CollectiveRequest).
 pub trait Waitable: Sealed<Self::Buffer> {
     /// What a wait gives back.
     type Buffer;

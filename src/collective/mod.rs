@@ -1,27 +1,23 @@
 //! Operations in which every rank of a communicator takes part.
 
+mod neighbors;
+mod nonblocking;
 mod packed;
+mod request;
+mod terms;
 mod uneven;
 #[cfg(feature = "serde")]
 mod values;
 
-use bytemuck::{Pod, bytes_of, pod_read_unaligned};
-use rankwire_runtime::{Call, Reduction};
+use bytemuck::{Pod, bytes_of};
+use rankwire_runtime::Call;
 
 use self::packed::{read, update};
-use crate::buffer::element_size;
-use crate::envelope::sealed::Rank;
-use crate::{Communicator, Error, RecvBuffer, Result, SendBuffer};
+pub use self::request::CollectiveRequest;
+use self::terms::{reduction, require_even};
+use crate::{Communicator, RecvBuffer, Result, SendBuffer};
 
 impl Communicator {
-    /// On a connection each end would take the other for the root, and wait for ever.
-    fn root(&self, root: usize) -> Result<i32> {
-        if self.raw.is_inter() {
-            return Err(crate::Error::invalid_argument("a connection has no root; use a send and a receive"));
-        }
-        root.raw_rank()
-    }
-
     /// Returns when every rank has called it.
     #[track_caller]
     pub fn barrier(&self) -> Result<()> {
@@ -158,22 +154,8 @@ impl Communicator {
         data: &S,
         buffer: &mut R,
     ) -> Result<()> {
+        require_even("all_to_all", data, self.size())?;
         let (call, data) = (Call::here("all_to_all"), read(data));
-        let (count, size) = (data.len() / element_size::<S::Element>(), self.size());
-        if !count.is_multiple_of(size) {
-            let message = format!("all_to_all: {count} elements do not divide evenly among {size} ranks");
-            return Err(Error::invalid_argument(message));
-        }
         update(buffer, |buffer| self.raw.collectives().alltoall(Some(&data), buffer, &call))
     }
-}
-
-fn reduction<T: Pod>(combine: impl Fn(T, T) -> T) -> Reduction<impl Fn(&[u8], &mut [u8])> {
-    let combine = move |left: &[u8], right: &mut [u8]| {
-        for (left, right) in left.chunks_exact(size_of::<T>()).zip(right.chunks_exact_mut(size_of::<T>())) {
-            let combined = combine(pod_read_unaligned(left), pod_read_unaligned(right));
-            right.copy_from_slice(bytes_of(&combined));
-        }
-    };
-    Reduction { element: element_size::<T>(), commutative: false, combine }
 }

@@ -137,6 +137,18 @@ impl Communicator {
         call: &Call,
         receive: impl FnOnce(&mut Vec<Output<'_>>) -> Result<(), runtime::Error>,
     ) -> Result<Vec<Vec<T>>> {
+        self.receive_blocks(lens, call, |blocks| {
+            Ok(receive(&mut blocks.iter_mut().map(|block| cast_slice_mut::<T, u8>(block).into()).collect())?)
+        })
+    }
+
+    /// The same, for a `receive` that takes the vectors themselves.
+    pub(super) fn receive_blocks<T: Pod>(
+        &self,
+        lens: &[u64],
+        call: &Call,
+        receive: impl FnOnce(&mut [Vec<T>]) -> Result<()>,
+    ) -> Result<Vec<Vec<T>>> {
         let mut refusal = None;
         // A rank that refuses a block still takes part, so that the others do not wait for it.
         let allocate = |&len: &u64| {
@@ -146,8 +158,7 @@ impl Communicator {
             })
         };
         let mut blocks: Vec<Vec<T>> = lens.iter().map(allocate).collect();
-        let received =
-            receive(&mut blocks.iter_mut().map(|block| cast_slice_mut::<T, u8>(block).into()).collect());
-        refusal.map_or(received.map_err(Error::from), Err).map(|()| blocks)
+        let received = receive(&mut blocks);
+        refusal.map_or(received, Err).map(|()| blocks)
     }
 }

@@ -3,7 +3,7 @@ use rankwire::{Any, ErrorKind, View, ViewMut, run_local};
 use crate::{LONG, assert_fails, numbers, on_each_transport};
 
 /// Joins two numbers' digits, each given with a power of ten. It is associative and not commutative.
-fn join(left: [u64; 2], right: [u64; 2]) -> [u64; 2] {
+pub fn join(left: [u64; 2], right: [u64; 2]) -> [u64; 2] {
     [left[0] * right[1] + right[0], left[1] * right[1]]
 }
 

@@ -19,7 +19,7 @@ impl Wake for Signal {
 }
 
 /// An executor that polls only when it is woken. It gives the output, and the number of polls.
-fn block_on<F: Future>(future: F) -> (F::Output, usize) {
+pub fn block_on<F: Future>(future: F) -> (F::Output, usize) {
     let signal = Arc::new(Signal(thread::current(), AtomicBool::new(false)));
     let (waker, mut future, mut polls) = (Waker::from(Arc::clone(&signal)), pin!(future), 0);
     loop {

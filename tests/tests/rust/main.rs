@@ -5,6 +5,8 @@ mod collectives;
 mod floods;
 mod futures;
 mod local;
+mod neighbors;
+mod nonblocking;
 mod processes;
 mod requests;
 mod scopes;

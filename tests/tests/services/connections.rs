@@ -156,3 +156,16 @@ fn closing_a_listener_releases_every_accept() {
     });
     assert_eq!(server.connect(listener.address()).unwrap_err().kind(), ErrorKind::PeerLost);
 }
+
+#[test]
+fn both_ends_know_that_they_share_a_host() {
+    let (server, client) = (world(""), world(""));
+    let listener = server.listen(with_secret(&unix())).unwrap();
+    let connection = client.connect(with_secret(listener.address())).unwrap();
+    let swap = |connection: &Connection, own: u8| connection.split_by_host()?.all_gather_vecs(&own);
+    let serving = thread::spawn(move || swap(&listener.accept()?, 1));
+    assert_eq!(
+        (swap(&connection, 2).unwrap(), serving.join().unwrap().unwrap()),
+        (vec![vec![1]], vec![vec![2]])
+    );
+}
