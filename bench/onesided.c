@@ -5,6 +5,7 @@
  * "computing" times a get of 8 bytes while the target makes no call. Other MPIs may never finish it, so `compare`
  * leaves it out.
  */
+#include "measure.h"
 #include "batches.h"
 
 enum { BATCHES = 9, SAMPLES = 1001 };
