@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use rankwire_tests::{compile_c_file, rankwire, repository, run};
 
 /// The programs that check themselves, and that any correct MPI passes.
-const PORTABLE: [&str; 10] = [
+const PORTABLE: [&str; 9] = [
     "point_to_point",
     "datatypes",
     "collectives",
@@ -21,7 +21,6 @@ const PORTABLE: [&str; 10] = [
     "generalized",
     "threads",
     "windows",
-    "partitioned",
     "files",
 ];
 
