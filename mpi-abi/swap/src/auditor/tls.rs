@@ -28,8 +28,9 @@ pub fn make_room_for(library: &CStr) {
     if !STARTING.load(Relaxed) {
         return;
     }
-    let size = size_in(library).unwrap_or(0);
-    let needed = NEEDED.fetch_add(size, Relaxed) + size;
+    // On AArch64, `fetch_add` would call a helper that may need libc.
+    let needed = NEEDED.load(Relaxed) + size_in(library).unwrap_or(0);
+    NEEDED.store(needed, Relaxed);
     let tunables = process::variable(TUNABLES).unwrap_or_default();
     let mut settings = tunables.rsplit(|&byte| byte == b':');
     let granted =
