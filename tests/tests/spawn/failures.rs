@@ -69,5 +69,5 @@ fn parents_can_keep_going_without_a_child() {
 #[ignore = "needs Hydra"]
 fn another_launcher_is_named_as_the_obstacle() {
     let job = Job::new("mpiexec.hydra").args(["-launcher", "fork", "-localhost", "127.0.0.1", "-n", "2"]);
-    job.arg(family()).arg("talk").fails().says("spawning needs `rankwire run`");
+    job.arg(family()).args(["attempt", "true"]).succeeds().prints("spawning needs `rankwire run`");
 }

@@ -122,8 +122,8 @@ static void place(void) {
     MPI_Barrier(other);
 }
 
-/* Tries two of the command words[2] with the keys that follow, which must fail. A good spawn works afterwards. */
-static void refused(void) {
+/* Tries two of the command words[2] with the keys that follow, which must fail. */
+static void attempt(void) {
     char text[MPI_MAX_ERROR_STRING];
     int codes[2] = {0}, len;
     MPI_Comm children;
@@ -135,6 +135,11 @@ static void refused(void) {
         MPI_Error_string(code, text, &len);
         puts(text);
     }
+}
+
+/* The same, and a good spawn works afterwards. */
+static void refused(void) {
+    attempt();
     CHECK(MPI_Barrier(relatives(1, MPI_INFO_NULL)) == MPI_SUCCESS);
 }
 
@@ -228,6 +233,6 @@ int main(int argc, char **argv) {
     if (joins) join(sockets[side]);
 #define CASE(name) if (argc > 1 && !strcmp(argv[1], #name)) name();
     CASE(talk) CASE(multiple) CASE(generations) CASE(place) CASE(refused) CASE(fail) CASE(deadlock) CASE(linger)
-    CASE(strangers) CASE(outlive) CASE(offer) CASE(seek)
+    CASE(strangers) CASE(attempt) CASE(outlive) CASE(offer) CASE(seek)
     MPI_Finalize();
 }
