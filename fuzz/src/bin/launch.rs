@@ -81,6 +81,7 @@ fn pmi_requests(input: Input) {
         environment: Vec::new(),
         grace: Default::default(),
         binding: None,
+        swap: false,
     });
     let mut session = pmi_server::Session { appnum: 0, active: false };
     for line in String::from_utf8_lossy(input.0).lines() {
