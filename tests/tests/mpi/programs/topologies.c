@@ -85,7 +85,7 @@ static void edges_find_their_ends(void) {
 }
 
 static void the_wrong_kind_is_an_error(void) {
-    int count, index[] = {1}, outside[] = {size};
+    int count, index[] = {1}, outside[] = {size + 1};
     MPI_Comm plain, graph;
     MPI_Comm_dup(WORLD, &plain);
     MPI_Comm_set_errhandler(plain, MPI_ERRORS_RETURN);
