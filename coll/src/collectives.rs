@@ -9,6 +9,7 @@ use rankwire_p2p::{Call, Channel, Error, Group, Request, Threads};
 
 use crate::cache::Cache;
 use crate::collective::Collective;
+use crate::kind::Kind;
 use crate::parameters::Tuning;
 use crate::problem::not_intra;
 use crate::reduction::{AnyReduction, NO_REDUCTION, OwnedReduction};
@@ -116,7 +117,8 @@ impl Collectives {
         let (_span, mut guard) = (self.channel.worker().span(call), self.lock());
         let (state, number) = (guard.get_or_insert_with(|| self.survey()), self.next_number());
         let (tag, reduction) = (tag::tag(number, collective.kind.into()), reduction.unwrap_or(&NO_REDUCTION));
-        if state.slots_due.is_some_and(|due| number >= due) && !collective.kind.is_sparse() {
+        // Setting up opens links, which an uneven all-to-all promises not to.
+        if state.slots_due.is_some_and(|due| number >= due) && collective.kind != Kind::Alltoallv {
             state.slots_due = None;
             state.turns = share::set_up_slots(&self.channel, &state.site, tag::preface(tag), call)?;
         }

@@ -42,10 +42,4 @@ impl Kind {
     pub(crate) fn is_among_neighbors(self) -> bool {
         matches!(self, NeighborAllgather | NeighborAllgatherv | NeighborAlltoall | NeighborAlltoallv)
     }
-
-    /// Whether a rank may have to talk to only a few others.
-    #[inline]
-    pub(crate) fn is_sparse(self) -> bool {
-        self == Alltoallv || self.is_among_neighbors()
-    }
 }

@@ -1,14 +1,23 @@
 //! Which of a communicator's collectives has the slots. They take turns, in the order in which they were started.
 
 use std::cell::UnsafeCell;
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, fence};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rankwire_p2p::{Buffer, Channel, Request, Worker};
 
 use crate::slots::Slots;
+
+#[derive(Default)]
+struct Queue {
+    /// The collectives that wait for their turns, each with a promise.
+    waiting: BTreeMap<u64, Request>,
+    /// One that is called may end on the spot. It leaves the next call to its caller, or a long queue would overflow
+    /// the stack.
+    is_being_called: bool,
+}
 
 pub struct Turns {
     slots: UnsafeCell<Slots>,
@@ -16,8 +25,7 @@ pub struct Turns {
     mates: Vec<usize>,
     /// The number of the collective whose turn it is.
     current: AtomicU64,
-    /// The collectives that wait for theirs, each with a promise.
-    queue: Mutex<VecDeque<(u64, Request)>>,
+    queue: Mutex<Queue>,
     has_queue: AtomicBool,
     worker: Arc<Worker>,
 }
@@ -47,8 +55,8 @@ impl Turns {
     #[cold]
     pub fn await_turn(&self, turn: u64) -> Request {
         let promise = self.worker.promise();
-        let mut queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
-        queue.push_back((turn, promise));
+        let mut queue = self.queue();
+        queue.waiting.insert(turn, promise);
         self.has_queue.store(true, Relaxed);
         drop(queue);
         fence(SeqCst);
@@ -78,12 +86,21 @@ impl Turns {
 
     #[cold]
     fn call_next(&self) {
-        let mut queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
-        let next =
-            queue.iter().position(|&(turn, _)| self.has_come(turn)).and_then(|index| queue.remove(index));
-        self.has_queue.store(!queue.is_empty(), Relaxed);
-        drop(queue);
-        next.into_iter().for_each(|(_, promise)| self.worker.fulfil(promise));
+        let mut queue = self.queue();
+        if std::mem::replace(&mut queue.is_being_called, true) {
+            return;
+        }
+        while let Some(promise) = queue.waiting.remove(&self.current.load(Acquire)) {
+            drop(queue);
+            self.worker.fulfil(promise);
+            queue = self.queue();
+        }
+        queue.is_being_called = false;
+        self.has_queue.store(!queue.waiting.is_empty(), Relaxed);
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

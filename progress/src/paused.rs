@@ -10,6 +10,9 @@ use rankwire_pml::{Failure, RequestId};
 use crate::call::Call;
 use crate::engine::Engine;
 
+/// The list is searched, so it is kept short.
+const MOST_PAUSED: usize = 16;
+
 /// Such work. Both functions run outside the engine.
 pub trait Paused: Send {
     /// Does the rest on this thread, waiting as it has to.
@@ -27,6 +30,9 @@ impl Engine {
             // A thread that waits already would not notice it.
             if state.pollers != 0 || state.sleeper.is_some() || !state.parked.is_empty() || state.is_relied_on
             {
+                return (promise, Some(work));
+            }
+            if state.paused.len() == MOST_PAUSED {
                 return (promise, Some(work));
             }
             state.paused.push((promise, work));

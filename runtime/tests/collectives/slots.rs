@@ -5,7 +5,7 @@ use rankwire_runtime::{
     Buffer, Call, Collective, Comm, Error, ErrorKind, Kind, NULL_RANK, Neighbors, Options, local,
 };
 
-use crate::{COMPOSE, SUM, data, on, on_settings, on_transport, reduced, start_and_wait};
+use crate::{COMPOSE, SUM, data, on, on_settings, on_transport, reduced, start, start_and_wait};
 
 /// As [`on`], on a communicator that has its slots.
 fn on_slots(size: usize, program: impl Fn(&Comm, &Call) -> Result<(), Error> + Sync) {
@@ -59,6 +59,21 @@ fn a_rank_that_sleeps_on_a_slot_is_woken() {
             }
             assert!(bytes == reduced(&COMPOSE, 0..4, 30 * round));
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn thousands_of_collectives_may_wait_for_their_turns() {
+    on_slots(3, |comm, call| {
+        let mut bytes = vec![if comm.rank() == 0 { 7 } else { 0 }; 5000];
+        let mut requests = vec![comm.collectives().ibarrier()?];
+        for byte in bytes.chunks_mut(1) {
+            // SAFETY: the bytes are left alone until all requests are done.
+            requests.push(unsafe { start(comm, byte, SUM, Some(0)) }?);
+        }
+        requests.into_iter().rev().try_for_each(|request| comm.worker().wait(request, call).map(drop))?;
+        assert!(bytes.iter().all(|&byte| byte == 7));
         Ok(())
     });
 }
