@@ -1,5 +1,6 @@
 //! The C interface, through the programs in `programs/`.
 
+mod collectives;
 mod files;
 mod handles;
 mod header;
