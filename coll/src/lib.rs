@@ -43,5 +43,5 @@ pub use parameters::PARAMETERS;
 pub use reduction::{AnyReduction, Combine, OwnedReduction, Reduction};
 pub use segment::Segment;
 pub use site::Team;
-pub use tag::read_tag;
+pub use tag::{file_tag, read_tag};
 pub use task::Persistent;

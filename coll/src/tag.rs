@@ -18,6 +18,7 @@ pub enum Topic {
     Allgather,
     Alltoall,
     Neighbors,
+    File,
     /// What goes before a collective, whichever that is.
     Preface,
     Construct,
@@ -35,6 +36,7 @@ const NAMES: [&str; Topic::Preface as usize] = [
     "allgather",
     "alltoall",
     "neighbour exchange",
+    "exchange of a file's data",
     "the start of a collective",
 ];
 
@@ -74,6 +76,11 @@ pub fn tag(number: u32, topic: Topic) -> i32 {
     (number << NUMBER_SHIFT | topic as u32) as i32 & (PARTIAL - 1)
 }
 
+/// A tag for the exchanges of a file, on a channel of their own. Reports name it so.
+pub const fn file_tag(step: u32) -> i32 {
+    (step << NUMBER_SHIFT | Topic::File as u32) as i32
+}
+
 pub fn preface(tag: i32) -> i32 {
     tag & !TOPIC | Topic::Preface as i32
 }
@@ -94,5 +101,6 @@ pub fn number(tag: i32) -> u32 {
 
 /// The collective that a tag belongs to, and its place in the communicator's sequence, from 1.
 pub fn read_tag(tag: i32) -> Label {
-    Label::Collective { name: name(tag).into(), number: (tag & PARTIAL == 0).then(|| number(tag)) }
+    let is_numbered = tag & PARTIAL == 0 && tag & TOPIC != Topic::File as i32;
+    Label::Collective { name: name(tag).into(), number: is_numbered.then(|| number(tag)) }
 }

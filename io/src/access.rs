@@ -158,7 +158,7 @@ impl File {
         }
         let positions = match position {
             Position::At(etypes) => view.range(view.bytes(etypes)?, len)?,
-            Position::Shared => view.range(self.shared_pointer.advance(len, call)?, len)?,
+            Position::Shared => view.range(self.shared_pointer.add(len, call)?, len)?,
             Position::Individual => {
                 let mut state = lock(&self.state);
                 view.range(state.pointer, len).inspect(|positions| state.pointer = positions.end)?
@@ -174,7 +174,7 @@ impl File {
         let lens = share(comm, Ok([measured.as_ref().map_or(0, |(len, _)| *len)]), call)?;
         let sum =
             |lens: &[[u64; 1]], from| lens.iter().fold(from, |sum: u64, [len]| sum.saturating_add(*len));
-        let [first] = from_first(comm, || Ok([self.shared_pointer.advance(sum(&lens, 0), call)?]), call)?;
+        let [first] = from_first(comm, || Ok([self.shared_pointer.add(sum(&lens, 0), call)?]), call)?;
         let (len, Access { buffer, conversion }) = measured?;
         let positions = task.setting.view.range(sum(&lens[..comm.rank() as usize], first), len)?;
         Ok(Task { positions, buffer, conversion, ..task })

@@ -118,7 +118,7 @@ impl File {
 
     /// The shared pointer, in etypes.
     pub fn shared_position(&self, call: &Call) -> Result<u64> {
-        Ok(self.view().etypes(self.shared_pointer.advance(0, call)?))
+        Ok(self.view().etypes(self.shared_pointer.add(0, call)?))
     }
 
     /// Moves the shared pointer. Collective.
@@ -131,7 +131,7 @@ impl File {
             call,
         )?;
         let seek = || {
-            let ((etypes, whence), pointer) = (arguments?, self.shared_pointer.advance(0, call)?);
+            let ((etypes, whence), pointer) = (arguments?, self.shared_pointer.add(0, call)?);
             self.shared_pointer.set(self.target(&self.view(), pointer, etypes, whence)?);
             Ok([])
         };

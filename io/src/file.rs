@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use rankwire_runtime::{Call, Comm};
+use rankwire_runtime::{Call, Comm, SharedCounter};
 
 use crate::agreement::{conclude, from_first, require_same, share};
 use crate::background::Queue;
@@ -13,9 +13,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::hints::{Hints, permissions};
 use crate::lock;
 use crate::mode::{Direction, Mode};
-use crate::shared_pointer::SharedPointer;
 use crate::task::{Setting, Store};
-use crate::two_phase::Team;
+use crate::two_phase::{self, Team};
 
 /// A file that the ranks of a communicator have opened together.
 ///
@@ -25,7 +24,8 @@ pub struct File {
     pub(crate) store: Arc<Store>,
     pub(crate) mode: Mode,
     pub(crate) state: Mutex<State>,
-    pub(crate) shared_pointer: SharedPointer,
+    /// A position in the view.
+    pub(crate) shared_pointer: SharedCounter,
     /// Non-blocking accesses. Those that need no other rank do not wait behind those that do.
     pub(crate) alone: Arc<Queue>,
     pub(crate) together: Arc<Queue>,
@@ -52,7 +52,8 @@ impl File {
         call: &Call,
     ) -> Result<Self> {
         comm.collectives().require_intra(call.name)?;
-        let comm = Arc::new(comm.dup(call)?);
+        let comm = comm.dup(call)?;
+        let channel = two_phase::channel(&comm, call)?;
         let (facts, ranks) = (comm.worker().roster.facts(), comm.size() as u64);
         let ours = arguments.clone().and_then(|(_, mode, _)| mode.checked());
         let all = share(&comm, ours.map(|mode| [mode, fingerprint(&facts.host), facts.cores.into()]), call)?;
@@ -74,13 +75,20 @@ impl File {
         };
         let [pointer, hints @ ..] = from_first(&comm, open_first, call)?;
         let descriptor = first.map_or_else(|| Descriptor::open(path, mode, None), Ok);
+        let shared_pointer = SharedCounter::new(&comm, pointer);
         conclude(&comm, descriptor.as_ref().map(drop).map_err(Error::clone), call)?;
 
         let setting =
             Setting { view: Arc::default(), hints: Hints::from_words(hints, ranks), is_atomic: false };
         Ok(Self {
-            shared_pointer: SharedPointer::new(&comm, pointer),
-            store: Arc::new(Store { comm, descriptor: descriptor?, team, workspace: Mutex::default() }),
+            shared_pointer,
+            store: Arc::new(Store {
+                comm,
+                channel,
+                descriptor: descriptor?,
+                team,
+                workspace: Mutex::default(),
+            }),
             mode,
             state: Mutex::new(State { setting, pointer }),
             alone: Arc::default(),
@@ -95,9 +103,6 @@ impl File {
         let syncs = self.hints().sync_on_close && !self.mode.delete_on_close;
         let synced = if syncs { descriptor.sync() } else { Ok(()) };
         let mut closed = conclude(comm, synced.and(descriptor.close()), call);
-        if let Some(server) = self.shared_pointer.stop() {
-            closed = closed.and(comm.worker().finish(server, call).map(drop).map_err(Error::from));
-        }
         if self.mode.delete_on_close {
             closed = closed.and(conclude(comm, self.doomed.as_deref().map_or(Ok(()), delete), call));
         }

@@ -19,8 +19,6 @@ mod file;
 mod hints;
 mod mode;
 mod piece;
-mod shared_pointer;
-mod tag;
 mod task;
 mod transfer;
 mod two_phase;

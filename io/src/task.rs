@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use rankwire_runtime::{Buffer, Call, Comm};
+use rankwire_runtime::{Buffer, Call, Channel, Comm};
 
 use crate::agreement::{require_same, share};
 use crate::conversion::Conversion;
@@ -19,7 +19,9 @@ use crate::{direct, lock};
 /// What the tasks of a file share.
 pub struct Store {
     /// The file's own.
-    pub comm: Arc<Comm>,
+    pub comm: Comm,
+    /// For the pieces of collective transfers.
+    pub channel: Channel,
     pub descriptor: Descriptor,
     pub team: Team,
     pub workspace: Mutex<Workspace>,
@@ -86,7 +88,7 @@ impl Task {
     /// One collective transfer. `is_expected` learns whether any rank goes on to another.
     fn stage(
         &self,
-        Store { comm, descriptor, team, workspace }: &Store,
+        Store { comm, channel, descriptor, team, workspace }: &Store,
         transfer: &Transfer,
         has_more: bool,
         is_expected: &mut bool,
@@ -99,7 +101,7 @@ impl Task {
         *is_expected = all.iter().any(|[_, has_more, ..]| *has_more != 0);
         let claims: Vec<_> = all.into_iter().map(|[_, _, claim @ ..]| Claim::from_words(claim)).collect();
         if let Some(plan) = Plan::new(team, &self.setting.hints, &claims) {
-            return two_phase::run((comm, descriptor), &plan, transfer, &mut lock(workspace), call);
+            return two_phase::run((comm, channel, descriptor), &plan, transfer, &mut lock(workspace), call);
         }
         let _lock = descriptor.lock_if_cached(start..end, self.direction)?;
         direct::run(descriptor, transfer, self.setting.hints.window())

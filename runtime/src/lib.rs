@@ -28,13 +28,13 @@ pub use options::{Options, PTL_VARIABLE, Setup};
 pub use rankwire_bootstrap::{NameRequest, Place, Program, Resource};
 pub use rankwire_coll::{
     AnyReduction, Collective, Collectives, Combine, Input, Kind, Neighbors, Output, OwnedReduction,
-    Persistent, ROOT, Reduction, Segment,
+    Persistent, ROOT, Reduction, Segment, file_tag,
 };
 pub use rankwire_datatype as datatype;
 pub use rankwire_p2p::{
     ANY_SOURCE, ANY_TAG, Buffer, Call, Callers, Channel, Completion, Context, Envelope, Error, ErrorKind,
-    Group, Layout, Link, Membership, Message, NULL_RANK, Outside, Partitioned, Purpose, Request, Similarity,
-    Survey, Threads, TypeCode, Worker, counted,
+    Group, Layout, Link, Membership, Message, NULL_RANK, Outside, Partitioned, Purpose, Request,
+    SharedCounter, Similarity, Survey, Threads, TypeCode, Worker, counted,
 };
 pub use rankwire_ptl as ptl;
 pub use service::{Listener, Port};

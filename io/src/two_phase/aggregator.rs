@@ -2,16 +2,16 @@
 
 use std::ops::Range;
 
-use rankwire_runtime::{Buffer, Call, Comm, Request};
+use rankwire_runtime::{Buffer, Call, Channel, Request};
 
 use super::coverage::Coverage;
 use super::plan::Plan;
 use super::verdict::Failures;
+use super::wire;
 use crate::descriptor::{Descriptor, Fault};
 use crate::error::{Error, Result};
 use crate::mode::Direction;
 use crate::piece::Piece;
-use crate::tag;
 use crate::transfer::{Transfer, room};
 
 /// An aggregator's memory, which a file keeps from one call to the next.
@@ -33,7 +33,7 @@ pub struct Report {
 }
 
 pub struct Aggregator<'a> {
-    comm: &'a Comm,
+    channel: &'a Channel,
     descriptor: &'a Descriptor,
     plan: &'a Plan<'a>,
     transfer: &'a Transfer<'a>,
@@ -50,13 +50,13 @@ pub struct Aggregator<'a> {
 
 impl<'a> Aggregator<'a> {
     pub fn new(
-        (comm, descriptor): (&'a Comm, &'a Descriptor),
+        (channel, descriptor): (&'a Channel, &'a Descriptor),
         plan: &'a Plan,
         transfer: &'a Transfer,
         workspace: &'a mut Workspace,
         call: &'a Call,
     ) -> Self {
-        let index = plan.aggregators.iter().position(|rank| *rank == comm.rank());
+        let index = plan.aggregators.iter().position(|rank| *rank == channel.rank());
         if index.is_some() {
             room(&mut workspace.window, plan.window as usize);
             room(&mut workspace.packed, plan.window as usize);
@@ -64,7 +64,7 @@ impl<'a> Aggregator<'a> {
         let next_rounds = index.map(|_| plan.first_rounds.clone()).unwrap_or_default();
         let report = Report { failures: Failures::new(), reached: transfer.positions.end };
         let (index, sends) = (index.unwrap_or(0), (Vec::new(), 0));
-        Self { comm, descriptor, plan, transfer, workspace, call, index, next_rounds, sends, report }
+        Self { channel, descriptor, plan, transfer, workspace, call, index, next_rounds, sends, report }
     }
 
     pub fn next_round(&self) -> Option<u64> {
@@ -92,7 +92,7 @@ impl<'a> Aggregator<'a> {
 
     /// Learns a rank's piece of the window, and its next round.
     fn hear(&mut self, rank: i32, round: u64, window: Range<u64>) -> Result<Piece> {
-        if rank == self.comm.rank() {
+        if rank == self.channel.rank() {
             self.next_rounds[rank as usize] = self.plan.round_after(round, self.transfer);
             return Ok(Piece::of(
                 self.transfer.view,
@@ -101,10 +101,11 @@ impl<'a> Aggregator<'a> {
             ));
         }
         // A piece has at most one stretch for each byte.
-        let len = self.comm.probe(rank, tag::PIECE, self.call)?.len.min(16 * (self.plan.window as usize + 1));
+        let len =
+            self.channel.probe(rank, wire::PIECE, self.call)?.len.min(16 * (self.plan.window as usize + 1));
         let mut message = vec![0; len];
         // SAFETY: the message is ours, and outlives the call.
-        unsafe { self.comm.recv(rank, tag::PIECE, Buffer::of_mut(&mut message), self.call) }?;
+        unsafe { self.channel.recv(rank, wire::PIECE, Buffer::of_mut(&mut message), self.call) }?;
         let (next, piece) = message.split_first_chunk().ok_or_else(Error::garbled)?;
         self.next_rounds[rank as usize] =
             Some(u64::from_le_bytes(*next)).filter(|next| *next > round && self.plan.has_round(*next));
@@ -133,13 +134,15 @@ impl<'a> Aggregator<'a> {
 
     fn collect(&mut self, rank: i32, piece: &Piece, offsets: Range<u64>) -> Result {
         let Workspace { window, packed, own, .. } = &mut *self.workspace;
-        if rank == self.comm.rank() {
+        if rank == self.channel.rank() {
             piece.scatter(self.transfer.source(self.transfer.positions_in(offsets), own), window);
             return Ok(());
         }
         let packed = &mut packed[..piece.len()];
         // SAFETY: the bytes are ours, and outlive the call.
-        if unsafe { self.comm.recv(rank, tag::DATA, Buffer::of_mut(packed), self.call) }?.len != piece.len() {
+        if unsafe { self.channel.recv(rank, wire::DATA, Buffer::of_mut(packed), self.call) }?.len
+            != piece.len()
+        {
             return Err(Error::garbled());
         }
         piece.scatter(packed, window);
@@ -157,11 +160,11 @@ impl<'a> Aggregator<'a> {
             (fault.offset - window.start) as usize
         });
         // The others can fetch theirs while we copy our own.
-        pieces.sort_by_key(|(rank, _)| *rank == self.comm.rank());
+        pieces.sort_by_key(|(rank, _)| *rank == self.channel.rank());
         for (rank, mut piece) in pieces {
             let wanted = piece.len();
             piece.cut_at(found);
-            if rank == self.comm.rank() {
+            if rank == self.channel.rank() {
                 let start = self.transfer.positions_in(window.clone()).start;
                 self.transfer.deliver_piece(start, &piece, &bytes, &mut self.workspace.own);
                 if piece.len() < wanted {
@@ -186,15 +189,15 @@ impl<'a> Aggregator<'a> {
         piece.gather(window, packed);
         self.sends.1 += piece.len();
         // SAFETY: these bytes are not touched or freed before `finish_sends`, which the drop calls too.
-        self.sends.0.push(unsafe { self.comm.isend(rank, tag::DATA, Buffer::of(packed)) }?);
-        self.comm.worker().flush();
+        self.sends.0.push(unsafe { self.channel.isend(rank, wire::DATA, Buffer::of(packed)) }?);
+        self.channel.worker().flush();
         Ok(())
     }
 
     /// A rank that does not get its piece sees that for itself.
     fn finish_sends(&mut self) {
         for send in std::mem::take(&mut self.sends).0 {
-            let _ = self.comm.worker().finish(send, self.call);
+            let _ = wire::finish(self.channel, send, self.call);
         }
     }
 

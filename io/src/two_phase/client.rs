@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use rankwire_runtime::{Buffer, Call, Comm, Request};
+use rankwire_runtime::{Buffer, Call, Channel, Request};
 
 use super::plan::Plan;
+use super::wire;
 use crate::error::{Error, Result};
 use crate::mode::Direction;
 use crate::piece::Piece;
-use crate::tag;
 use crate::transfer::Transfer;
 
 /// A message that is on its way.
@@ -23,7 +23,7 @@ struct Flight {
 }
 
 pub struct Client<'a> {
-    comm: &'a Comm,
+    channel: &'a Channel,
     plan: &'a Plan<'a>,
     transfer: &'a Transfer<'a>,
     call: &'a Call,
@@ -35,9 +35,9 @@ pub struct Client<'a> {
 }
 
 impl<'a> Client<'a> {
-    pub fn new(comm: &'a Comm, plan: &'a Plan, transfer: &'a Transfer, call: &'a Call) -> Self {
-        let (next_round, reached) = (plan.first_rounds[comm.rank() as usize], transfer.positions.end);
-        Self { comm, plan, transfer, call, next_round, flights: VecDeque::new(), reached, failure: None }
+    pub fn new(channel: &'a Channel, plan: &'a Plan, transfer: &'a Transfer, call: &'a Call) -> Self {
+        let (next_round, reached) = (plan.first_rounds[channel.rank() as usize], transfer.positions.end);
+        Self { channel, plan, transfer, call, next_round, flights: VecDeque::new(), reached, failure: None }
     }
 
     /// The first round with data whose messages have not been started.
@@ -50,14 +50,14 @@ impl<'a> Client<'a> {
         while let Some(round) = self.next_round.filter(|round| *round <= last) {
             self.next_round = self.plan.round_after(round, self.transfer);
             for (index, &aggregator) in self.plan.aggregators.iter().enumerate() {
-                if aggregator != self.comm.rank()
+                if aggregator != self.channel.rank()
                     && let Err(error) = self.start(round, aggregator, self.plan.offsets(round, index))
                 {
                     self.failure.get_or_insert(error);
                 }
             }
         }
-        self.comm.worker().flush();
+        self.channel.worker().flush();
     }
 
     fn start(&mut self, round: u64, aggregator: i32, window: Range<u64>) -> Result {
@@ -66,7 +66,7 @@ impl<'a> Client<'a> {
         let mut message = self.next_round.unwrap_or(0).to_le_bytes().to_vec();
         Piece::of(self.transfer.view, positions.clone(), window.start).encode(&mut message);
         // SAFETY: the flight owns the message, and is dropped only after its request has ended.
-        let request = unsafe { self.comm.isend(aggregator, tag::PIECE, Buffer::of(&message)) }?;
+        let request = unsafe { self.channel.isend(aggregator, wire::PIECE, Buffer::of(&message)) }?;
         self.flights.push_back(Flight { round, request, _message: message, positions: None });
         if positions.is_empty() {
             return Ok(());
@@ -75,8 +75,8 @@ impl<'a> Client<'a> {
         // SAFETY: the transfer lends its memory for its direction, and outlives all flights. Windows are apart.
         let (request, positions) = unsafe {
             match self.transfer.direction {
-                Direction::Write => (self.comm.isend(aggregator, tag::DATA, data)?, None),
-                Direction::Read => (self.comm.irecv(aggregator, tag::DATA, data)?, Some(positions)),
+                Direction::Write => (self.channel.isend(aggregator, wire::DATA, data)?, None),
+                Direction::Read => (self.channel.irecv(aggregator, wire::DATA, data)?, Some(positions)),
             }
         };
         self.flights.push_back(Flight { round, request, _message: Vec::new(), positions });
@@ -86,7 +86,7 @@ impl<'a> Client<'a> {
     /// Waits for the messages of the rounds before this one.
     pub fn finish_before(&mut self, round: u64) {
         while let Some(flight) = self.flights.front().filter(|flight| flight.round < round) {
-            match (self.comm.worker().finish(flight.request, self.call), &flight.positions) {
+            match (wire::finish(self.channel, flight.request, self.call), &flight.positions) {
                 (Err(error), _) => _ = self.failure.get_or_insert(error.into()),
                 (Ok(received), Some(Range { start, end })) if (received.len as u64) < end - start => {
                     self.reached = self.reached.min(start + received.len as u64);
@@ -107,7 +107,7 @@ impl<'a> Client<'a> {
 impl Drop for Client<'_> {
     /// Only a panic leaves flights. Their memory must not be freed under them.
     fn drop(&mut self) {
-        self.flights.iter().for_each(|flight| self.comm.worker().cancel(flight.request));
+        self.flights.iter().for_each(|flight| self.channel.worker().cancel(flight.request));
         self.finish_before(u64::MAX);
     }
 }

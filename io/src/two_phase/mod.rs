@@ -14,27 +14,29 @@ mod client;
 mod coverage;
 mod plan;
 mod verdict;
+mod wire;
 
-use rankwire_runtime::{Call, Comm};
+use rankwire_runtime::{Call, Channel, Comm};
 
 use self::aggregator::Aggregator;
 pub use self::aggregator::Workspace;
 use self::client::Client;
 pub use self::plan::{Claim, Plan, Team};
+pub use self::wire::channel;
 use crate::descriptor::Descriptor;
 use crate::error::Result;
 use crate::transfer::Transfer;
 
 /// Gives the number of our bytes that were moved.
 pub fn run(
-    (comm, descriptor): (&Comm, &Descriptor),
+    (comm, channel, descriptor): (&Comm, &Channel, &Descriptor),
     plan: &Plan,
     transfer: &Transfer,
     workspace: &mut Workspace,
     call: &Call,
 ) -> Result<usize> {
-    let mut client = Client::new(comm, plan, transfer, call);
-    let mut aggregator = Aggregator::new((comm, descriptor), plan, transfer, workspace, call);
+    let mut client = Client::new(channel, plan, transfer, call);
+    let mut aggregator = Aggregator::new((channel, descriptor), plan, transfer, workspace, call);
     // The rank that is in the earliest round never waits in vain: all others have started their messages for it, and
     // have served the rounds before it.
     while let Some(round) = client.next_round().into_iter().chain(aggregator.next_round()).min() {

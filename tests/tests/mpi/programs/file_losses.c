@@ -1,6 +1,5 @@
-/* A collective write of 4 MiB a rank that cannot end well. The argument says why: "disk" or "rank". */
+/* Collective writes that cannot end well. With no argument the disk is full, and with one that rank dies. */
 #include <signal.h>
-#include <sys/resource.h>
 
 #include "scratch.h"
 
@@ -21,15 +20,29 @@ static void full_disk(void) {
     close_file();
 }
 
-/* Rank 1 dies in the middle of the write, when it first passes its limit. */
-static void lost_rank(void) {
-    signal(SIGXFSZ, die);
-    if (rank == 1) setrlimit(RLIMIT_FSIZE, &(struct rlimit){LEN, LEN});
-    CHECK(MPI_File_write_all(file, data, LEN, MPI_BYTE, &status) == MPI_ERR_PROC_ABORTED);
-    OK(MPI_File_write_shared(file, data, 1, MPI_BYTE, &status));
-    if (rank == 0) MPI_Recv(NULL, 0, MPI_INT, 2, 0, WORLD, &status);
-    if (rank == 2) MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
+static void meet_survivors(int victim) {
+    MPI_Request requests[2 * size];
+    int count = 0;
+    EACH(other, size) if (other != victim) {
+        MPI_Isend(NULL, 0, MPI_INT, other, 0, WORLD, requests + count++);
+        MPI_Irecv(NULL, 0, MPI_INT, other, 0, WORLD, requests + count++);
+    }
+    EACH(i, count) OK(MPI_Wait(requests + i, &status));
+}
+
+/* It dies at any point of a short write, so that the others may hear of it at different points of theirs. */
+static void lost_rank(int victim) {
+    int code;
+    signal(SIGALRM, die);
+    if (rank == victim) ualarm(20000, 0);
+    do code = MPI_File_write_at_all(file, 0, data, LEN / 64, MPI_BYTE, &status);
+    while (code == MPI_SUCCESS);
+    CHECK(code == MPI_ERR_PROC_ABORTED);
+    CHECK(MPI_File_write_shared(file, data, 1, MPI_BYTE, &status) == (victim == 0 ? code : MPI_SUCCESS));
+    /* A rank that closed or finalized early would free the others, or fail them for a second cause. */
+    meet_survivors(victim);
     CHECK(MPI_File_close(&file) == MPI_ERR_PROC_ABORTED);
+    meet_survivors(victim);
 }
 
 int main(int argc, char **argv) {
@@ -38,9 +51,9 @@ int main(int argc, char **argv) {
     make_folder();
     open_as(NEW_FILE);
     hint("cb_nodes", "2");
+    hint("cb_buffer_size", "65536");
     view(0, MPI_BYTE, dealt(1024, MPI_BYTE), "native");
-    strcmp(argv[1], "disk") == 0 ? full_disk() : lost_rank();
-    remove_folder();
+    argc == 1 ? full_disk() : lost_rank(atoi(argv[1]));
     printf("rank %d went on\n", rank);
     MPI_Finalize();
     return 0;

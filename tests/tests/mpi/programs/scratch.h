@@ -17,7 +17,7 @@ static void make_folder(void) {
     snprintf(path, sizeof path, "%s/data", folder);
 }
 
-static void remove_folder(void) { CHECK(rank > 0 || rmdir(folder) == 0); }
+static inline void remove_folder(void) { CHECK(rank > 0 || rmdir(folder) == 0); }
 
 static void open_as(int amode) { OK(MPI_File_open(WORLD, path, amode, MPI_INFO_NULL, &file)); }
 
