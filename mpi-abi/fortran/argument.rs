@@ -60,7 +60,18 @@ impl Argument {
 
     #[inline(always)]
     pub fn buffer(self) -> *mut u8 {
-        self.or_sentinel([(Bottom, MPI_BOTTOM), (InPlace, MPI_IN_PLACE)])
+        // This keeps the tests branches, which the load of the message need not wait for.
+        #[cold]
+        fn rarely() {}
+        if Bottom.is_at(self.0) {
+            rarely();
+            MPI_BOTTOM
+        } else if InPlace.is_at(self.0) {
+            rarely();
+            MPI_IN_PLACE
+        } else {
+            self.0
+        }
     }
 
     pub fn attached(self) -> *mut u8 {

@@ -52,18 +52,18 @@ impl Argument {
         axes.iter().map(move |axis| ((axis.upper - axis.lower + 1).max(0) as usize, axis.stride * span))
     }
 
+    /// Whether it is a scalar or a contiguous vector. That takes no register that an argument is in.
     #[inline(always)]
-    pub unsafe fn is_contiguous(self) -> bool {
+    pub unsafe fn is_plain(self) -> bool {
         match self.descriptor().rank {
             0 => true,
-            1 if self.axes().all(|(_, stride)| stride == self.element_size() as isize) => true,
-            _ => self.has_no_gaps(),
+            1 => self.axes().all(|(_, stride)| stride == self.element_size() as isize),
+            _ => false,
         }
     }
 
     /// An array of assumed size, which is contiguous, looks like an empty one.
-    #[inline(never)]
-    unsafe fn has_no_gaps(self) -> bool {
+    pub unsafe fn is_contiguous(self) -> bool {
         let abuts =
             |row: usize, (count, stride)| (count == 1 || stride == row as isize).then_some(row * count);
         self.axes().any(|(count, _)| count == 0) || self.axes().try_fold(self.element_size(), abuts).is_some()

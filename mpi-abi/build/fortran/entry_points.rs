@@ -34,7 +34,7 @@ pub fn to_rust(functions: &[Function], f08_twin: &str) -> String {
         } else if function.all(Kind::Choice).next().is_some() {
             rust += &format!("#[cold] {}", define(function, &private, &with_sections(function)));
             let tests: Vec<_> =
-                function.all(Kind::Choice).map(|p| format!("{}.is_contiguous()", p.name)).collect();
+                function.all(Kind::Choice).map(|p| format!("{}.is_plain()", p.name)).collect();
             let (whole, sections) = (call(function, name, true), call(function, &private, false));
             format!("if {} {{ {whole} }} else {{ {sections} }}", tests.join(" && "))
         } else {
@@ -208,7 +208,7 @@ fn with_state(function: &Function) -> Option<String> {
     Some(format!("attribute::{action}::<{holder}, {integer}>(\"MPI_{name}\", {arguments})"))
 }
 
-/// The body for buffers of which some are not contiguous.
+/// The body for buffers that may have gaps.
 fn with_sections(function: &Function) -> String {
     let Function { name, parameters, .. } = function;
     let two = function.all(Kind::Choice).count() > 1;
