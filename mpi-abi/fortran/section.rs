@@ -178,6 +178,10 @@ impl Operation for WithCopies {
         }
         Ok(())
     }
+
+    unsafe fn release(&self) -> Result {
+        self.inner.as_ref().map_or(Ok(()), |inner| inner.release())
+    }
 }
 
 impl Drop for State {

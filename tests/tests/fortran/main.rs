@@ -55,6 +55,8 @@ self_checking! {
     messages "messages.F90" BINDINGS,
     objects "objects.F90" BINDINGS,
     bad_handles "bad_handles.F90" BINDINGS,
+    chapters "chapters.F90" BINDINGS,
+    spawning "spawning.F90" BINDINGS,
     sections "sections.F90" ["F08"],
     legacy "legacy.f" ["HEADER"],
 }

@@ -54,7 +54,7 @@ program bad_handles
     call MPI_Win_get_attr(win, 1, value, flag, e)
     FAILS_WITH(MPI_ERR_WIN)
     call MPI_File_get_amode(file, n, e)
-    CHECK(e /= MPI_SUCCESS)
+    FAILS_WITH(MPI_ERR_FILE)
   end do
   call MPI_Waitall(-1, requests, MPI_STATUSES_IGNORE, e)
   CHECK(e /= MPI_SUCCESS)

@@ -1,7 +1,7 @@
 ! The chapters whose arguments Fortran passes in ways of their own: graphs, windows, files, sessions and more.
 #include "checks.F90"
 
-module requests_of_our_own
+module callbacks
   use checks
   implicit none
   integer :: freed = 0, cancelled = 0
@@ -30,10 +30,38 @@ contains
     if (.not. complete) cancelled = int(state)
     ierror = MPI_SUCCESS
   end subroutine
+
+  ! Writes each integer with the state added.
+  subroutine shift(from, datatype, count, to, position, state, ierror)
+    HANDLE(MPI_Datatype) :: datatype
+    integer :: count, ierror
+    integer(MPI_OFFSET_KIND) :: position
+    integer(MPI_ADDRESS_KIND) :: state
+    integer, pointer :: memory(:), file(:)
+#ifdef F08
+    type(c_ptr), value :: from, to
+    call c_f_pointer(from, memory, [position + count])
+    call c_f_pointer(to, file, [count])
+#else
+    integer, target :: from(position + count), to(count)
+    memory => from
+    file => to
+#endif
+    file = memory(position + 1:) + int(state)
+    ierror = merge(MPI_SUCCESS, MPI_ERR_TYPE, datatype == MPI_INTEGER)
+  end subroutine
+
+  subroutine four_bytes(datatype, extent, state, ierror)
+    HANDLE(MPI_Datatype) :: datatype
+    integer(MPI_ADDRESS_KIND) :: extent, state
+    integer :: ierror
+    extent = 4
+    ierror = merge(MPI_SUCCESS, MPI_ERR_TYPE, datatype == MPI_INTEGER .and. state == 20)
+  end subroutine
 end module
 
 program chapters
-  use requests_of_our_own
+  use callbacks
   implicit none
   integer, parameter :: A = MPI_ADDRESS_KIND
   call begin()
@@ -94,7 +122,7 @@ contains
   end subroutine
 
   ! mpi_f08 is given every other element, where the others are given every one.
-#if defined(F08) && !defined(ORACLE)
+#ifdef F08
 #define SOME(array) array(::2)
 #else
 #define SOME(array) array(:3)
@@ -173,6 +201,11 @@ contains
     call MPI_File_read_at_all_begin(file, 3_MPI_OFFSET_KIND * left, SOME(data), 3, MPI_INTEGER, e)
     call MPI_File_read_at_all_end(file, SOME(data), MPI_STATUS_IGNORE, e)
     CHECK(atomic .and. all(SOME(data) == [1, 2, 3] + left) .and. count(data /= 0) == 3)
+    call MPI_Register_datarep('shifted ', MPI_CONVERSION_FN_NULL, shift, four_bytes, 20_A, e)
+    call MPI_File_set_view(file, 4_MPI_OFFSET_KIND * me, MPI_INTEGER, MPI_INTEGER, 'shifted', MPI_INFO_NULL, e)
+    call MPI_File_write_at(file, 100_MPI_OFFSET_KIND, me, 1, MPI_INTEGER, MPI_STATUS_IGNORE, e)
+    call MPI_File_read_at(file, 100_MPI_OFFSET_KIND, data, 1, MPI_INTEGER, MPI_STATUS_IGNORE, e)
+    CHECK(e == MPI_SUCCESS .and. data(1) == me + 20)
     call MPI_File_close(file, e)
     CHECK(file == MPI_FILE_NULL)
   end subroutine
