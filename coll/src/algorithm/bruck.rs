@@ -35,7 +35,7 @@ pub fn alltoall(builder: &mut Builder<'_>, seat: Seat<'_>, given: Span, wanted: 
             (blocks.blocks(first..first + count, len), index * distance..index * distance + count)
         });
         let (count, (after, before)) =
-            (runs.clone().last().map_or(0, |(_, at)| at.end), seat.around(distance));
+            (runs.clone().next_back().map_or(0, |(_, at)| at.end), seat.around(distance));
         runs.clone().for_each(|(run, at)| builder.copy(run, sent.blocks(at, len)));
         builder.send(seat.place(after), sent.blocks(0..count, len));
         builder.receive(seat.place(before), received.blocks(0..count, len));
