@@ -80,7 +80,8 @@ fn a_new_communicator_takes_a_logarithm_of_messages_and_look_ups() {
     let hosts: Vec<_> = (0..SIZE).map(|rank| rank / 8).collect();
     on_hosts(&hosts, |world, look_ups, call| {
         let sent = || world.worker().with(|pml| pml.peers().map(|peer| peer.frames_sent).sum::<u64>());
-        let makers: [(&str, &dyn Fn() -> Result<(), Error>); 4] = [
+        type Maker<'a> = &'a dyn Fn() -> Result<(), Error>;
+        let makers: [(&str, Maker); 4] = [
             ("dup", &|| world.dup(call).map(drop)),
             ("split by host", &|| world.split_shared(Some(world.rank()), call).map(drop)),
             ("split by host, with keys", &|| world.split_shared(Some(-world.rank()), call).map(drop)),
