@@ -8,7 +8,7 @@ use crate::agreement::{conclude, from_first, insist, require_same, share};
 use crate::descriptor::Descriptor;
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::{File, fingerprint};
-use crate::hints::Hints;
+use crate::hints::{Hint, Hints};
 use crate::lock;
 use crate::mode::Direction;
 use crate::view::View;
@@ -66,7 +66,7 @@ impl File {
     }
 
     /// Changes the hints that rank 0 gives. Collective.
-    pub fn set_hints(&self, given: Result<&[(String, String)]>, call: &Call) -> Result {
+    pub fn set_hints(&self, given: Result<&[Hint]>, call: &Call) -> Result {
         let (comm, ranks) = (self.settled(), self.comm().size() as u64);
         let all = share(comm, given.map(|given| self.hints().with(given, ranks).to_words()), call)?;
         lock(&self.state).setting.hints = Hints::from_words(all[0], ranks);
@@ -88,7 +88,7 @@ impl File {
 
     /// Sets the view and the hints, and both pointers to zero. Collective. The second argument names the file's
     /// representation, which is the same on all ranks.
-    pub fn set_view(&self, arguments: Result<(View, &[u8], &[(String, String)])>, call: &Call) -> Result {
+    pub fn set_view(&self, arguments: Result<(View, &[u8], &[Hint])>, call: &Call) -> Result {
         let comm = self.settled();
         let all = share(comm, arguments.as_ref().map(|it| [fingerprint(it.1)]).map_err(Error::clone), call)?;
         require_same(all.iter(), "data representations", call)?;

@@ -10,7 +10,7 @@ use crate::agreement::{conclude, from_first, require_same, share};
 use crate::background::Queue;
 use crate::descriptor::{Descriptor, delete};
 use crate::error::{Error, ErrorKind, Result};
-use crate::hints::{Hints, permissions};
+use crate::hints::{Hint, Hints, permissions};
 use crate::lock;
 use crate::mode::{Direction, Mode};
 use crate::task::{Setting, Store};
@@ -46,11 +46,7 @@ pub fn fingerprint(value: impl Hash) -> u64 {
 
 impl File {
     /// Opens a file on all ranks, or on none. `given` has the hints.
-    pub fn open(
-        comm: &Comm,
-        arguments: Result<(&Path, Mode, &[(String, String)])>,
-        call: &Call,
-    ) -> Result<Self> {
+    pub fn open(comm: &Comm, arguments: Result<(&Path, Mode, &[Hint])>, call: &Call) -> Result<Self> {
         comm.collectives().require_intra(call.name)?;
         let comm = comm.dup(call)?;
         let channel = two_phase::channel(&comm, call)?;

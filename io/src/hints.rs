@@ -1,5 +1,8 @@
 //! The hints that a program can give about a file.
 
+/// A key and its value.
+pub type Hint = (String, String);
+
 /// When a collective access goes through aggregators.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Buffering {
@@ -43,7 +46,7 @@ impl Hints {
     }
 
     /// These hints, with those that are given for a file of `ranks` ranks. As MPI asks, others are passed over.
-    pub(crate) fn with(mut self, given: &[(String, String)], ranks: u64) -> Self {
+    pub(crate) fn with(mut self, given: &[Hint], ranks: u64) -> Self {
         for (key, value) in given {
             let value = value.trim();
             match (key.as_str(), value.parse::<u64>().ok().filter(|number| *number > 0)) {
@@ -103,7 +106,7 @@ impl Hints {
 }
 
 /// The permissions of a new file, before the umask: those of the hint `file_perm`, in octal.
-pub fn permissions(given: &[(String, String)]) -> u32 {
+pub fn permissions(given: &[Hint]) -> u32 {
     let value = given.iter().find(|(key, _)| key == "file_perm").map(|(_, value)| value.trim());
     value.and_then(|value| u32::from_str_radix(value, 8).ok()).unwrap_or(0o666)
 }

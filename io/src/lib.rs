@@ -31,7 +31,7 @@ pub use conversion::{Conversion, External32, Unit};
 pub use descriptor::delete;
 pub use error::{Error, ErrorKind, Result};
 pub use file::File;
-pub use hints::{Buffering, Hints};
+pub use hints::{Buffering, Hint, Hints};
 pub use mode::{Direction, Mode};
 pub use view::View;
 

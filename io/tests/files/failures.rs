@@ -86,10 +86,8 @@ fn a_rank_with_wrong_arguments_fails_alone_and_still_aggregates() {
             if comm.rank() == 0 {
                 let wrong = Error::new(ErrorKind::Argument, "wrong");
                 // SAFETY: there is no buffer.
-                assert_eq!(
-                    unsafe { file.access_all(Write, position, Err(wrong.clone()), &call()) },
-                    Err(wrong)
-                );
+                let written = unsafe { file.access_all(Write, position, Err(wrong.clone()), &call()) };
+                assert_eq!(written, Err(wrong));
             } else {
                 assert_eq!(all(&file, Write, position, &mut [comm.rank() as u8; 2]), Ok(2));
             }
