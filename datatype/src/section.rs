@@ -62,13 +62,13 @@ fn cover<'a>(parts: &'a [Datatype], base: isize, from: usize, to: usize, blocks:
     if first > end {
         return cover(smaller, at(end), from % size, to % size, blocks);
     }
-    if from % size > 0 {
+    if !from.is_multiple_of(size) {
         cover(smaller, at(first - 1), from % size, size, blocks);
     }
     if first < end {
         blocks.push((at(first), end - first, part));
     }
-    if to % size > 0 {
+    if !to.is_multiple_of(size) {
         cover(smaller, at(end), 0, to % size, blocks);
     }
 }
