@@ -71,6 +71,10 @@ pub unsafe fn cart_map(
     rank: Pointer<c_int>,
 ) -> Result {
     let comm = COMMS.get(comm)?;
+    // A grid with no ranks cannot be made, but programs do ask where they would be in one.
+    if dims.slice(dimensions(ndims)?)?.iter().min() == Some(&0) {
+        return rank.set(MPI_UNDEFINED);
+    }
     rank.set(if comm.rank() < describe(comm, ndims, dims, periods)?.size() {
         comm.rank()
     } else {

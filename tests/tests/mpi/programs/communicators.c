@@ -90,6 +90,9 @@ static void grids(void) {
     MPI_Dims_create(24, 3, three);
     CHECK(three[0] == 4 && three[1] == 3 && three[2] == 2);
     MPI_Dims_create(size, 2, dims);
+    int mapped;
+    MPI_Cart_map(WORLD, 2, (int[]){2, 0}, periods, &mapped);
+    CHECK(mapped == MPI_UNDEFINED);
     MPI_Cart_create(WORLD, 2, dims, periods, 0, &grid);
     MPI_Request request;
     MPI_Comm_idup(grid, &copy, &request);
