@@ -90,8 +90,8 @@ impl Sender<'_, '_> {
         };
         let into = into.map(|into| into.part(at, len));
         let payload = match data {
-            // SAFETY: the caller's promise.
             Some(data) if table.is_empty() => {
+                // SAFETY: the caller's promise.
                 return unsafe { self.lend(body, data.part(at, len), into, confirms) };
             }
             Some(data) => {

@@ -105,8 +105,7 @@ fn try_run(
     (ranks, len): (usize, usize),
     program: impl Fn(&Instance, &Rig) -> Result<(), Error> + Sync,
 ) -> Result<(), Error> {
-    let mut options = Options::default();
-    options.transports = Some(transport.into());
+    let mut options = Options { transports: Some(transport.into()), ..Options::default() };
     options.values.extend(
         settings.iter().chain(&[("hang.interval", "50ms")]).map(|&(name, value)| (name.into(), value.into())),
     );

@@ -82,8 +82,8 @@ fn waiters_get_the_lock_in_the_order_of_their_coming_and_see_the_last_put() {
                 return window.unlock(0, CALL);
             }
             world.comm().collectives().broadcast(&mut [0], 0, CALL)?;
-            // SAFETY: there are no bytes.
             (1..4).try_for_each(|from| {
+                // SAFETY: there are no bytes.
                 unsafe { world.comm().recv(from, 0, rankwire_runtime::Buffer::EMPTY, CALL) }.map(drop)
             })?;
             window.lock(0, Some(Shared), CALL)?;
