@@ -28,12 +28,8 @@ const HELD: [(&str, &str); 5] = [
     ("MPI_Win", "window::WINDOWS"),
 ];
 
+/// The body of an entry point: it calls the implementation, and raises its error.
 pub fn body(function: &Function) -> String {
-    if function.section == "unsupported" { unsupported(function) } else { supported(function) }
-}
-
-/// An entry point that calls the implementation, and raises its error.
-fn supported(function: &Function) -> String {
     let Function { name, section, stem, .. } = function;
     let arguments: Vec<String> = function.parameters.iter().map(argument).collect();
     let call = format!("crate::{section}::{}({})", stem.to_lowercase(), arguments.join(", "));
@@ -49,7 +45,7 @@ fn supported(function: &Function) -> String {
     let owner = owner(function, |parameter| parameter.name.clone());
     match function.returns {
         Some(_) => call,
-        None => format!("enter(\"MPI_{name}\", {owner}, || {{ {} {call} }})", holds(function)),
+        None => format!("enter(\"MPI_{name}\", {owner}, || {call})"),
     }
 }
 
@@ -65,14 +61,6 @@ fn holds(function: &Function) -> String {
 fn room_for_request(function: &Function) -> &str {
     let starts = function.parameters.iter().any(|p| p.base == "MPI_Request" && p.stars == 1 && !p.inout);
     if starts { "crate::library::worker()?.make_room()?;" } else { "" }
-}
-
-fn unsupported(function: &Function) -> String {
-    let name = &function.name;
-    // The standard keeps the tool interface away from error handlers.
-    let owner = owner(function, |parameter| parameter.name.clone());
-    let owner = if name.starts_with("T_") { "None".into() } else { format!("Some({owner})") };
-    format!("{} unsupported(\"MPI_{name}\", {owner})", null_results(function))
 }
 
 /// Statements that make null each handle that a call would have given the program.

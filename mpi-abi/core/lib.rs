@@ -70,7 +70,7 @@ mod abi {
 )]
 mod entry_points {
     use crate::abi::*;
-    use crate::error::{enter, unsupported};
+    use crate::error::enter;
     include!(concat!(env!("OUT_DIR"), "/entry_points.rs"));
 }
 

@@ -1,14 +1,16 @@
 //! MPICH's `MPIX_` functions that installed programs import, and without which they would not load.
 
 use crate::abi::*;
-use crate::error::{enter, unsupported};
+use crate::error::enter;
 
 /// Functions that only raise an error, on the handler of `$comm`. They ignore the arguments after those named.
 macro_rules! unsupported {
     ($parameters:tt, $comm:expr, $($name:ident)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $name $parameters -> c_int {
-            unsupported(stringify!($name), Some(Owner::from($comm)))
+            enter(stringify!($name), Owner::from($comm), || {
+                bail!(MPI_ERR_UNSUPPORTED_OPERATION, "rankwire does not support this extension of MPICH's")
+            })
         }
     )*};
 }

@@ -32,4 +32,4 @@ pub use peer::{Directory, Identity, Peer, PeerId, PeerMap, Secret};
 pub use settings::{Settings, nearest};
 
 /// The version of all that ranks send each other. Ranks that differ in it refuse each other.
-pub const WIRE_VERSION: u32 = 6;
+pub const WIRE_VERSION: u32 = 7;

@@ -42,17 +42,3 @@ unsafe fn raise(call: &str, owner: Owner, error: Error) -> c_int {
     }
     code
 }
-
-/// The body of every function under `[unsupported]` in the tables. With no `owner`, no handler is called.
-#[inline(never)]
-pub unsafe fn unsupported(call: &str, owner: Option<Owner>) -> c_int {
-    let (code, why) =
-        (MPI_ERR_UNSUPPORTED_OPERATION, "rankwire does not support this function; see its docs/mpi.md");
-    match owner {
-        Some(owner) => raise(call, owner, Error::new(code, format_args!("{why}"))),
-        None => {
-            code::remember(code, &format!("{call}: {why}"));
-            code
-        }
-    }
-}
