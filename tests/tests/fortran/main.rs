@@ -18,7 +18,9 @@ fn source(file: &str) -> PathBuf {
 
 /// `rankwire fort`, with a cache in the build folder.
 fn fort() -> Job {
-    rankwire("fort").env("XDG_CACHE_HOME", build_folder().join("fortran-cache"))
+    // A job inherits no variable of rankwire's, and an empty one means the default.
+    let fort = rankwire("fort").env("RANKWIRE_FC", std::env::var_os("RANKWIRE_FC").unwrap_or_default());
+    fort.env("XDG_CACHE_HOME", build_folder().join("fortran-cache"))
 }
 
 /// Builds `./program` in `folder`. Optimisation is what finds a buffer that the compiler takes for untouched.

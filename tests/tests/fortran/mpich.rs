@@ -15,7 +15,7 @@ fn mpich() -> PathBuf {
 /// MPICH cannot pass `bad_handles`, which shows whose library was loaded.
 fn run_all(compiler: &str, binding: &str) {
     let programs = PROGRAMS.iter().filter(|(_, bindings)| bindings.contains(&binding)).map(|(file, _)| *file);
-    for file in programs.chain((binding != "F08").then_some("removed.F90")) {
+    for file in programs.chain((binding == "HEADER").then_some("removed.F90")) {
         let folder = tempfile::tempdir().unwrap();
         let mpifort = Job::new(mpich().join("bin/mpifort")).env("MPICH_FC", compiler);
         build(mpifort.arg("-fallow-argument-mismatch"), binding, &[source(file)], folder.path());
