@@ -63,7 +63,7 @@ impl Request {
     /// Stands for every operation that was complete as it started: most short sends, and all that
     /// name the null rank. It is never used up, and ends with [`Completion::NULL`]. Waiting for it
     /// still matters, as that flushes batched sends.
-    pub const DONE: Self = Self(RequestId::from_bits(u32::MAX as u64));
+    pub const DONE: Self = Self(RequestId::from_bits(Self::LOWEST_BITS + Self::SLOTS as u64 - 1));
     /// How many values [`Request::slot`] has.
     pub const SLOTS: usize = RequestId::SLOTS;
     /// No request is a lower number.
