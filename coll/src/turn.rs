@@ -4,9 +4,9 @@ use std::cell::UnsafeCell;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, fence};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use rankwire_p2p::{Buffer, Channel, Request, Worker};
+use rankwire_p2p::{Buffer, Channel, Error, Request, Worker};
 
 use crate::slots::Slots;
 
@@ -27,6 +27,9 @@ pub struct Turns {
     current: AtomicU64,
     queue: Mutex<Queue>,
     has_queue: AtomicBool,
+    /// The loss of a member, once a collective has failed by it. The others may have come less far or further by
+    /// then, so what is in the slots can no longer be told apart.
+    pub loss: OnceLock<Error>,
     worker: Arc<Worker>,
 }
 
@@ -35,9 +38,17 @@ unsafe impl Sync for Turns {}
 
 impl Turns {
     pub fn new(slots: Slots, mates: Vec<usize>, worker: &Arc<Worker>) -> Self {
-        let (current, queue, has_queue) = Default::default();
+        let (current, queue, has_queue, loss) = Default::default();
         worker.segments.fetch_add(1, Relaxed);
-        Self { slots: UnsafeCell::new(slots), mates, current, queue, has_queue, worker: Arc::clone(worker) }
+        Self {
+            slots: UnsafeCell::new(slots),
+            mates,
+            current,
+            queue,
+            has_queue,
+            loss,
+            worker: Arc::clone(worker),
+        }
     }
 
     #[inline(always)]

@@ -74,6 +74,14 @@ fn ranks_that_wait_on_slots_hear_of_the_loss() {
 }
 
 #[test]
+fn slots_are_not_used_again_after_a_loss() {
+    assert_all_name_the_lost_member(without_a_member_after(20, |comm, call| {
+        comm.collectives().barrier(call).unwrap_err();
+        comm.collectives().broadcast(&mut [0], 0, call)
+    }));
+}
+
+#[test]
 fn a_long_send_fails_when_its_receiver_has_freed_the_communicator() {
     const LEN: usize = 100_000;
     for blocks in [true, false] {
