@@ -31,6 +31,7 @@ class Build:
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
+    parser.add_argument("--without", action="append", default=[], choices=PEER_NAMES, help="leave this peer out")
     parser.add_argument("--rankwire", type=Path, default=HERE.parent / "target/release", metavar="FOLDER",
                         help="the build to measure (default: target/release)")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="a parameter for that build")
@@ -57,9 +58,9 @@ def chosen_builds(parser: argparse.ArgumentParser, args: argparse.Namespace) -> 
     return builds
 
 
-def by_name(builds: list[Build], with_peers: bool) -> dict[str, Build | str]:
+def by_name(builds: list[Build], args: argparse.Namespace) -> dict[str, Build | str]:
     everyone: dict[str, Build | str] = {build.name: build for build in builds}
-    return everyone | {name: name for name in PEER_NAMES if with_peers}
+    return everyone | {name: name for name in PEER_NAMES if not args.alone and name not in args.without}
 
 
 def install(name: str, packages: list[str]) -> Path:
