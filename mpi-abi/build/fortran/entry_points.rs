@@ -72,7 +72,10 @@ fn call(function: &Function, callee: &str, described: bool) -> String {
 
 fn define(function: &Function, name: &str, body: &str) -> String {
     let inline = if INLINED.contains(&name) { "always" } else { "never" };
-    format!("#[inline({inline})] pub unsafe extern \"C-unwind\" fn {name}{} {{ {body} }}\n", signature(function))
+    format!(
+        "#[inline({inline})] pub unsafe extern \"C-unwind\" fn {name}{} {{ {body} }}\n",
+        signature(function)
+    )
 }
 
 fn export(function: &Function, name: &str, twin: &str, body: &str) -> String {
