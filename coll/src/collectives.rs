@@ -9,6 +9,7 @@ use rankwire_p2p::{Call, Channel, Error, Group, Request, Threads};
 
 use crate::cache::Cache;
 use crate::collective::Collective;
+use crate::errand::Errand;
 use crate::kind::Kind;
 use crate::parameters::Tuning;
 use crate::problem::not_intra;
@@ -23,6 +24,9 @@ use crate::task::{Job, Persistent, Task};
 use crate::turn::Turns;
 
 /// The collectives of one communicator. All members call them in one order, and one at a time.
+///
+/// Programs also start a non-blocking one before a blocking one on some ranks, and after it on others. The standard
+/// forbids that, but other libraries allow it. So the two forms have a sequence and slots each, except under `--strict`.
 pub struct Collectives {
     /// Spans both groups of an intercommunicator, in an order on which they agree.
     pub(crate) channel: Arc<Channel>,
@@ -31,7 +35,7 @@ pub struct Collectives {
     local: Team,
     /// The other group's place, in an intercommunicator.
     remote: Option<Team>,
-    /// How many have been started.
+    /// How many have been started, but for the non-blocking ones.
     sequence: AtomicU32,
     /// Made by the first collective.
     state: Mutex<Option<Box<State>>>,
@@ -42,8 +46,18 @@ struct State {
     cache: Cache,
     /// From which collective on a blocking one sets up slots, unless that has been tried or cannot work.
     slots_due: Option<u32>,
+    /// For the blocking collectives, and for the non-blocking ones.
+    lanes: [Lane; 2],
+    /// How many non-blocking ones have been started.
+    started: u32,
+}
+
+#[derive(Default)]
+struct Lane {
     turns: Option<Arc<Turns>>,
     next_turn: u64,
+    /// How many more go without the slots, because another rank had started them before it had any.
+    behind: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,18 +78,33 @@ impl State {
         form: Form,
         name: &str,
     ) -> Result<(&Arc<Schedule>, Option<&Arc<Turns>>, u64), Error> {
+        let lane = &mut self.lanes[usize::from(form == Form::NonBlocking)];
         let outline = Outline {
             kind: collective.kind,
             root: collective.root,
             element: reduction.element,
             commutative: reduction.commutative,
             is_blocking: form == Form::Blocking,
-            has_slots: self.turns.is_some() && form != Form::Persistent,
+            has_slots: lane.turns.is_some() && lane.behind == 0 && form != Form::Persistent,
             is_grid: collective.neighbors.is_grid,
         };
-        let (schedule, turn) = (self.cache.get(outline, collective, &self.site, name)?, self.next_turn);
-        self.next_turn += u64::from(schedule.uses_slots);
-        Ok((schedule, self.turns.as_ref().filter(|_| schedule.uses_slots), turn))
+        if form == Form::NonBlocking {
+            lane.behind = lane.behind.saturating_sub(1);
+        }
+        let (schedule, turn) = (self.cache.get(outline, collective, &self.site, name)?, lane.next_turn);
+        lane.next_turn += u64::from(schedule.uses_slots);
+        Ok((schedule, lane.turns.as_ref().filter(|_| schedule.uses_slots), turn))
+    }
+
+    #[cold]
+    fn set_up_slots(&mut self, channel: &Channel, tag: i32, call: &Call) -> Result<(), Error> {
+        self.slots_due = None;
+        if let Some(pair) = share::set_up_slots(channel, &self.site, tag, call)? {
+            let most = Errand { channel, tag, call }.largest(self.site.seat(), self.started)?;
+            self.lanes = pair.map(|turns| Lane { turns: Some(turns), ..Lane::default() });
+            self.lanes[1].behind = most - self.started;
+        }
+        Ok(())
     }
 }
 
@@ -119,8 +148,7 @@ impl Collectives {
         let (tag, reduction) = (tag::tag(number, collective.kind.into()), reduction.unwrap_or(&NO_REDUCTION));
         // Setting up opens links, which an uneven all-to-all promises not to.
         if state.slots_due.is_some_and(|due| number >= due) && collective.kind != Kind::Alltoallv {
-            state.slots_due = None;
-            state.turns = share::set_up_slots(&self.channel, &state.site, tag::preface(tag), call)?;
+            state.set_up_slots(&self.channel, tag::preface(tag), call)?;
         }
         let (schedule, turns, turn) = state.plan(collective, reduction, Form::Blocking, call.name)?;
         let Collective { send, recv, .. } = *collective;
@@ -170,8 +198,13 @@ impl Collectives {
         form: Form,
     ) -> Result<(Job, i32, u64), Error> {
         let mut guard = self.lock();
-        let (state, tag) =
-            (guard.get_or_insert_with(|| self.survey()), self.next_tag(collective.kind.into()));
+        let (state, topic) = (guard.get_or_insert_with(|| self.survey()), collective.kind.into());
+        let tag = if form == Form::NonBlocking && !state.site.is_strict {
+            state.started = state.started.wrapping_add(1);
+            tag::tag(state.started.wrapping_sub(1), topic) | tag::NON_BLOCKING
+        } else {
+            self.next_tag(topic)
+        };
         let operation = reduction.as_deref().map_or(&NO_REDUCTION as &AnyReduction, |reduction| reduction);
         let (schedule, turns, turn) = state.plan(collective, operation, form, name)?;
         let (schedule, channel, turns) = (Arc::clone(schedule), Arc::clone(&self.channel), turns.cloned());
@@ -201,7 +234,7 @@ impl Collectives {
             tuning,
         };
         let slots_due = tuning.slots_after.filter(|_| share::suits_slots(&site));
-        Box::new(State { site, cache: Cache::default(), slots_due, turns: None, next_turn: 0 })
+        Box::new(State { site, cache: Cache::default(), slots_due, lanes: Default::default(), started: 0 })
     }
 
     #[inline(always)]

@@ -65,7 +65,7 @@ pub const PARAMETERS: &[Parameter] = &[
         "slots_after",
         Kind::Count(0, 1 << 20),
         "8",
-        "How many collectives a communicator runs before a blocking one sets its slots up.",
+        "How many blocking collectives a communicator runs before the next sets its slots up.",
     ),
     Parameter::new(
         "slot_limit",

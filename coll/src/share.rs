@@ -8,7 +8,7 @@ use rankwire_p2p::{Call, Channel, Error};
 use crate::errand::Errand;
 use crate::segment::{Mailbox, Segment, Ticket, refusal};
 use crate::site::{Seat, Site};
-use crate::slots::{MOST_MATES, Slots};
+use crate::slots::MOST_MATES;
 use crate::turn::Turns;
 
 /// How many of a rank's communicators have slots at most, which bounds their memory.
@@ -42,7 +42,7 @@ pub fn set_up_slots(
     site: &Site,
     tag: i32,
     call: &Call,
-) -> Result<Option<Arc<Turns>>, Error> {
+) -> Result<Option<[Arc<Turns>; 2]>, Error> {
     let (worker, errand) = (channel.worker(), Errand { channel, tag, call });
     let Some(hosts) = &site.hosts else { return Ok(None) };
     // A job that was told to use another transport inside its hosts does so for its collectives too.
@@ -52,8 +52,7 @@ pub fn set_up_slots(
     if errand.largest(site.seat(), declines.into())? != 0 {
         return Ok(None);
     }
-    Ok(errand.share(site.seat(), mates, Slots::segment_len(mates.size))?.ok().map(|segment| {
-        let slots = Slots::new(segment, mates.rank, mates.size, site.tuning.slot_limit);
-        Arc::new(Turns::new(slots, hosts.members[hosts.of(site.rank)].clone(), worker))
-    }))
+    let (places, limit) = (&hosts.members[hosts.of(site.rank)], site.tuning.slot_limit);
+    let segment = errand.share(site.seat(), mates, Turns::segment_len(mates.size))?;
+    Ok(segment.ok().map(|segment| Turns::pair(segment, mates.rank, places, limit, worker)))
 }

@@ -12,7 +12,6 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, fence};
 
 use crate::memory::Part;
-use crate::segment::Segment;
 
 /// The most ranks that share a segment.
 pub const MOST_MATES: usize = 512;
@@ -99,7 +98,8 @@ struct Loan {
 
 /// One rank's end of the slots.
 pub struct Slots {
-    segment: Segment,
+    /// Where the first rank's part begins.
+    start: *mut u8,
     me: usize,
     /// The length of each rank's part.
     stride: usize,
@@ -113,23 +113,26 @@ pub struct Slots {
     last: Option<u64>,
 }
 
+// SAFETY: the memory is shared with other processes anyway, and belongs to no thread.
+unsafe impl Send for Slots {}
+
 impl Slots {
-    pub fn segment_len(mates: usize) -> usize {
+    pub fn memory_len(mates: usize) -> usize {
         mates * (size_of::<Desk>() + POOL + mates * size_of::<Ring>())
     }
 
-    pub fn new(segment: Segment, me: usize, mates: usize, limit: usize) -> Self {
-        assert!(
-            me < mates && mates <= MOST_MATES && limit <= POOL && segment.len() == Self::segment_len(mates)
-        );
-        let (stride, counts) = (segment.len() / mates, vec![Counts::default(); mates].into());
-        Self { segment, me, stride, limit, counts, loans: VecDeque::new(), used: 0, last: None }
+    /// # Safety
+    /// `start` is aligned as a slot is, and has [`Slots::memory_len`] bytes that were zeroed and outlive the result.
+    pub unsafe fn new(start: *mut u8, me: usize, mates: usize, limit: usize) -> Self {
+        assert!(me < mates && mates <= MOST_MATES && limit <= POOL);
+        let (stride, counts) = (Self::memory_len(mates) / mates, vec![Counts::default(); mates].into());
+        Self { start, me, stride, limit, counts, loans: VecDeque::new(), used: 0, last: None }
     }
 
     #[inline(always)]
     fn part(&self, rank: usize) -> *mut u8 {
         assert!(rank < self.counts.len());
-        self.segment.as_ptr().wrapping_add(rank * self.stride)
+        self.start.wrapping_add(rank * self.stride)
     }
 
     #[inline(always)]

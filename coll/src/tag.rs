@@ -1,4 +1,4 @@
-//! The tags of the collectives' messages: a number in the communicator's sequence, two marks, and a topic.
+//! The tags of the collectives' messages: a number in the communicator's sequence, three marks, and a topic.
 
 use rankwire_p2p::Label;
 
@@ -64,13 +64,15 @@ const TOPIC: i32 = 0xf;
 pub const WAKE: i32 = 1 << 4;
 /// Marks a persistent collective, which keeps its number while the sequence wraps.
 pub const PERSISTENT: i32 = 1 << 5;
-const NUMBER_SHIFT: u32 = 6;
+/// Marks a non-blocking collective. Those have a sequence of their own.
+pub const NON_BLOCKING: i32 = 1 << 6;
+const NUMBER_SHIFT: u32 = 7;
 /// Tags with this bit are for calls by part of a communicator, which have no number in its sequence.
 pub const PARTIAL: i32 = 1 << 30;
 /// No message has this tag.
 pub const UNUSED_TAG: i32 = 0;
 
-/// No other collective within 2^24 of this one has the same tag.
+/// No other collective within 2^23 of this one has the same tag.
 #[inline(always)]
 pub fn tag(number: u32, topic: Topic) -> i32 {
     (number << NUMBER_SHIFT | topic as u32) as i32 & (PARTIAL - 1)
@@ -99,8 +101,8 @@ pub fn number(tag: i32) -> u32 {
     (tag as u32 >> NUMBER_SHIFT) + 1
 }
 
-/// The collective that a tag belongs to, and its place in the communicator's sequence, from 1.
+/// The collective that a tag belongs to, and its place among the communicator's blocking ones, from 1.
 pub fn read_tag(tag: i32) -> Label {
-    let is_numbered = tag & PARTIAL == 0 && tag & TOPIC != Topic::File as i32;
+    let is_numbered = tag & (PARTIAL | NON_BLOCKING) == 0 && tag & TOPIC != Topic::File as i32;
     Label::Collective { name: name(tag).into(), number: is_numbered.then(|| number(tag)) }
 }

@@ -8,7 +8,20 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rankwire_p2p::{Buffer, Channel, Error, Request, Worker};
 
+use crate::segment::Segment;
 use crate::slots::Slots;
+
+/// A communicator's segment, which counts towards its rank's limit.
+struct Lease {
+    segment: Segment,
+    worker: Arc<Worker>,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.worker.segments.fetch_sub(1, Relaxed);
+    }
+}
 
 #[derive(Default)]
 struct Queue {
@@ -30,25 +43,43 @@ pub struct Turns {
     /// The loss of a member, once a collective has failed by it. The others may have come less far or further by
     /// then, so what is in the slots can no longer be told apart.
     pub loss: OnceLock<Error>,
-    worker: Arc<Worker>,
+    lease: Arc<Lease>,
 }
 
 // SAFETY: only the collective whose turn it is touches the slots.
 unsafe impl Sync for Turns {}
 
 impl Turns {
-    pub fn new(slots: Slots, mates: Vec<usize>, worker: &Arc<Worker>) -> Self {
-        let (current, queue, has_queue, loss) = Default::default();
+    pub fn segment_len(mates: usize) -> usize {
+        2 * Slots::memory_len(mates)
+    }
+
+    /// Divides a new segment between the blocking collectives and the non-blocking ones. We are `mates[me]`.
+    pub fn pair(
+        segment: Segment,
+        me: usize,
+        mates: &[usize],
+        limit: usize,
+        worker: &Arc<Worker>,
+    ) -> [Arc<Self>; 2] {
+        assert_eq!(segment.len(), Self::segment_len(mates.len()));
         worker.segments.fetch_add(1, Relaxed);
-        Self {
-            slots: UnsafeCell::new(slots),
-            mates,
-            current,
-            queue,
-            has_queue,
-            loss,
-            worker: Arc::clone(worker),
-        }
+        let lease = Arc::new(Lease { segment, worker: Arc::clone(worker) });
+        [0, Slots::memory_len(mates.len())].map(|offset| {
+            // SAFETY: each half of the segment is as long as it has to be, and the lease keeps it mapped.
+            let slots =
+                unsafe { Slots::new(lease.segment.as_ptr().add(offset), me, mates.len(), limit) }.into();
+            let (current, queue, has_queue, loss) = Default::default();
+            Arc::new(Self {
+                slots,
+                mates: mates.into(),
+                current,
+                queue,
+                has_queue,
+                loss,
+                lease: lease.clone(),
+            })
+        })
     }
 
     #[inline(always)]
@@ -65,7 +96,7 @@ impl Turns {
     /// A request that ends when `turn` has come.
     #[cold]
     pub fn await_turn(&self, turn: u64) -> Request {
-        let promise = self.worker.promise();
+        let promise = self.lease.worker.promise();
         let mut queue = self.queue();
         queue.waiting.insert(turn, promise);
         self.has_queue.store(true, Relaxed);
@@ -103,7 +134,7 @@ impl Turns {
         }
         while let Some(promise) = queue.waiting.remove(&self.current.load(Acquire)) {
             drop(queue);
-            self.worker.fulfil(promise);
+            self.lease.worker.fulfil(promise);
             queue = self.queue();
         }
         queue.is_being_called = false;
@@ -112,12 +143,6 @@ impl Turns {
 
     fn queue(&self) -> MutexGuard<'_, Queue> {
         self.queue.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Drop for Turns {
-    fn drop(&mut self) {
-        self.worker.segments.fetch_sub(1, Relaxed);
     }
 }
 

@@ -167,3 +167,24 @@ fn nobody_leaves_a_barrier_before_all_have_come() {
         })
     });
 }
+
+#[test]
+fn a_non_blocking_collective_may_cross_a_blocking_one() {
+    // One of the barriers sets the slots up, when only one rank has started that round's reduction.
+    on_transport("shm", 3, |comm, call| {
+        for round in 0..20 {
+            let (is_early, mut bytes) = (round % 3 == comm.rank(), data(comm.rank() as usize, 60));
+            if !is_early {
+                comm.collectives().barrier(call)?;
+            }
+            // SAFETY: the request is waited for, with a deadline that only a failed test meets.
+            let request = unsafe { start(comm, &mut bytes, COMPOSE, None) }?;
+            if is_early {
+                comm.collectives().barrier(call)?;
+            }
+            comm.worker().wait(request, call)?;
+            assert!(bytes == reduced(&COMPOSE, 0..3, 60));
+        }
+        Ok(())
+    });
+}
