@@ -69,6 +69,9 @@ impl<'a> Copies<'a> {
 struct Measure {
     size: usize,
     data: Option<Interval>,
+    /// The data with each item's own padding. The standard's formula drops that padding where an item is misaligned,
+    /// but other libraries keep it, and programs count on whole items within an extent.
+    items: Option<Interval>,
     markers: Option<Interval>,
     alignment: usize,
     depth: usize,
@@ -88,6 +91,7 @@ impl Measure {
         };
         if old.size() > 0 {
             self.data = cover(self.data, old.true_bounds);
+            self.items = cover(self.items, old.bounds);
             self.alignment = self.alignment.max(old.alignment);
         }
         if old.resized {
@@ -99,8 +103,10 @@ impl Measure {
     fn finish(self, shape: Shape, signature: Signature) -> Built {
         let alignment = self.alignment.max(1);
         let true_bounds = self.data.map_or(Ok(Bounds::default()), Interval::bounds)?;
-        let padded = (true_bounds.extent as usize).next_multiple_of(alignment);
-        let natural = Interval { lower: 0, upper: padded as i128 }.shifted(true_bounds.lower as i128);
+        let items =
+            self.items.filter(|_| self.markers.is_none()).map_or(Ok(Bounds::default()), Interval::bounds)?;
+        let padded = (items.extent as usize).next_multiple_of(alignment);
+        let natural = Interval { lower: 0, upper: padded as i128 }.shifted(items.lower as i128);
         let (bounds, resized) = (self.markers.unwrap_or(natural).bounds()?, self.markers.is_some());
         Ok(Datatype { shape, signature, bounds, true_bounds, resized, alignment, depth: self.depth })
     }

@@ -229,3 +229,11 @@ fn external32_turns_each_part_of_a_complex_number_by_itself() {
     complex.from_external(&external, &mut back);
     assert_eq!((back, complex.external_period()), (packed, (8, 8)));
 }
+
+#[test]
+fn an_extent_holds_whole_items_that_are_misaligned() {
+    let int = Datatype::of(Element::Scalar(Scalar::integer(4, true)));
+    let padded = int.vector(2, 1, 5).unwrap();
+    assert_eq!(padded.bounds().extent, 12);
+    assert_eq!(padded.vector(2, 1, 13).unwrap().bounds().extent, 28);
+}
