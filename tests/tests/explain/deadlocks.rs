@@ -109,7 +109,7 @@ fn threads_do_not_count_where_they_may_not_call() {
     );
     report(
         run(&format!("-n 2 {EAGER}")).arg(program),
-        &["in MPI_Wait at ", "barrier (collective 1)", "tag 4, 4 bytes"],
+        &["in MPI_Wait at ", "receive from rank 1, barrier, 0 bytes", "tag 4, 4 bytes"],
     );
 }
 

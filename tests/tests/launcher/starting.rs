@@ -281,7 +281,7 @@ fn a_program_built_against_another_mpi_loads_our_library() {
         echo 'int MPI_Initialized(int *flag) { return 42; }' >other.c
         echo 'int MPI_Initialized(int *); int main(void) { int flag; return MPI_Initialized(&flag); }' >main.c
         cc -shared -fPIC -Wl,-soname,libmpi_abi.so.1 other.c -o other/libmpi_abi.so.1
-        cp "$R" bin; cp "$(dirname "$R")"/{libmpi_abi.so.1,librankwire_swap.so} lib
+        cp "$R" bin; cp "$(dirname "$R")"/{libmpi_abi.so.1,librankwire_swap.so} lib; cp -r "$(dirname "$R")/include" .
         for tags in enable disable; do
             cc main.c other/libmpi_abi.so.1 -Wl,--$tags-new-dtags,-rpath,'$ORIGIN/other' -o main
             ./main || echo $?
