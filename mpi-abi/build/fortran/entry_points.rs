@@ -4,7 +4,7 @@ use super::procedure::{Kind, exists};
 use crate::entry_points::{self as c, owner};
 use crate::functions::{Function, Parameter};
 
-/// The calls whose Fortran symbols each have a copy of the C entry point, to save the calls in between.
+/// The calls whose Fortran form has a copy of the C entry point, to save a call between the two.
 const INLINED: [&str; 4] = ["Send", "Isend", "Recv", "Irecv"];
 
 /// `f08_twin` is the prefix of the profiling names of `mpi_f08`.
@@ -71,11 +71,7 @@ fn call(function: &Function, callee: &str, described: bool) -> String {
 }
 
 fn define(function: &Function, name: &str, body: &str) -> String {
-    let inline = if INLINED.contains(&name) { "always" } else { "never" };
-    format!(
-        "#[inline({inline})] pub unsafe extern \"C-unwind\" fn {name}{} {{ {body} }}\n",
-        signature(function)
-    )
+    format!("#[inline(never)] pub unsafe extern \"C-unwind\" fn {name}{} {{ {body} }}\n", signature(function))
 }
 
 fn export(function: &Function, name: &str, twin: &str, body: &str) -> String {
