@@ -48,6 +48,10 @@ pub fn enter(user: User) -> Result<&'static Instance> {
     }
     // The library is thread-safe at every level, so the level only tells the deadlock proof which threads count.
     let is_funneled = user == User::World { is_funneled: true } && !users.has_had_session;
+    // The standard library keeps only an inner pointer to a C thread's handle, which Valgrind takes for possibly
+    // lost if the thread lives until the exit.
+    static STARTER: std::sync::OnceLock<std::thread::Thread> = std::sync::OnceLock::new();
+    std::hint::black_box(STARTER.get_or_init(std::thread::current));
     instance.worker().set_callers(if is_funneled { Callers::Funneled } else { Callers::Any });
     instance.worker().use_c_names();
     users.count += 1;
