@@ -4,9 +4,9 @@ use std::cell::UnsafeCell;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, fence};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rankwire_p2p::{Buffer, Channel, Error, Request, Worker};
+use rankwire_p2p::{Buffer, Channel, Request, Worker};
 
 use crate::segment::Segment;
 use crate::slots::Slots;
@@ -40,9 +40,6 @@ pub struct Turns {
     current: AtomicU64,
     queue: Mutex<Queue>,
     has_queue: AtomicBool,
-    /// The loss of a member, once a collective has failed by it. The others may have come less far or further by
-    /// then, so what is in the slots can no longer be told apart.
-    pub loss: OnceLock<Error>,
     lease: Arc<Lease>,
 }
 
@@ -69,16 +66,8 @@ impl Turns {
             // SAFETY: each half of the segment is as long as it has to be, and the lease keeps it mapped.
             let slots =
                 unsafe { Slots::new(lease.segment.as_ptr().add(offset), me, mates.len(), limit) }.into();
-            let (current, queue, has_queue, loss) = Default::default();
-            Arc::new(Self {
-                slots,
-                mates: mates.into(),
-                current,
-                queue,
-                has_queue,
-                loss,
-                lease: lease.clone(),
-            })
+            let (current, queue, has_queue) = Default::default();
+            Arc::new(Self { slots, mates: mates.into(), current, queue, has_queue, lease: lease.clone() })
         })
     }
 

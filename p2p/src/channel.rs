@@ -1,6 +1,7 @@
 //! Sends, receives and probes among the members of one context.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rankwire_pml::{Buffer, Context, Envelope, Mode, Rank, Tag};
 use rankwire_progress::{Call, Engine};
@@ -103,6 +104,17 @@ impl Channel {
     /// The context that its messages carry.
     pub fn context(&self) -> Context {
         self.context
+    }
+
+    /// On a channel for collectives, the loss of a member by which all its receives fail, if we have heard of one.
+    #[inline(always)]
+    pub fn loss(&self) -> Option<Error> {
+        #[cold]
+        fn look_up(channel: &Channel) -> Option<Error> {
+            let failure = channel.worker.with(|pml| pml.breakage(channel.context))?;
+            Some(channel.worker.explain(failure, None))
+        }
+        self.worker.has_losses.load(Relaxed).then(|| look_up(self))?
     }
 
     /// Sends, and returns when the buffer is free again.

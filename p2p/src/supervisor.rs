@@ -62,6 +62,7 @@ impl Worker {
             next_context: Default::default(),
             outside: Default::default(),
             finalized: Default::default(),
+            has_losses: Default::default(),
             notes: Default::default(),
             tracer: Default::default(),
         });
@@ -197,6 +198,7 @@ impl Supervisor for Worker {
         if let Some(rank) = self.job_rank(peer).filter(|rank| !self.launcher.judged().contains_key(rank)) {
             self.launcher.tell(&FromRank::LostPeer { rank, cause: cause.to_string() });
         }
+        self.has_losses.store(true, Relaxed);
         let failure = Failure::Lost { peer, cause };
         for (&context, group) in
             self.notes().channels.iter().filter(|(_, group)| group.rank_of(peer).is_some())

@@ -50,6 +50,8 @@ pub struct Worker {
     /// How many [`Outside`](crate::Outside) guards there are.
     pub(crate) outside: AtomicUsize,
     pub(crate) finalized: AtomicBool,
+    /// Whether any peer has been lost.
+    pub(crate) has_losses: AtomicBool,
     pub(crate) notes: Mutex<Notes>,
     pub(crate) tracer: Tracer,
 }

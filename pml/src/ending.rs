@@ -109,6 +109,11 @@ impl Pml {
         self.serve_if_needed();
     }
 
+    /// The loss by which all receives on `context` fail, if there has been one.
+    pub fn breakage(&self, context: Context) -> Option<Failure> {
+        self.ledger.breakage(context).cloned()
+    }
+
     /// Forgets the alarms of a context that is no longer used.
     pub fn retire(&mut self, context: Context) {
         self.ledger.alarms.retain(|alarm| alarm.context != context);
@@ -300,8 +305,9 @@ impl Ledger {
         Some(if once { self.alarms.remove(at).failure } else { self.alarms[at].failure.clone() })
     }
 
-    pub fn is_broken(&self, context: Context) -> bool {
-        self.alarms.iter().any(|alarm| alarm.context == context && alarm.reach == Reach::Everything)
+    pub fn breakage(&self, context: Context) -> Option<&Failure> {
+        let is_total = |alarm: &&Alarm| alarm.context == context && alarm.reach == Reach::Everything;
+        self.alarms.iter().find(is_total).map(|alarm| &alarm.failure)
     }
 
     fn is_in_job(&self, peer: PeerId) -> bool {

@@ -147,7 +147,7 @@ impl Ledger {
         if let Some(slot) = matched {
             return self.meet(slot, message);
         }
-        if self.is_broken(envelope.context) {
+        if self.breakage(envelope.context).is_some() {
             return self.discard(message);
         }
         self.unexpected.insert(message, envelope, arrival);

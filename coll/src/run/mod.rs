@@ -7,7 +7,7 @@ mod transfer;
 use std::cell::Cell;
 use std::collections::VecDeque;
 
-use rankwire_p2p::{Buffer, Channel, Error, ErrorKind};
+use rankwire_p2p::{Buffer, Channel, Error};
 
 pub use self::stall::{Pending, Purpose, Stall};
 use crate::fault;
@@ -112,8 +112,9 @@ impl Run {
             self.has_slots = turns.has_come(self.turn);
             if !self.has_slots {
                 self.awaited = Some(Pending { request: turns.await_turn(self.turn), purpose: Purpose::Turn });
-            } else if let Some(loss) = turns.loss.get() {
-                self.fail(work, loss.clone());
+            } else if let Some(loss) = work.channel.loss() {
+                // A loss stops the members in different calls, so their next ones need not belong together.
+                self.fail(work, loss);
             }
         }
         // SAFETY: the caller's promise.
@@ -211,9 +212,6 @@ impl Run {
     #[inline(always)]
     pub fn finish(&mut self, work: &Work<'_>) -> Result<(), Error> {
         if let Some(turns) = work.turns.filter(|_| std::mem::take(&mut self.has_slots)) {
-            if let Some(loss) = self.error.as_ref().filter(|error| error.kind() == ErrorKind::PeerLost) {
-                turns.loss.get_or_init(|| loss.clone());
-            }
             turns.pass(self.turn);
         }
         if let Some(workspace) = self.workspace.take() {

@@ -17,6 +17,12 @@ fn strict_names_two_operations_that_differ() {
 }
 
 #[test]
+fn a_rank_that_has_heard_of_a_loss_takes_nothing_from_the_slots() {
+    let outcome = run("-n 3 --keep-going --ptl shm").arg(program("collective_loss")).fails();
+    assert_eq!(outcome.sorted_lines(), ["rank 0 went on", "rank 1 went on"], "{}", outcome.stderr);
+}
+
+#[test]
 fn correct_collectives_pass_strict_and_every_algorithm() {
     let program = program("collectives");
     passes("-n 3 --strict", &program);

@@ -16,6 +16,8 @@
 
 static int rank, size, left, right;
 
+#define OK(call) CHECK((call) == MPI_SUCCESS)
+
 static inline void start(void) {
     int provided;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);

@@ -34,7 +34,12 @@ static void meet_survivors(int victim) {
 static void lost_rank(int victim) {
     int code;
     signal(SIGALRM, die);
-    if (rank == victim) ualarm(20000, 0);
+    /* Not before the others have left the last collective, which a loss would fail. */
+    if (rank != victim) OK(MPI_Send(NULL, 0, MPI_INT, victim, 1, WORLD));
+    else {
+        EACH(other, size - 1) OK(MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 1, WORLD, &status));
+        ualarm(20000, 0);
+    }
     do code = MPI_File_write_at_all(file, 0, data, LEN / 64, MPI_BYTE, &status);
     while (code == MPI_SUCCESS);
     CHECK(code == MPI_ERR_PROC_ABORTED);

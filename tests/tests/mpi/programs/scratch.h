@@ -3,7 +3,6 @@
 
 #include "check.h"
 
-#define OK(call) CHECK((call) == MPI_SUCCESS)
 #define NEW_FILE (MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE)
 
 static char folder[200], path[256];

@@ -1,7 +1,6 @@
 /* The tool interface, before, between and after MPI_Init and MPI_Finalize. No error reaches a handler. */
 #include "check.h"
 
-#define OK(call) CHECK((call) == MPI_SUCCESS)
 typedef unsigned long long Figure;
 
 static MPI_T_pvar_session session;
