@@ -5,10 +5,10 @@ pub enum Error {
     /// The process has joined its job before.
     #[error("this process has already joined its job, which it can do only once")]
     AlreadyJoined,
-    /// A launcher that offers no PMI-1 started this process, and maybe others.
+    /// A launcher that offers neither PMI-1 nor PMIx started this process, and maybe others.
     #[error(
-        "{launcher} started this process ({variable} is set) but gave it no PMI-1 socket, so it cannot find the other \
-         ranks; {advice}"
+        "{launcher} started this process ({variable} is set) but offers neither PMI-1 nor PMIx, so it cannot find \
+         the other ranks; {advice}"
     )]
     NoPmi {
         /// Who started it.
@@ -24,6 +24,18 @@ pub enum Error {
          that a rank starts needs a job of its own, such as `rankwire run -n 1 PROGRAM`"
     )]
     NotInherited(String),
+    /// The launcher offers PMIx, and its library cannot be loaded.
+    #[error("the launcher speaks PMIx, whose library cannot be loaded: {0}")]
+    NoPmixLibrary(String),
+    /// A call of the PMIx library failed.
+    #[error("cannot talk to the launcher: {0} failed with {1}")]
+    Pmix(String, String),
+    /// Under PMIx, another live process has joined as this rank.
+    #[error(
+        "another process has joined the job as this rank: a program that a rank starts needs a job of its own, \
+         such as `rankwire run -n 1 PROGRAM`"
+    )]
+    PlaceTaken,
     /// Another launcher started this process, which wants what only ours can do.
     #[error("{0} needs `rankwire run`, and another launcher started this program; {1}")]
     ForeignLauncher(&'static str, &'static str),
@@ -44,6 +56,12 @@ pub enum Error {
     /// A system call failed.
     #[error("cannot talk to the launcher: {0}")]
     Io(#[source] std::io::Error),
+}
+
+impl Error {
+    pub(crate) fn malformed(key: &str) -> Self {
+        Self::Protocol(format!("the value of {key} is malformed; do all ranks use one version?"))
+    }
 }
 
 impl From<std::io::Error> for Error {

@@ -1,4 +1,4 @@
-//! Launchers that give no PMI-1 socket. Under one, each process would run as a world of one.
+//! Launchers that give no PMI-1 socket. Unless one offers PMIx, each process would run as a world of one.
 
 use std::env;
 
@@ -25,8 +25,10 @@ const fn launcher(
     Launcher { name, marks, size, advice: USE_OURS }
 }
 
-const SRUN: Launcher =
-    Launcher { advice: "add --mpi=pmi2 to srun", ..launcher("srun", &[], Some("SLURM_STEP_NUM_TASKS")) };
+const SRUN: Launcher = Launcher {
+    advice: "add --mpi=pmi2 or --mpi=pmix to srun",
+    ..launcher("srun", &[], Some("SLURM_STEP_NUM_TASKS"))
+};
 
 /// The first that fits counts. So a launcher comes before the protocol that it uses, and before the
 /// schedulers whose steps may hold it.

@@ -3,10 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use crate::host::allowed_cpus;
 
 /// A kind of resource that CPUs share.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Resource {
     /// A socket.
     Package,
@@ -32,6 +34,9 @@ pub enum Place {
 }
 
 impl Resource {
+    /// Where the kernel describes its CPUs.
+    pub const FOLDER: &str = "/sys/devices/system/cpu";
+
     /// Each kind with hwloc's name for it, from the largest to the smallest.
     pub const ALL: [(Self, &str); 7] = [
         (Self::Package, "Package"),
@@ -45,7 +50,7 @@ impl Resource {
 
     /// Where the calling thread's affinity mask puts it.
     pub fn place(self) -> Place {
-        self.place_of(&allowed_cpus(), Path::new("/sys/devices/system/cpu"))
+        self.place_of(&allowed_cpus(), Path::new(Self::FOLDER))
     }
 
     fn place_of(self, cpus: &[usize], folder: &Path) -> Place {
@@ -58,7 +63,7 @@ impl Resource {
     }
 
     /// The first of the CPUs that share such a resource with `cpu`, which `folder` describes.
-    fn first_cpu(self, cpu: usize, folder: &Path) -> Option<usize> {
+    pub fn first_cpu(self, cpu: usize, folder: &Path) -> Option<usize> {
         let list = match self {
             Self::Package => folder.join("topology/core_siblings_list"),
             Self::NumaNode => entries(folder, "node").next()?.join("cpulist"),

@@ -15,7 +15,11 @@ use crate::foreign::check_alone;
 use crate::host::{cores, host_name};
 use crate::placement::Placement;
 use crate::pmi::{Client, HOST_NAME_KEY, IDENTITY_KEY};
-use crate::survey;
+use crate::store::Store;
+use crate::{pmix, survey};
+
+/// Whether this process has taken its place under a launcher.
+static JOINED: AtomicBool = AtomicBool::new(false);
 
 /// What tells one job from every other.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -99,7 +103,7 @@ impl fmt::Debug for Facts {
 #[derive(Debug)]
 pub struct Job {
     facts: Facts,
-    pmi: Option<Client>,
+    pmi: Option<Store>,
     control: Option<Socket>,
     escort: Mutex<Option<Escort>>,
     own_address: OnceLock<Vec<u8>>,
@@ -112,8 +116,12 @@ impl Job {
     /// With no launcher each call makes a new world of one. Under a launcher a second call is an
     /// error, as is a call in a child that inherited only the environment of one of several ranks.
     pub fn from_env() -> Result<Self, Error> {
-        static JOINED: AtomicBool = AtomicBool::new(false);
-        let Ok(fd) = env::var("PMI_FD") else { return check_alone().and_then(|()| Self::alone()) };
+        let Ok(fd) = env::var("PMI_FD") else {
+            return match check_alone() {
+                Err(_) if pmix::is_offered() => Self::join_by_pmix(),
+                outcome => outcome.and_then(|()| Self::alone()),
+            };
+        };
         let place = number("PMI_RANK").zip(number("PMI_SIZE")).filter(|(rank, size)| rank < size);
         let (rank, size) = place
             .ok_or_else(|| Error::Protocol("PMI_FD is set without a valid PMI_RANK and PMI_SIZE".into()))?;
@@ -125,23 +133,37 @@ impl Job {
                 let pmi = Client::open(socket)?;
                 // Another launcher inside `rankwire run` passes our variable on, but not our store.
                 let control = env::var(control::FD_VARIABLE).ok().filter(|_| pmi.is_rankwire());
-                Self::join(pmi, control.and_then(|fd| Socket::claim(&fd)), rank, size)
+                Self::join(Store::Pmi(pmi), control.and_then(|fd| Socket::claim(&fd)), rank, size)
             }
             None => {
                 JOINED.store(false, Ordering::Relaxed);
-                if size == 1 { Self::alone() } else { Err(Error::NotInherited(fd)) }
+                match size {
+                    // The variables are those of an outer launcher, which started ours.
+                    _ if pmix::is_offered() => Self::join_by_pmix(),
+                    1 => Self::alone(),
+                    _ => Err(Error::NotInherited(fd)),
+                }
             }
         }
     }
 
+    fn join_by_pmix() -> Result<Self, Error> {
+        if JOINED.swap(true, Ordering::Relaxed) {
+            return Err(Error::AlreadyJoined);
+        }
+        let pmix = pmix::Client::open()?;
+        let (rank, size) = pmix.rank_and_size()?;
+        Self::join(Store::Pmix(Box::new(pmix)), None, rank, size)
+    }
+
     /// Joins once more after [`Job::finalize`], as all ranks must. Other launchers hang up at that.
     pub fn rejoin(&self) -> Result<Self, Error> {
-        match &self.pmi {
+        match self.pmi.as_ref().map(Store::ours) {
             None => Self::alone(),
-            Some(pmi) if pmi.is_rankwire() => {
-                Self::join(pmi.reopen()?, self.control, self.facts.rank, self.facts.size)
+            Some(Some(pmi)) => {
+                Self::join(Store::Pmi(pmi.reopen()?), self.control, self.facts.rank, self.facts.size)
             }
-            Some(_) => {
+            Some(None) => {
                 Err(Error::ForeignLauncher("a first session after MPI_Finalize", "open one before that"))
             }
         }
@@ -167,8 +189,8 @@ impl Job {
         Ok(Self::new(facts, None, None))
     }
 
-    fn join(pmi: Client, socket: Option<Socket>, rank: u32, size: u32) -> Result<Self, Error> {
-        let (ours, control) = (pmi.is_rankwire(), socket.map(Control::new));
+    fn join(pmi: Store, socket: Option<Socket>, rank: u32, size: u32) -> Result<Self, Error> {
+        let (ours, control) = (pmi.ours().is_some(), socket.map(Control::new));
         let first =
             number(control::JOB_RANK_VARIABLE).filter(|_| ours).map_or(0, |own| own.saturating_sub(rank));
         let agent_pid = control.as_ref().and_then(Control::agent_pid);
@@ -202,7 +224,7 @@ impl Job {
         Ok(Self::new(facts, Some(pmi), socket))
     }
 
-    fn new(facts: Facts, pmi: Option<Client>, control: Option<Socket>) -> Self {
+    fn new(facts: Facts, pmi: Option<Store>, control: Option<Socket>) -> Self {
         Self {
             facts,
             pmi,
@@ -232,7 +254,7 @@ impl Job {
         match (self.own_address.get(), &self.pmi) {
             (Some(address), _) if rank == self.facts.rank => Ok(address.clone()),
             (Some(_), Some(pmi)) if rank < self.facts.size && !self.finalized.load(Ordering::Relaxed) => {
-                pmi.get(&address_key(rank))
+                pmi.get_from(rank, &address_key(rank))
             }
             _ => Err(Error::Protocol(format!("it holds no address of rank {rank}"))),
         }
@@ -260,7 +282,7 @@ impl Job {
 
     /// How many processes the job has room for, with this world's: its hosts' slots, or with no launcher the cores.
     pub fn universe_size(&self) -> u32 {
-        let slots = self.pmi.as_ref().map_or_else(cores, |pmi| pmi.universe_size().unwrap_or(0));
+        let slots = self.pmi.as_ref().map_or_else(cores, Store::universe_size);
         slots.max(self.facts.size)
     }
 
@@ -285,7 +307,7 @@ impl Job {
         flush_stdout();
         if let Some(pmi) = &self.pmi {
             // Our launcher reports the program's own code. If none listens, the exit says enough.
-            let _ = pmi.abort(if pmi.is_rankwire() { code } else { abort_status(code).into() });
+            let _ = pmi.abort(if pmi.ours().is_some() { code } else { abort_status(code).into() });
         }
         // SAFETY: `_exit` has no preconditions.
         unsafe { libc::_exit(abort_status(code).into()) }

@@ -1,7 +1,8 @@
 //! How a rank finds its job.
 //!
 //! A rank speaks PMI-1 on the socket in `PMI_FD` to whoever started it: `rankwire run`, Slurm,
-//! Hydra or Flux. With no launcher it is a world of one. Under `rankwire run` a second socket, the
+//! Hydra or Flux. With no such socket it speaks PMIx, if that is offered. With no launcher it is a
+//! world of one. Under `rankwire run` a second socket, the
 //! [`Control`] channel, carries what PMI has no words for.
 //!
 //! The modules [`pmi`], [`control`] and [`frame`] hold the wire formats, which the launcher shares.
@@ -18,8 +19,10 @@ mod job;
 mod names;
 mod placement;
 pub mod pmi;
+mod pmix;
 mod quota;
 mod request;
+mod store;
 mod survey;
 
 pub use control::{Control, FromRank, ToRank};

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use crate::error::Error;
 use crate::host::{KERNEL_KEY_LEN, allowed_cpus, host_key};
 use crate::placement::Placement;
-use crate::pmi::Client;
 use crate::quota::{self, Quota};
+use crate::store::Store;
 
 const PLACEMENT_KEY: &str = "rw-placement";
 
@@ -33,14 +33,15 @@ pub(crate) struct Summary {
 }
 
 /// Takes part in the survey. What a rank put before this call, all can get after it.
-pub(crate) fn run(pmi: &Client, rank: u32, size: u32) -> Result<(Summary, Placement), Error> {
+pub(crate) fn run(pmi: &Store, rank: u32, size: u32) -> Result<(Summary, Placement), Error> {
     let seat_key = |rank| format!("rw-seat-{rank}");
     let summary_key = |host: [u8; 24]| format!("rw-{}", hex::encode(host));
     let host = host_key();
     pmi.put(&seat_key(rank), &Seat { host, cpus: allowed_cpus(), quotas: quota::own() })?;
     pmi.barrier()?;
     if rank == 0 {
-        let seats = (0..size).map(|rank| pmi.get(&seat_key(rank))).collect::<Result<Vec<Seat>, _>>()?;
+        let seats =
+            (0..size).map(|rank| pmi.get_from(rank, &seat_key(rank))).collect::<Result<Vec<Seat>, _>>()?;
         for (host, summary) in summarize(&seats) {
             pmi.put(&summary_key(host), &summary)?;
         }

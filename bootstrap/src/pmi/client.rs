@@ -56,8 +56,7 @@ impl Client {
     }
 
     pub(crate) fn get<T: DeserializeOwned>(&self, key: &str) -> Result<T, Error> {
-        let malformed =
-            || Error::Protocol(format!("the value of {key} is malformed; do all ranks use one version?"));
+        let malformed = || Error::malformed(key);
         let mut bytes = Vec::new();
         for index in 0..MAX_CHUNKS {
             let reply = self

@@ -148,7 +148,8 @@ fn locate(assignment: &Assignment, program: &Program) -> Result<Located, Failure
         )));
     }
     // An outer launcher's PMI variables would lead the rank to the wrong server.
-    let inherited = std::env::vars_os().filter(|(name, _)| !name.as_bytes().starts_with(b"PMI_"));
+    let is_outer = |name: &[u8]| name.starts_with(b"PMI_") || name.starts_with(b"PMIX_SERVER_URI");
+    let inherited = std::env::vars_os().filter(|(name, _)| !is_outer(name.as_bytes()));
     let mut environment: BTreeMap<_, _> =
         inherited.chain(assignment.environment.iter().chain(&program.environment).cloned()).collect();
     environment.insert("PWD".into(), directory.into());

@@ -5,6 +5,7 @@ mod endings;
 mod hosts;
 mod joining;
 mod kills;
+mod pmix;
 mod schedulers;
 mod ssh;
 mod starting;
@@ -24,6 +25,12 @@ fn actor() -> &'static Path {
 /// A script in which `$R` is the rankwire command.
 fn shell(script: &str) -> Job {
     Job::new("bash").args(["-c", script]).env("R", rankwire_tests::rankwire_path())
+}
+
+/// One of Open MPI's commands, in a network namespace that has only loopback.
+fn open_mpi(command: &str, words: &str) -> Job {
+    let script = format!(r#"ip link set lo up; exec "$OPEN_MPI/bin/{command}" --allow-run-as-root "$@""#);
+    Job::new("unshare").args(["--net", "sh", "-c", &script, "sh"]).args(words.split_whitespace())
 }
 
 /// An `--rsh` command that reaches any "host" by starting a shell here, after a login banner.

@@ -1,11 +1,11 @@
-//! Jobs under Slurm, Hydra and PRRTE.
+//! Jobs under Slurm and Hydra.
 
 use rankwire_tests::{Job, rankwire_path, repository};
 
 use crate::actor;
 
 /// Runs a script beside a two-node cluster. `$R` is the command and `$A` the actor.
-fn with_slurm(script: &str) -> Job {
+pub fn with_slurm(script: &str) -> Job {
     Job::new(repository().join(".ci/with-slurm"))
         .args(["sh", "-ec", script])
         .env("R", rankwire_path())
@@ -50,22 +50,6 @@ fn a_signal_to_the_step_reaches_each_rank_once() {
     for tracking in ["linuxproc", "pgid"] {
         assert_eq!(with_slurm(script).env("PROCTRACK", tracking).succeeds().stdout, "got 1\n".repeat(3));
     }
-}
-
-#[test]
-#[ignore = "needs root, and PRRTE's prterun in PRTERUN"]
-fn prterun_is_refused_but_can_start_rankwire_run() {
-    let prterun = |ranks: &str| {
-        Job::new("unshare")
-            .args(["--net", "sh", "-c", r#"ip link set lo up; exec "$PRTERUN" "$@""#, "sh"])
-            .args(["--allow-run-as-root", "--bind-to", "none", "--host", "localhost:4", "-n", ranks])
-    };
-    assert_eq!(
-        prterun("4").arg(actor()).arg("hello").fails().says("prterun started this process").stdout,
-        ""
-    );
-    let nested = prterun("1").arg(rankwire_path()).args(["run", "-n", "2"]).arg(actor()).arg("hello");
-    assert_eq!(nested.succeeds().sorted_lines(), ["0 of 2", "1 of 2"]);
 }
 
 #[test]
