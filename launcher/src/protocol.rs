@@ -66,8 +66,8 @@ pub enum FromAgent {
         stream: Stream,
         bytes: Vec<u8>,
     },
-    /// Rank 0 has taken one [`ToAgent::Input`].
-    InputCredit,
+    /// Rank 0 has read this many more bytes of the last [`ToAgent::Input`].
+    InputRead(usize),
     Pairs(Pairs),
     /// The first rank on this host has entered the barrier.
     BarrierBegun,

@@ -1,14 +1,13 @@
 //! The ranks of one host: starting them, answering them, and reporting their ends.
 
-use mio::{Interest, Registry};
+use mio::Registry;
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 use rankwire_bootstrap::pmi::{Line, MAX_LINE};
 use rankwire_diagnose::verdict::Ending;
 
-use super::input::{INPUT, Input};
+use super::input::Input;
 use super::pmi::{Action, Server};
-use super::port::Port;
 use super::rank::{Channel, Rank};
 use super::spawn::Spawner;
 use super::uplink::Uplink;
@@ -54,7 +53,7 @@ impl Ranks {
         let failed = |error| Failure::new(format!("cannot watch rank {number}: {error}"));
         let mut spawned = self.spawner.spawn(number, local, program)?;
         if let Some(pipe) = spawned.child.stdin.take() {
-            self.input.connect(Port::new(pipe, registry, INPUT, Interest::WRITABLE).map_err(failed)?);
+            self.input.connect(pipe, registry).map_err(failed)?;
         }
         self.ranks.push(Rank::new(number, local, program, spawned, registry).map_err(failed)?);
         self.alive += 1;
@@ -140,6 +139,7 @@ impl Ranks {
     /// Takes note of a dead child, which may be a rank or an adopted orphan.
     pub fn reaped(&mut self, pid: Pid, status: i32, uplink: &mut Uplink) -> Result<(), Failure> {
         let Some(local) = self.ranks.iter().position(|rank| rank.pid == Some(pid)) else { return Ok(()) };
+        self.input.report(uplink);
         let last_requests = self.serve_pmi(local, uplink);
         let rank = &mut self.ranks[local];
         rank.pid = None;

@@ -1,6 +1,11 @@
 //! Standard input, output and error.
 
-use rankwire_tests::run;
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+
+use rankwire_tests::{rankwire_path, run};
 
 use crate::{LOCAL_RSH, shell};
 
@@ -15,10 +20,38 @@ fn rank_0_alone_gets_the_input_byte_for_byte() {
 }
 
 #[test]
-fn input_is_read_no_faster_than_rank_0_takes_it() {
-    let script = "cd $(mktemp -d); truncate -s 100M in; { $R run -n 1 sleep 0.3; wc -c; } <in; rm -r $PWD";
-    let unread: usize = shell(script).succeeds().stdout.trim().parse().unwrap();
-    assert!(unread > 99 << 20, "{unread}");
+fn a_job_uses_up_only_the_input_that_rank_0_reads() {
+    // The shell's `read` takes one line and no more, and `head -c` an exact number of bytes.
+    let script = r#"job() { $R run --host $HOST:2 --rsh "$RSH" "$@"; }
+        job true; read line; echo "outer $line"
+        job sh -c '! read line || echo "inner $line"'
+        job sh -c 'head -c 300000 >/dev/null'
+        job sh -c 'exec <&-'; wc -c"#;
+    let text = format!("1\n2\n{}", "x".repeat(400_000));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, &text).unwrap();
+    for (host, source) in
+        [("localhost", "exec <$FILE"), ("far", "exec <$FILE"), ("localhost", ":"), ("far", ":")]
+    {
+        let job = shell(&format!("{source}; {script}")).env("FILE", file.path()).input(text.clone());
+        let outcome = job.env("HOST", host).env("RSH", LOCAL_RSH).succeeds();
+        assert_eq!(outcome.stdout, "outer 1\ninner 2\n100000\n", "{host} {source}");
+    }
+    let each = shell("seq 3 | while read x; do $R run -n 2 true; echo $x; done");
+    assert_eq!(each.succeeds().stdout, "1\n2\n3\n");
+}
+
+#[test]
+fn input_from_a_socket_is_left_too() {
+    let (mut ours, mut theirs) = UnixStream::pair().unwrap();
+    ours.write_all(b"1\n2\n").unwrap();
+    drop(ours);
+    let outcome = Command::new(rankwire_path())
+        .args(["run", "-n", "1", "--timeout", "60", "sh", "-c", "read line; echo $line"])
+        .stdin(OwnedFd::from(theirs.try_clone().unwrap()))
+        .output();
+    assert_eq!(outcome.unwrap().stdout, b"1\n");
+    assert_eq!(std::io::read_to_string(&mut theirs).unwrap(), "2\n");
 }
 
 #[test]

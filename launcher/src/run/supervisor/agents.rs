@@ -12,7 +12,7 @@ use super::state::{Agent, Rank, Supervisor, World};
 use crate::failure::Failure;
 use crate::process::{allow_descriptors, signal_name};
 use crate::protocol::{FromAgent, ToAgent, batches};
-use crate::run::input;
+use crate::run::input::Input;
 use crate::run::line::Line;
 use crate::run::output::Writer;
 
@@ -95,7 +95,7 @@ impl Supervisor<'_> {
                 }
             }
             FromAgent::Output { rank, stream, bytes } => self.sinks.push(Writer::Rank(rank), stream, &bytes),
-            FromAgent::InputCredit => _ = self.input_credit.as_ref().map(|credit| credit.send(())),
+            FromAgent::InputRead(len) => self.input.iter_mut().for_each(|input| input.take(len)),
             FromAgent::Pairs(pairs) => self.worlds[world].barrier.pairs.extend(pairs),
             FromAgent::BarrierBegun => self.worlds[world].barrier.begun = true,
             FromAgent::BarrierIn => self.enter_barrier(world),
@@ -149,8 +149,8 @@ impl Supervisor<'_> {
             *before += site.ranks.len();
         }
         if world == 0 && self.job.adopt.is_none() {
-            match input::forward(self.events.clone()) {
-                Ok(credit) => self.input_credit = Some(credit),
+            match Input::forward(self.events.clone()) {
+                Ok(input) => self.input = Some(input),
                 Err(error) => self.fail(Failure::new(format!("cannot forward the standard input: {error}"))),
             }
         }

@@ -50,7 +50,7 @@ pub fn supervise(job: &JobArgs, plan: Plan) -> Result<u8, Failure> {
         events,
         agents: Vec::new(),
         ranks: Vec::new(),
-        input_credit: None,
+        input: None,
         unreturned_credit: HashMap::new(),
         names: Arc::new(Names::new(identity.id)),
         summary: Arc::new(summary.into()),
@@ -116,7 +116,10 @@ impl Supervisor<'_> {
         match event {
             Event::Agent(site, message) => self.hear_agent(site, message),
             Event::Closed(site, reason) => self.lose_agent(site, &reason),
-            Event::Input(chunk) => self.send(self.plan.site_of(0), &ToAgent::Input(chunk)),
+            Event::Input(chunk) => {
+                self.input.iter_mut().for_each(|input| input.sent(chunk.len()));
+                self.send(self.plan.site_of(0), &ToAgent::Input(chunk));
+            }
             Event::Written(stream, credits) => {
                 self.sinks.written(stream, &credits);
                 self.return_credit(credits);

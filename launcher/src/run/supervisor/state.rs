@@ -19,6 +19,7 @@ use rankwire_diagnose::verdict::{Ending, Verdict};
 use crate::cli::JobArgs;
 use crate::protocol::{Pairs, Stream, ToAgent};
 use crate::run::event::Event;
+use crate::run::input::Input;
 use crate::run::line::Line;
 use crate::run::plan::Plan;
 use crate::run::sink::Sinks;
@@ -112,7 +113,7 @@ pub struct Supervisor<'a> {
     /// One for each of the plan's sites.
     pub agents: Vec<Agent>,
     pub ranks: Vec<Rank>,
-    pub input_credit: Option<Sender<()>>,
+    pub input: Option<Input>,
     pub unreturned_credit: HashMap<(u32, Stream), usize>,
     pub names: Arc<Names>,
     /// What `rankwire status` shows with no question to the ranks.
