@@ -19,13 +19,14 @@ mod ring;
 mod run;
 mod settings;
 mod status;
+mod text_file;
 
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use cli::Command;
+use cli::{Command, ProgramRequest};
 use failure::Failure;
 
 fn main() -> ExitCode {
@@ -34,6 +35,9 @@ fn main() -> ExitCode {
     let mut words: Vec<OsString> = words.collect();
     if words == [agent::FLAG] {
         return agent::main();
+    }
+    if words == [run::MACHINE_FLAG] {
+        return run::describe_machine();
     }
     match Path::new(&name).file_name().and_then(|name| name.to_str()) {
         Some("mpiexec" | "mpirun") => words.insert(0, "run".into()),
@@ -46,15 +50,15 @@ fn main() -> ExitCode {
     if let Some(language) = words.first().and_then(|word| cc::Language::of(word.to_str()?)) {
         return cc::run(language, words.split_off(1));
     }
-    execute(cli::parse(words)).unwrap_or_else(|failure| {
+    cli::parse(words).and_then(execute).unwrap_or_else(|failure| {
         let _ = std::io::stderr().write_all(format!("rankwire: {}\n", failure.message).as_bytes());
         ExitCode::from(failure.code)
     })
 }
 
-fn execute(command: Command) -> Result<ExitCode, Failure> {
+fn execute((command, programs): (Command, Vec<ProgramRequest>)) -> Result<ExitCode, Failure> {
     match command {
-        Command::Run(run) => run::launch(&run.job, run.programs()?),
+        Command::Run(run) => run::launch(&run.job, programs),
         Command::Ring(ring) => ring::launch(&ring),
         Command::RingRank(options) => ring::take_part(&options),
         Command::Status(status) => status::show(&status),

@@ -13,6 +13,7 @@ use rankwire_diagnose::verdict::Ending;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
+use crate::placement::Binding;
 
 pub const GREETING_PREFIX: &str = "rankwire-agent ";
 
@@ -94,6 +95,11 @@ pub enum FromAgent {
     },
     /// Other jobs have ranks bound to these CPUs too.
     SharedCpus(Vec<u32>),
+    /// For `--report-bindings`: a rank's CPUs, or none if it is not bound.
+    Bound {
+        rank: u32,
+        cpus: Vec<usize>,
+    },
     /// This rank runs on the library of another MPI.
     ForeignLibrary(u32),
     Beat,
@@ -126,7 +132,7 @@ pub struct Assignment {
     pub environment: Vec<(OsString, OsString)>,
     /// How long ranks have between the signal that ends the job and SIGKILL.
     pub grace: Duration,
-    pub binding: Option<Binding>,
+    pub hardware: Hardware,
     /// Whether programs get our libraries in place of their own.
     pub swap: bool,
 }
@@ -148,11 +154,17 @@ pub enum Executable {
     Rankwire,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Binding {
-    pub cpus_per_rank: usize,
+/// How a host's CPUs and devices go to its ranks.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Hardware {
+    pub binding: Option<Binding>,
     /// How many ranks of other agents come before this one's on the same cores.
     pub ranks_before: usize,
+    pub report_bindings: bool,
+    /// A hostfile's `ifhn=`.
+    pub interface: Option<String>,
+    /// The GPUs of each of Slurm's tasks there, which the ranks take in turn.
+    pub gpus: Vec<String>,
 }
 
 /// Splits pairs into messages that stay far below the limit on a frame.

@@ -2,6 +2,7 @@
 //! launcher closes. It has one thread, which never blocks on a rank or on the launcher.
 
 mod binding;
+mod devices;
 mod input;
 mod keeper;
 mod library;

@@ -31,6 +31,12 @@ impl Ranks {
         if !spawner.seats.shared.is_empty() {
             uplink.send(FromAgent::SharedCpus(spawner.seats.shared.iter().copied().collect()));
         }
+        for (local, &(rank, _)) in assignment.ranks.iter().enumerate() {
+            if assignment.hardware.report_bindings {
+                let cpus = spawner.seats.masks.get(local).cloned().unwrap_or_default();
+                uplink.send(FromAgent::Bound { rank, cpus });
+            }
+        }
         let (ranks, input) = (Vec::new(), Input::default());
         Ok(Self { ranks, assigned: assignment.ranks, spawner, server, in_barrier: 0, alive: 0, input })
     }

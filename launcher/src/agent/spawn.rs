@@ -1,6 +1,6 @@
 //! Turns an assignment into processes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
@@ -12,15 +12,18 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use nix::fcntl::{F_SETFD, FdFlag, fcntl};
+use nix::sched::CpuSet;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{AccessFlags, Pid, access, getpid, getppid};
 use rankwire_bootstrap::{allowed_cpus, control};
 use rankwire_diagnose::text::counted;
+use rankwire_runtime::ptl::Settings;
 
 use super::binding::Seats;
-use super::library;
+use super::{devices, library};
 use crate::failure::Failure;
+use crate::placement::{Binding, Machine};
 use crate::process::{allow_descriptors, set_ignored};
 use crate::protocol::{Assignment, Executable, Program};
 
@@ -40,6 +43,8 @@ struct Located {
     name: OsString,
     program: Program,
     environment: BTreeMap<OsString, OsString>,
+    /// The names of the variables that the launcher sent, which nothing on this host replaces.
+    chosen: BTreeSet<OsString>,
 }
 
 pub struct Spawner {
@@ -47,8 +52,9 @@ pub struct Spawner {
     world: Range<u32>,
     local_size: usize,
     programs: BTreeMap<usize, Located>,
-    /// Empty if ranks are not pinned.
     pub seats: Seats,
+    /// The variables of each share of the GPUs.
+    gpus: Vec<Vec<(&'static str, String)>>,
     descriptor_limits: (libc::rlim_t, libc::rlim_t),
 }
 
@@ -56,25 +62,36 @@ impl Spawner {
     /// Checks all that can be checked before any rank starts.
     pub fn new(assignment: &Assignment) -> Result<Self, Failure> {
         let (host, local_size) = (assignment.host.clone(), assignment.ranks.len());
+        let hardware = &assignment.hardware;
         let seats_per_rank =
-            assignment.binding.map_or(0, |binding| binding.cpus_per_rank.min(allowed_cpus().len()));
+            hardware.binding.as_ref().map_or(0, |binding| binding.width().min(allowed_cpus().len()));
         let descriptor_limits = allow_descriptors(
             (DESCRIPTORS_PER_RANK + seats_per_rank) * local_size + 32,
             &format!("{} on {host}", counted(local_size, "rank")),
         )
         .map_err(Failure::new)?;
-        let seats = assignment
-            .binding
-            .map(|binding| Seats::take(binding, local_size, &host))
-            .transpose()?
-            .unwrap_or_default();
+        let take = |binding: &Binding| {
+            Seats::take(binding, &Machine::own(binding.needs_caches()), hardware.ranks_before, local_size)
+                .map_err(|cause| Failure::usage(format!("cannot bind the ranks on {host}: {cause}")))
+        };
+        let seats = hardware.binding.as_ref().map(take).transpose()?.unwrap_or_default();
+        let gpus = hardware.gpus.iter().map(|gpus| devices::gpu_variables(gpus)).collect::<Result<_, _>>();
+        let gpus = gpus.map_err(|cause| Failure::new(format!("on {host}, {cause}")))?;
         let mut programs = BTreeMap::new();
         for &(_, index) in &assignment.ranks {
             if let std::collections::btree_map::Entry::Vacant(entry) = programs.entry(index) {
                 entry.insert(locate(assignment, &assignment.programs[index])?);
             }
         }
-        Ok(Self { host, world: assignment.world.clone(), local_size, programs, seats, descriptor_limits })
+        Ok(Self {
+            host,
+            world: assignment.world.clone(),
+            local_size,
+            programs,
+            seats,
+            gpus,
+            descriptor_limits,
+        })
     }
 
     pub fn spawn(&self, rank: u32, local_rank: usize, program: usize) -> Result<Spawned, Failure> {
@@ -96,7 +113,11 @@ impl Spawner {
 
     fn try_spawn(&self, rank: u32, local_rank: usize, located: &Located) -> io::Result<Spawned> {
         let ((pmi, ranks_pmi), (control, ranks_control)) = (UnixStream::pair()?, UnixStream::pair()?);
-        let mask = self.seats.masks.get(local_rank).copied();
+        let cpu_set = |cpus: &Vec<usize>| {
+            cpus.iter().try_fold(CpuSet::new(), |mut set, &cpu| set.set(cpu).map(|()| set))
+        };
+        let mask = self.seats.masks.get(local_rank).map(cpu_set).transpose()?;
+        let gpus = self.gpus.iter().cycle().nth(local_rank).into_iter().flatten();
         let (world_rank, size) = ((rank - self.world.start) as usize, self.world.len());
         let numbers = [
             (control::JOB_RANK_VARIABLE, rank as usize),
@@ -114,6 +135,7 @@ impl Spawner {
         command
             .env_clear()
             .envs(&located.environment)
+            .envs(gpus.filter(|(name, _)| !located.chosen.contains(OsStr::new(name))).cloned())
             .envs(numbers.map(|(name, number)| (name, number.to_string())));
         command.stdin(if rank == 0 { Stdio::piped() } else { Stdio::null() });
         command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
@@ -150,8 +172,14 @@ fn locate(assignment: &Assignment, program: &Program) -> Result<Located, Failure
     // An outer launcher's PMI variables would lead the rank to the wrong server.
     let is_outer = |name: &[u8]| name.starts_with(b"PMI_") || name.starts_with(b"PMIX_SERVER_URI");
     let inherited = std::env::vars_os().filter(|(name, _)| !is_outer(name.as_bytes()));
-    let mut environment: BTreeMap<_, _> =
-        inherited.chain(assignment.environment.iter().chain(&program.environment).cloned()).collect();
+    let sent = || assignment.environment.iter().chain(&program.environment).cloned();
+    let mut environment: BTreeMap<_, _> = inherited.chain(sent()).collect();
+    if let Some(name) = &assignment.hardware.interface {
+        let list = devices::interface(name).map_err(|cause| Failure::usage(format!("on {host}, {cause}")))?;
+        for parameter in ["tcp.if_include", "udp.if_include"] {
+            environment.entry(Settings::variable(parameter).into()).or_insert_with(|| list.clone().into());
+        }
+    }
     environment.insert("PWD".into(), directory.into());
 
     let own_path =
@@ -172,7 +200,13 @@ fn locate(assignment: &Assignment, program: &Program) -> Result<Located, Failure
     } else {
         library::withdraw(&mut environment);
     }
-    Ok(Located { path, name, program: program.clone(), environment })
+    Ok(Located {
+        path,
+        name,
+        program: program.clone(),
+        environment,
+        chosen: sent().map(|(name, _)| name).collect(),
+    })
 }
 
 /// Looks where a shell would, and then in the working directory, as other launchers do.

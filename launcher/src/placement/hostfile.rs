@@ -1,11 +1,10 @@
 //! Hostfiles in Open MPI's form (`a slots=2`), MPICH's (`a:2`) and PBS's (a line for each slot).
 
-use std::io::Read;
 use std::path::Path;
 
 use super::hosts::{Host, HostList, Settings, slot_count};
+use crate::text_file;
 
-const MAX_BYTES: usize = 16 << 20;
 const MAX_LINE: usize = 64 << 10;
 
 /// Adds the hosts of a line that is not empty, and has no comment.
@@ -17,14 +16,7 @@ pub fn read(path: &Path) -> Result<Vec<Host>, String> {
 
 pub fn read_with(path: &Path, read_line: LineReader) -> Result<Vec<Host>, String> {
     let name = path.display();
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| format!("cannot read the hostfile {name}: {error}"))?;
-    if bytes.len() > MAX_BYTES {
-        return Err(format!("{name}: a hostfile may hold at most {} MiB", MAX_BYTES >> 20));
-    }
-    match parse(&bytes, read_line) {
+    match parse(&text_file::read(path, "hostfile")?, read_line) {
         Ok(hosts) if hosts.is_empty() => Err(format!("{name}: the hostfile names no host")),
         Ok(hosts) => Ok(hosts),
         Err((line, cause)) => Err(format!("{name}:{line}: {cause}")),
@@ -34,25 +26,13 @@ pub fn read_with(path: &Path, read_line: LineReader) -> Result<Vec<Host>, String
 /// An error comes with its line's number.
 pub fn parse(bytes: &[u8], read_line: LineReader) -> Result<Vec<Host>, (usize, String)> {
     let mut hosts = HostList::default();
-    // Joined files have byte-order marks inside, pasted text has zero-width spaces, and DOS ends a file with ^Z.
-    let text = decode(bytes).replace(['\u{feff}', '\u{200b}', '\u{1a}'], "").replace("\r\n", "\n");
-    for (index, line) in text.split(['\n', '\r']).enumerate() {
+    for (index, line) in text_file::text(bytes).lines().enumerate() {
         let line = line.split('#').next().unwrap_or_default().trim();
         if !line.is_empty() {
             read_line(line, &mut hosts).map_err(|cause| (index + 1, cause))?;
         }
     }
     Ok(hosts.into_hosts())
-}
-
-/// Reads UTF-8, or the UTF-16 that PowerShell and Notepad write. Other encodings differ only in comments.
-fn decode(bytes: &[u8]) -> String {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] | [1..=255, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=255, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8_lossy(bytes).into_owned(),
-    };
-    String::from_utf16_lossy(&bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect::<Vec<_>>())
 }
 
 pub fn parse_line(line: &str, hosts: &mut HostList) -> Result<(), String> {
@@ -79,7 +59,19 @@ pub fn parse_line(line: &str, hosts: &mut HostList) -> Result<(), String> {
             "slots" | "cpu" | "count" => settings.slots.replace(slot_count(value)?).is_some(),
             "max_slots" => settings.max_slots.replace(slot_count(value)?).is_some(),
             "user" | "username" => settings.user.replace(value.into()).is_some(),
-            _ => return Err(format!("unknown key {key:?}; the keys are slots, max_slots and user")),
+            "port" => {
+                let port = value.parse().map_err(|_| format!("{value:?} is not a port from 1 to 65535"))?;
+                settings.port.replace(port).is_some()
+            }
+            "ifhn" => settings.interface.replace(value.into()).is_some(),
+            "binding" => settings
+                .binding
+                .replace(value.parse().map_err(|cause| format!("binding: {cause}"))?)
+                .is_some(),
+            _ => {
+                let keys = "slots, max_slots, user, port, ifhn and binding";
+                return Err(format!("unknown key {key:?}; the keys are {keys}"));
+            }
         };
         if repeated {
             return Err(format!("{key} is given twice"));

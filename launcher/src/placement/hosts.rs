@@ -2,13 +2,15 @@
 
 use std::collections::HashMap;
 use std::net::Ipv6Addr;
+use std::num::NonZeroU16;
 
 use rankwire_diagnose::text::counted;
 
 use super::limits::{MAX_HOSTS, MAX_NAME, MAX_RANKS};
+use super::policy::BindTo;
 use super::ranges;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Host {
     /// A name or an address, without brackets.
     pub name: String,
@@ -17,11 +19,28 @@ pub struct Host {
     pub slots: u32,
     /// How many it takes in all.
     pub max_slots: Option<u32>,
+    /// Where its ssh listens.
+    pub port: Option<NonZeroU16>,
+    /// The interface for messages, by its own name, an address or a name of that.
+    pub interface: Option<String>,
+    pub binding: Option<BindTo>,
+    /// How many of the parts that ranks are mapped to it has, where that matters.
+    pub parts: Option<u32>,
 }
 
 impl Host {
     pub fn new(name: impl Into<String>, slots: u32) -> Self {
-        Self { name: name.into(), user: None, slots, max_slots: None }
+        Self { name: name.into(), slots, ..Self::default() }
+    }
+
+    /// Adds what a host of the same name among `known` says about reaching and using it.
+    pub fn completed_by(self, known: &[Self]) -> Self {
+        match known.iter().find(|known| known.name.eq_ignore_ascii_case(&self.name)).cloned() {
+            Some(known) => {
+                Self { user: self.user.or(known.user), slots: self.slots, max_slots: None, ..known }
+            }
+            None => self,
+        }
     }
 
     /// The host as ssh takes it.
@@ -36,6 +55,9 @@ pub struct Settings {
     pub slots: Option<u32>,
     pub max_slots: Option<u32>,
     pub user: Option<String>,
+    pub port: Option<NonZeroU16>,
+    pub interface: Option<String>,
+    pub binding: Option<BindTo>,
 }
 
 /// Hosts in the order of their first mention. Repeated names add up.
@@ -66,6 +88,9 @@ impl HostList {
         if let Some(user) = user.filter(|user| !is_word(user, "@")) {
             return Err(format!("{user:?} is not a user name"));
         }
+        if let Some(name) = settings.interface.as_ref().filter(|name| !is_word(name, "") && !is_ipv6(name)) {
+            return Err(format!("ifhn={name:?} is not a name or an address"));
+        }
         let (names, counts) = names_and_counts(rest)?;
         let counts = match (counts, settings.slots) {
             (Some(_), Some(_)) => return Err(format!("{entry:?} has a count and also slots=; keep one")),
@@ -85,7 +110,14 @@ impl HostList {
             if let Some(max) = settings.max_slots.filter(|&max| max < slots) {
                 return Err(format!("{name} has {slots} slots, more than its max_slots={max}"));
             }
-            self.merge(Host { name, user: user.map(str::to_owned), slots, max_slots: settings.max_slots })?;
+            self.merge(Host {
+                user: user.map(str::to_owned),
+                max_slots: settings.max_slots,
+                port: settings.port,
+                interface: settings.interface.clone(),
+                binding: settings.binding.clone(),
+                ..Host::new(name, slots)
+            })?;
         }
         Ok(())
     }
@@ -112,12 +144,23 @@ impl HostList {
             ));
         }
         known.user = known.user.take().or(host.user);
+        agree(&mut known.port, host.port, "port")?;
+        agree(&mut known.interface, host.interface, "ifhn")?;
+        agree(&mut known.binding, host.binding, "binding")?;
         known.max_slots = (known.max_slots.is_some() || host.max_slots.is_some()).then(|| {
             known.max_slots.unwrap_or(known.slots).saturating_add(host.max_slots.unwrap_or(host.slots))
         });
         known.slots = known.slots.saturating_add(host.slots);
         Ok(())
     }
+}
+
+fn agree<T: PartialEq>(known: &mut Option<T>, new: Option<T>, key: &str) -> Result<(), String> {
+    if known.is_some() && new.is_some() && *known != new {
+        return Err(format!("this host is also listed with another {key}; use one"));
+    }
+    *known = known.take().or(new);
+    Ok(())
 }
 
 pub fn slot_count(text: &str) -> Result<u32, String> {

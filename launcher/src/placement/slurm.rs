@@ -1,5 +1,6 @@
 //! The hosts of the Slurm allocation that the launcher runs in.
 
+use std::collections::HashMap;
 use std::env;
 
 use rankwire_diagnose::text::counted;
@@ -13,6 +14,16 @@ pub struct Allocation {
     /// The CPUs allocated on each node.
     cpus: Option<Vec<u32>>,
     pub cpus_per_task: Option<u32>,
+    /// By node. It is empty unless GPUs were asked for in a way that a step of one task cannot inherit.
+    pub gpus: HashMap<String, Gpus>,
+}
+
+/// What a plain `srun` gets on one node.
+pub struct Gpus {
+    /// How many the step gets, unless a step of any shape gets the same.
+    pub count: Option<u32>,
+    /// Each task's value of `SLURM_STEP_GPUS`.
+    pub of_tasks: Vec<String>,
 }
 
 impl Allocation {
@@ -48,7 +59,7 @@ impl Allocation {
         }
         let cpus_per_task =
             env::var("SLURM_CPUS_PER_TASK").ok().and_then(|n| n.parse().ok()).filter(|&n| n > 0);
-        Ok(Some(Self { hosts, cpus, cpus_per_task }))
+        Ok(Some(Self { hosts, cpus, cpus_per_task, gpus: HashMap::new() }))
     }
 
     pub fn holds(&self, host: &Host) -> bool {

@@ -12,9 +12,9 @@ fn read(text: &str) -> String {
     summary(&parse(text.as_bytes()).unwrap())
 }
 
-fn mapped(text: &str, ranks: Option<u64>, by: MapBy) -> Result<String, String> {
+fn mapped(text: &str, ranks: Option<u64>, by: &str) -> Result<String, String> {
     let hosts = parse(text.as_bytes()).unwrap();
-    Ok(map(&hosts, ranks, by)?.into_iter().map(|index| hosts[index].name.as_str()).collect())
+    Ok(map(&hosts, ranks, by.parse()?)?.into_iter().map(|index| hosts[index].name.as_str()).collect())
 }
 
 #[test]
@@ -78,17 +78,22 @@ fn a_mistake_gives_its_line_and_cause() {
         ("n[0-99999999999999999999999]", "limit"),
         ("n[1-300]x[1-300]", "limit"),
         ("you@a", "one user"),
+        ("b port=0", "not a port"),
+        ("a port=23", "another port"),
+        ("b ifhn=x;y", "not a name or an address"),
+        ("b binding=sockets", "none of"),
+        ("b binding=user:3-1", "not a list of CPUs"),
     ] {
-        let (number, message) = parse(format!("me@a\r\n\r\n{line}\r\n").as_bytes()).unwrap_err();
+        let (number, message) = parse(format!("me@a port=22\r\n\r\n{line}\r\n").as_bytes()).unwrap_err();
         assert!(number == 3 && message.contains(cause), "{line}: {number}: {message}");
     }
 }
 
 #[test]
 fn ranks_fill_slots_and_then_go_round_again() {
-    assert_eq!(mapped("a:2\nb", None, MapBy::Slot).unwrap(), "aab");
-    assert_eq!(mapped("a:2\nb", Some(7), MapBy::Slot).unwrap(), "aabaaba");
-    assert_eq!(mapped("a:3\nb\nc:2", None, MapBy::Node).unwrap(), "abcaca");
-    assert_eq!(mapped("a slots=2 max_slots=3\nb", Some(7), MapBy::Slot).unwrap(), "aababbb");
-    assert!(mapped("a slots=1 max_slots=2", Some(3), MapBy::Node).unwrap_err().contains("allow 2"));
+    assert_eq!(mapped("a:2\nb", None, "slot").unwrap(), "aab");
+    assert_eq!(mapped("a:2\nb", Some(7), "slot").unwrap(), "aabaaba");
+    assert_eq!(mapped("a:3\nb\nc:2", None, "node").unwrap(), "abcaca");
+    assert_eq!(mapped("a slots=2 max_slots=3\nb", Some(7), "slot").unwrap(), "aababbb");
+    assert!(mapped("a slots=1 max_slots=2", Some(3), "node").unwrap_err().contains("allow 2"));
 }

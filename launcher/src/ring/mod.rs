@@ -24,7 +24,7 @@ pub fn launch(args: &RingArgs) -> Result<ExitCode, Failure> {
     arguments.extend(args.options.json.then(|| "--json".into()));
     arguments.extend(args.options.timestamps.then(|| "--timestamps".into()));
     let program =
-        ProgramRequest { options: args.job.first.clone(), executable: Executable::Rankwire, arguments };
+        ProgramRequest { options: args.job.first.own(), executable: Executable::Rankwire, arguments };
     run::launch(&args.job, vec![program])
 }
 

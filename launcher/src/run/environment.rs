@@ -27,7 +27,7 @@ pub fn portable() -> Variables {
 
 /// The variables that the options set for the whole job.
 pub fn requested(job: &JobArgs) -> Result<Variables, Failure> {
-    let mut variables = from_pairs(&job.borrowed.genv)?;
+    let mut variables = exported(&job.borrowed.genv)?;
     variables.extend(exported(&job.first.export)?);
     let settings = crate::settings::variables(job.ptl.as_deref(), &job.set)?;
     variables.extend(settings.into_iter().map(|(name, value)| (name.into(), value.into())));
@@ -36,7 +36,7 @@ pub fn requested(job: &JobArgs) -> Result<Variables, Failure> {
     Ok(variables)
 }
 
-/// Reads what `-x` collects.
+/// Reads what `-x`, `-env` and `-genv` collect.
 pub fn exported(exports: &[OsString]) -> Result<Variables, Failure> {
     let mut variables = Variables::new();
     for export in exports {
@@ -47,11 +47,6 @@ pub fn exported(exports: &[OsString]) -> Result<Variables, Failure> {
         variables.extend(value.map(|value| (name, value)));
     }
     Ok(variables)
-}
-
-/// Reads the names and values that `-genv` and `-env` collect.
-pub fn from_pairs(words: &[OsString]) -> Result<Variables, Failure> {
-    words.chunks_exact(2).map(|pair| Ok((checked(&pair[0])?, pair[1].clone()))).collect()
 }
 
 fn checked(name: &OsStr) -> Result<OsString, Failure> {

@@ -4,11 +4,13 @@
 
 mod environment;
 mod event;
+mod files;
 mod input;
 mod line;
 mod output;
 mod parent;
 mod plan;
+mod probe;
 mod route;
 mod signals;
 mod sink;
@@ -21,6 +23,7 @@ use std::process::ExitCode;
 use crate::cli::{JobArgs, ProgramRequest};
 use crate::failure::Failure;
 use plan::Plan;
+pub use probe::{MACHINE_FLAG, describe_machine};
 
 pub fn launch(job: &JobArgs, programs: Vec<ProgramRequest>) -> Result<ExitCode, Failure> {
     let plan = Plan::new(job, programs)?;
@@ -28,8 +31,7 @@ pub fn launch(job: &JobArgs, programs: Vec<ProgramRequest>) -> Result<ExitCode, 
         let _ = writeln!(io::stderr(), "rankwire: ignoring --mca, which is Open MPI's; see --ptl and --set");
     }
     if job.dry_run {
-        let lines = (0..plan.size()).map(|rank| format!("{rank} {}\n", plan.host_of(rank).name));
-        return crate::report::write(lines.collect::<String>());
+        return crate::report::write(plan.listing(job).map_err(Failure::usage)?);
     }
     supervisor::supervise(job, plan).map(ExitCode::from)
 }

@@ -34,6 +34,38 @@ fn an_allocation_gives_hosts_size_and_all_of_its_cores() {
 
 #[test]
 #[ignore = "needs root and Slurm"]
+fn each_rank_sees_the_gpus_that_srun_would_give_it() {
+    let shapes = [
+        "-N2 --ntasks-per-node=2 --gpus-per-task=1",
+        "-N2 -n3 --gpus-per-task=2",
+        "-N2 -n4 --gres=gpu:2",
+        "-N2 -n4 --gpus=4 --gpu-bind=single:1",
+        "-N2 -n8 --gpus=8",
+        "-N1 --gpus=2 --ntasks-per-gpu=2",
+        "-N2 --ntasks-per-node=2 --gpus-per-node=2 --gpu-bind=map_gpu:1,0",
+    ];
+    let show = "echo $SLURMD_NODENAME ${RANKWIRE_LOCAL_RANK-$SLURM_LOCALID} ${CUDA_VISIBLE_DEVICES:?} \
+        $ROCR_VISIBLE_DEVICES $SLURM_STEP_GPUS $SLURM_GPUS_PER_TASK";
+    let compare = r#"srun sh -c "$SHOW" >theirs; $R run sh -c "$SHOW" >ours; sort -o theirs theirs
+        sort ours | diff theirs -; tail -1 theirs"#;
+    let script = shapes.map(|shape| format!(r#"salloc -Q {shape} sh -ec "$COMPARE""#)).join("\n");
+    let outcome =
+        with_slurm(&format!("cd /run; {script}")).env("SHOW", show).env("COMPARE", compare).succeeds();
+    assert_eq!((outcome.stdout.lines().count(), outcome.stdout.lines().next()), (7, Some("n2 1 1 1 1 1")));
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn more_ranks_than_tasks_share_the_gpus_unless_the_user_chooses() {
+    let script = r#"salloc -Q -N1 -n2 --gpus-per-task=1 sh -ec '
+        $R run -l --map-by ppr:3:node printenv CUDA_VISIBLE_DEVICES
+        srun sh -c "[ \$SLURM_PROCID = 1 ] || $R run -n 2 printenv SLURM_STEP_GPUS"
+        $R run -n 1 --map-by slot:PE=1 -x CUDA_VISIBLE_DEVICES=1,0 printenv CUDA_VISIBLE_DEVICES'"#;
+    assert_eq!(with_slurm(script).succeeds().sorted_lines(), ["0", "1", "1,0", "[0] 0", "[1] 1", "[2] 0"]);
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
 fn a_batch_script_can_start_a_job() {
     let script = "cd /run; sbatch -Q --wait -N2 -n3 -o out --wrap '$R run $A hello' || true; cat out";
     assert_eq!(with_slurm(script).succeeds().sorted_lines(), ["0 of 3", "1 of 3", "2 of 3"]);

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use rankwire_tests::{Cluster, Job, rankwire_path, run};
+use rankwire_tests::{Job, rankwire_path, run};
 
 use crate::{LOCAL_RSH, actor, shell};
 
@@ -196,40 +196,6 @@ fn mpirun_takes_the_flags_of_other_launchers() {
             Job::new(&mpirun).args(flags.split(' ')).sh("echo $V $(pwd)").current_dir(&folder).succeeds();
         assert_eq!(outcome.stdout, "-np /\n-np /\n");
     }
-}
-
-#[test]
-fn bound_ranks_take_different_cpus() {
-    let script = "sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status";
-    let all = Job::new("sh").args(["-c", script]).succeeds().stdout;
-    let cpus = rankwire_bootstrap::allowed_cpus();
-    let outcome = run(&format!("-n {} --bind-to core", cpus.len())).sh(script).succeeds();
-    let mut bound: Vec<usize> = outcome.stdout.lines().map(|line| line.parse().unwrap()).collect();
-    bound.sort_unstable();
-    assert_eq!(bound, cpus);
-    assert_eq!(run("-n 1").sh(script).succeeds().stdout, all);
-    assert_eq!(run(&format!("-n 1 --cpus-per-rank {}", cpus.len())).sh(script).succeeds().stdout, all);
-    run("-n 1 --cpus-per-rank 9999 true").exits_with(2).says("--cpus-per-rank is 9999");
-}
-
-#[test]
-#[ignore = "needs root, for a network namespace, and two CPUs"]
-fn bound_jobs_take_free_cpus_or_say_that_they_share() {
-    // In a namespace of its own, no other test's job holds a CPU.
-    let cluster = Cluster::new(1);
-    let cpus = rankwire_bootstrap::allowed_cpus();
-    let start = |ranks: usize| {
-        let job =
-            cluster.on(0).arg(rankwire_path()).args(["run", "--bind-to", "core", "-n", &ranks.to_string()]);
-        let job = job.sh("grep Cpus_allowed_list /proc/self/status; cat").start();
-        (job.wait_for_lines(ranks), job)
-    };
-    let ((one, first), (rest, second), (_, third)) = (start(1), start(cpus.len() - 1), start(1));
-    assert!(!rest.contains(&one[0]), "{one:?} {rest:?}");
-    third.finish().has_code(0).says(&format!("this job shares CPU {} with another", cpus[0]));
-    assert_eq!(first.finish().stderr, "");
-    let (freed, fourth) = start(1);
-    assert_eq!((freed, fourth.finish().stderr + &second.finish().stderr), (one, String::new()));
 }
 
 #[test]

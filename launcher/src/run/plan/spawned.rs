@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use rankwire_bootstrap::Program as Request;
 
-use super::{Places, Plan};
+use super::Plan;
+use super::hosts::Places;
 use crate::cli::JobArgs;
 use crate::failure::Failure;
 use crate::placement::{self, Host, HostList, MAX_RANKS, Settings};
@@ -30,7 +31,12 @@ impl Plan {
             let hosts = hosts.map_or_else(|| Ok(self.hosts.clone()), |list| self.chosen_hosts(&list))?;
             let busy = hosts.iter().map(|host| load.get(&host.name.to_lowercase()).copied().unwrap_or(0));
             if ranks != 0 {
-                let placed = placement::map_more(&hosts, busy.collect(), ranks, job.placement.map_by);
+                let placed = placement::map_more(
+                    &hosts,
+                    busy.collect(),
+                    ranks,
+                    job.placement.map_by.unwrap_or_default(),
+                );
                 for host in placed.map_err(Failure::new)?.into_iter().map(|host| &hosts[host]) {
                     *load.entry(host.name.to_lowercase()).or_default() += 1;
                     places.push((Rc::new(host.clone()), index));
@@ -44,19 +50,15 @@ impl Plan {
                 environment,
             });
         }
-        self.add_world(places, programs, &job.placement)
+        self.add_world(places, programs, job)
     }
 
-    /// The hosts in a list. Those of the job keep their logins.
+    /// The hosts in a list. Those of the job keep their logins and settings.
     fn chosen_hosts(&self, list: &str) -> Result<Vec<Host>, Failure> {
         let mut hosts = HostList::default();
         hosts
             .add(list, &Settings::default())
             .map_err(|cause| Failure::new(format!("the hosts {list:?}: {cause}")))?;
-        let with_login = |host: Host| {
-            let known = self.hosts.iter().find(|known| known.name.eq_ignore_ascii_case(&host.name));
-            Host { user: host.user.clone().or_else(|| known?.user.clone()), ..host }
-        };
-        Ok(hosts.into_hosts().into_iter().map(with_login).collect())
+        Ok(hosts.into_hosts().into_iter().map(|host| host.completed_by(&self.hosts)).collect())
     }
 }

@@ -10,11 +10,11 @@ use rankwire_diagnose::text::counted;
 
 use super::state::{Agent, Rank, Supervisor, World};
 use crate::failure::Failure;
+use crate::placement::binding;
 use crate::process::{allow_descriptors, signal_name};
 use crate::protocol::{FromAgent, ToAgent, batches};
 use crate::run::input::Input;
 use crate::run::line::Line;
-use crate::run::output::Writer;
 
 /// After this many beats without a word, another host counts as dead.
 const SILENT_BEATS: u32 = 15;
@@ -81,6 +81,7 @@ impl Supervisor<'_> {
             FromAgent::Output { rank, .. }
             | FromAgent::Control { rank, .. }
             | FromAgent::Ended { rank, .. }
+            | FromAgent::Bound { rank, .. }
             | FromAgent::ForeignLibrary(rank)
                 if !is_its(rank) =>
             {
@@ -94,7 +95,7 @@ impl Supervisor<'_> {
                     self.start(world);
                 }
             }
-            FromAgent::Output { rank, stream, bytes } => self.sinks.push(Writer::Rank(rank), stream, &bytes),
+            FromAgent::Output { rank, stream, bytes } => self.write_output(rank, stream, &bytes),
             FromAgent::InputRead(len) => self.input.iter_mut().for_each(|input| input.take(len)),
             FromAgent::Pairs(pairs) => self.worlds[world].barrier.pairs.extend(pairs),
             FromAgent::BarrierBegun => self.worlds[world].barrier.begun = true,
@@ -121,6 +122,11 @@ impl Supervisor<'_> {
                     "too few CPUs are free on {host}, so this job shares {noun} {cpus} with another"
                 ));
             }
+            FromAgent::Bound { rank, cpus } => self.sinks.say(&match cpus.len() {
+                0 => format!("{} is not bound", self.name(rank)),
+                1 => format!("{} is bound to CPU {}", self.name(rank), cpus[0]),
+                _ => format!("{} is bound to CPUs {}", self.name(rank), binding::describe(&cpus)),
+            }),
             FromAgent::ForeignLibrary(rank) => {
                 if !std::mem::replace(&mut self.saw_foreign_library, true) && !self.job.no_swap {
                     self.sinks.say(&format!(

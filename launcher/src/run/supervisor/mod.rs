@@ -23,13 +23,14 @@ use rankwire_diagnose::verdict::Verdict;
 
 use self::state::{Purpose, Supervisor, World};
 use super::event::Event;
-use super::output::Credits;
+use super::files::Files;
+use super::output::{Credits, Writer};
 use super::plan::Plan;
 use super::sink::Sinks;
 use super::{parent, signals};
 use crate::cli::JobArgs;
 use crate::failure::Failure;
-use crate::protocol::{BEAT, OUTPUT_WINDOW, ToAgent};
+use crate::protocol::{BEAT, OUTPUT_WINDOW, Stream, ToAgent};
 
 /// Runs the job, and returns its exit code.
 pub fn supervise(job: &JobArgs, plan: Plan) -> Result<u8, Failure> {
@@ -40,6 +41,7 @@ pub fn supervise(job: &JobArgs, plan: Plan) -> Result<u8, Failure> {
     identity.id = job.adopt.unwrap_or(identity.id);
     let summary =
         JobStatus { job: std::process::id(), answers: true, command: plan.command(), ..JobStatus::default() };
+    let files = job.output_filename.as_deref().map(|option| Files::create(option, plan.size())).transpose();
     let mut supervisor = Supervisor {
         job,
         plan,
@@ -51,6 +53,7 @@ pub fn supervise(job: &JobArgs, plan: Plan) -> Result<u8, Failure> {
         agents: Vec::new(),
         ranks: Vec::new(),
         input: None,
+        files: files.map_err(Failure::usage)?,
         unreturned_credit: HashMap::new(),
         names: Arc::new(Names::new(identity.id)),
         summary: Arc::new(summary.into()),
@@ -163,6 +166,18 @@ impl Supervisor<'_> {
                 self.code.get_or_insert(1);
                 self.sinks.say(&format!("cannot write the trace to {path:?}: {error}"));
             }
+        }
+    }
+
+    fn write_output(&mut self, rank: u32, stream: Stream, bytes: &[u8]) {
+        if let Some(Err(cause)) = self.files.as_mut().map(|files| files.append(rank, stream, bytes)) {
+            self.files = None;
+            self.fail(Failure::new(cause));
+        }
+        if self.files.as_ref().is_none_or(|files| files.copy) {
+            self.sinks.push(Writer::Rank(rank), stream, bytes);
+        } else {
+            self.return_credit(vec![(rank, stream, bytes.len())]);
         }
     }
 

@@ -19,6 +19,7 @@ use rankwire_diagnose::verdict::{Ending, Verdict};
 use crate::cli::JobArgs;
 use crate::protocol::{Pairs, Stream, ToAgent};
 use crate::run::event::Event;
+use crate::run::files::Files;
 use crate::run::input::Input;
 use crate::run::line::Line;
 use crate::run::plan::Plan;
@@ -114,6 +115,7 @@ pub struct Supervisor<'a> {
     pub agents: Vec<Agent>,
     pub ranks: Vec<Rank>,
     pub input: Option<Input>,
+    pub files: Option<Files>,
     pub unreturned_credit: HashMap<(u32, Stream), usize>,
     pub names: Arc<Names>,
     /// What `rankwire status` shows with no question to the ranks.

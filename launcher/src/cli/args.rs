@@ -1,21 +1,19 @@
-//! The command line.
+//! The commands and their options.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgAction, Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum, value_parser};
 
-use crate::failure::Failure;
-use crate::placement::{MAX_RANKS, MapBy};
+use crate::placement::{BindTo, MAX_RANKS, MapBy, RankBy};
 
 /// Starts and inspects parallel jobs.
 #[derive(Parser)]
 #[command(name = "rankwire", version, propagate_version = true)]
-struct Cli {
+pub struct Cli {
     #[command(subcommand)]
-    command: Command,
+    pub command: Command,
 }
 
 #[derive(Subcommand)]
@@ -51,10 +49,11 @@ pub struct RunArgs {
     #[command(flatten)]
     pub job: JobArgs,
     /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
-    command: Vec<OsString>,
-    #[arg(skip)]
-    verbatim: bool,
+    #[arg(required_unless_present = "app", trailing_var_arg = true, value_name = "PROGRAM")]
+    pub command: Vec<OsString>,
+    /// A file with a program and its options on each line
+    #[arg(long, alias = "configfile", value_name = "FILE", conflicts_with = "command", help_heading = None)]
+    pub app: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -113,6 +112,9 @@ pub struct JobArgs {
     /// Start each line of output with its rank
     #[arg(long, short_alias = 'l', alias = "prepend-rank")]
     pub tag_output: bool,
+    /// Also write each rank's output to DIR/1/rank.N/stdout and stderr; with DIR:nocopy, only there
+    #[arg(long, value_name = "DIR")]
+    pub output_filename: Option<PathBuf>,
     /// End the job after this time, with exit code 124
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
@@ -134,6 +136,9 @@ pub struct JobArgs {
     /// Print "RANK HOST" lines, and contact no host
     #[arg(long)]
     pub dry_run: bool,
+    /// In a dry run, take every host's CPUs from this copy of /sys/devices/system/cpu
+    #[arg(long, hide = true, value_name = "DIR", requires = "dry_run")]
+    pub cpu_folder: Option<PathBuf>,
     /// Start no program, but take the parent process for rank 0 of the job with this id
     #[arg(long, hide = true, value_name = "ID")]
     pub adopt: Option<u64>,
@@ -155,7 +160,7 @@ pub struct ProgramArgs {
     /// Set a variable for the ranks, or pass on one that would stay behind
     #[arg(short = 'x', value_name = "VAR[=VALUE]")]
     pub export: Vec<OsString>,
-    #[arg(long, hide = true, num_args = 2, allow_hyphen_values = true, action = ArgAction::Append)]
+    #[arg(long, hide = true, value_name = "NAME=VALUE")]
     pub env: Vec<OsString>,
 }
 
@@ -166,19 +171,31 @@ pub struct PlacementArgs {
     #[arg(long, short_alias = 'f', alias = "machinefile", value_name = "FILE", conflicts_with = "host")]
     pub hostfile: Option<PathBuf>,
     /// Give every host this many slots
-    #[arg(long, short_alias = 'N', alias = "npernode", value_name = "N", value_parser = count())]
+    #[arg(long, short_alias = 'N', aliases = ["npernode", "perhost"], value_name = "N", value_parser = count())]
     pub ppn: Option<u32>,
-    /// The order in which ranks take slots
-    #[arg(long, value_enum, default_value = "slot")]
-    pub map_by: MapBy,
-    /// Whether ranks are pinned [default: none, or core with --cpus-per-rank]
-    #[arg(long, value_enum)]
+    /// Where ranks go: slot, node, socket, numa, ppr:N:node, ppr:N:socket and so on, with :PE=N for N cores each
+    #[arg(long, value_name = "POLICY")]
+    pub map_by: Option<MapBy>,
+    /// The order in which the placed ranks are numbered
+    #[arg(long, value_enum, ignore_case = true, value_name = "ORDER")]
+    pub rank_by: Option<RankBy>,
+    /// Pin ranks to a hwthread, core, l3cache, numa or socket, or none [default: what they are mapped to, or none]
+    #[arg(long, alias = "binding", value_name = "PART")]
     pub bind_to: Option<BindTo>,
     /// Pin each rank to this many cores, for its threads
-    #[arg(long, value_name = "N", value_parser = count())]
+    #[arg(long, alias = "cpus-per-proc", value_name = "N", value_parser = count())]
     pub cpus_per_rank: Option<u32>,
+    /// Count hardware threads where cores would be counted
+    #[arg(long)]
+    pub use_hwthread_cpus: bool,
+    /// Print each rank's CPUs
+    #[arg(long)]
+    pub report_bindings: bool,
+    /// How agents are started
+    #[arg(long, alias = "bootstrap", value_enum)]
+    pub launcher: Option<Launcher>,
     /// How to reach a host, called as COMMAND HOST REMOTE-COMMAND [default: ssh, or srun under Slurm]
-    #[arg(long, value_name = "COMMAND")]
+    #[arg(long, aliases = ["launcher-exec", "bootstrap-exec"], value_name = "COMMAND")]
     pub rsh: Option<String>,
     /// Where the rankwire command is on other hosts [default: where it is here]
     #[arg(long, value_name = "PATH")]
@@ -192,7 +209,7 @@ pub struct PlacementArgs {
 #[derive(Args)]
 #[command(next_help_heading = None)]
 pub struct BorrowedArgs {
-    #[arg(long, hide = true, num_args = 2, allow_hyphen_values = true, action = ArgAction::Append)]
+    #[arg(long, hide = true, value_name = "NAME=VALUE")]
     pub genv: Vec<OsString>,
     #[arg(long, hide = true, num_args = 2, action = ArgAction::Append)]
     pub mca: Vec<String>,
@@ -202,125 +219,20 @@ pub struct BorrowedArgs {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum BindTo {
-    #[value(alias = "hwthread")]
-    Core,
-    None,
+pub enum Launcher {
+    /// Run every host's ranks here
+    Fork,
+    Ssh,
+    Rsh,
+    /// srun for the allocation's nodes, as by default
+    Slurm,
 }
 
-/// What follows a `:` on the command line.
-#[derive(Parser)]
-#[command(name = "rankwire run ... :", no_binary_name = true, disable_help_flag = true)]
-struct LaterProgram {
-    #[command(flatten)]
-    options: ProgramArgs,
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
-    command: Vec<OsString>,
-}
-
-/// One program of a job, as the user asked for it.
-pub struct ProgramRequest {
-    pub options: ProgramArgs,
-    pub executable: crate::protocol::Executable,
-    pub arguments: Vec<OsString>,
-}
-
-impl RunArgs {
-    /// Splits the command at each lone `:`. A program after `--` takes all the words that are left.
-    pub fn programs(&self) -> Result<Vec<ProgramRequest>, Failure> {
-        let syntax = LaterProgram::command();
-        let (mut options, mut words, mut verbatim) =
-            (self.job.first.clone(), self.command.clone(), self.verbatim);
-        let mut programs = Vec::new();
-        loop {
-            let end = words.iter().position(|word| word == ":" && !verbatim).unwrap_or(words.len());
-            let rest = words.split_off(end);
-            if words.is_empty() {
-                return Err(Failure::usage("a program is missing before a `:`"));
-            }
-            let executable = crate::protocol::Executable::Named(words.remove(0));
-            programs.push(ProgramRequest { options, executable, arguments: words });
-            let Some((_, rest)) = rest.split_first() else { return Ok(programs) };
-            let later =
-                LaterProgram::try_parse_from(double_dashes(&syntax, rest.to_vec())).map_err(|error| {
-                    let error = error.to_string();
-                    let cause = error.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-                    Failure::usage(format!(
-                        "after `:`, {cause}\nOptions of the whole job go before the first program. {COLON_ADVICE}"
-                    ))
-                })?;
-            verbatim = follows_dashes(rest, &later.command);
-            (options, words) = (later.options, later.command);
-        }
+impl ProgramArgs {
+    /// What is the first program's alone.
+    pub fn own(&self) -> Self {
+        Self { host: Vec::new(), export: Vec::new(), ..self.clone() }
     }
-}
-
-pub const COLON_ADVICE: &str = "If the `:` is an argument, put `--` before the program.";
-
-/// Whether `--` stands before `command`, which is the end of `words`.
-fn follows_dashes(words: &[OsString], command: &[OsString]) -> bool {
-    words.iter().rev().nth(command.len()).is_some_and(|word| word == "--")
-}
-
-/// Parses the words after the command's name. On a mistake it prints why and exits.
-pub fn parse(mut words: Vec<OsString>) -> Command {
-    let syntax = Cli::command();
-    if let Some(syntax) = words.first().and_then(|name| syntax.find_subcommand(name)) {
-        let options = double_dashes(syntax, words.split_off(1));
-        words.extend(options);
-    }
-    let mut command = Cli::parse_from(std::iter::once("rankwire".into()).chain(words.clone())).command;
-    if let Command::Run(run) = &mut command {
-        run.verbatim = follows_dashes(&words, &run.command);
-    }
-    command
-}
-
-/// Rewrites `-np` as `--np`, and so on for every long option before the program's name.
-fn double_dashes(syntax: &clap::Command, mut words: Vec<OsString>) -> Vec<OsString> {
-    let mut index = 0;
-    while let Some(found) = words.get(index).and_then(|word| find_option(syntax, word)) {
-        if let Some(spelling) = found.spelling {
-            words[index] = spelling;
-        }
-        index += 1 + found.values_to_follow;
-    }
-    words
-}
-
-struct FoundOption {
-    /// The word with two dashes, if it is a long option that had one.
-    spelling: Option<OsString>,
-    values_to_follow: usize,
-}
-
-fn find_option(syntax: &clap::Command, word: &OsString) -> Option<FoundOption> {
-    let after_dash = word.as_bytes().strip_prefix(b"-")?;
-    let body = after_dash.strip_prefix(b"-").unwrap_or(after_dash);
-    let name = body.split(|&byte| byte == b'=').next()?;
-    let values = |option: &clap::Arg, attached: bool| match option.get_action().takes_values() && !attached {
-        true => option.get_num_args().map_or(1, |range| range.min_values()),
-        false => 0,
-    };
-    let is_long = |option: &&clap::Arg| {
-        option
-            .get_long()
-            .into_iter()
-            .chain(option.get_all_aliases().unwrap_or_default())
-            .any(|l| l.as_bytes() == name)
-    };
-    if let Some(option) = syntax.get_arguments().find(is_long) {
-        let spelling = Some(std::ffi::OsStr::from_bytes(&[b"--", body].concat()).to_owned());
-        return Some(FoundOption { spelling, values_to_follow: values(option, name.len() < body.len()) });
-    }
-    let (&letter, attached) = after_dash.split_first()?;
-    let is_short = |option: &&clap::Arg| {
-        let mut letters =
-            option.get_short().into_iter().chain(option.get_all_short_aliases().unwrap_or_default());
-        letters.any(|short| short == char::from(letter))
-    };
-    let option = syntax.get_arguments().find(is_short)?;
-    Some(FoundOption { spelling: None, values_to_follow: values(option, !attached.is_empty()) })
 }
 
 fn count() -> clap::builder::RangedI64ValueParser<u32> {
