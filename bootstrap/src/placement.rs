@@ -79,6 +79,26 @@ impl Placement {
         self.deals.get(self.deals.partition_point(|deal| deal.end <= rank)).map(|deal| deal.host(rank))
     }
 
+    /// The host of every rank, in order.
+    pub fn each(&self) -> impl Iterator<Item = u32> {
+        self.deals.iter().flat_map(|&deal| (deal.start..deal.end).map(move |rank| deal.host(rank)))
+    }
+
+    /// The lowest rank of every host, in order.
+    pub fn firsts(&self) -> impl Iterator<Item = u32> {
+        let turns = self.deals.iter().flat_map(|&deal| {
+            (deal.start..deal.end)
+                .step_by(deal.block as usize)
+                .zip(deal.first_host..deal.first_host + deal.hosts)
+        });
+        let mut seen = 0;
+        turns.filter_map(move |(rank, host)| {
+            let is_new = host == seen;
+            seen += u32::from(is_new);
+            is_new.then_some(rank)
+        })
+    }
+
     /// The ranks on `host`, in order.
     pub fn ranks_on(&self, host: u32) -> impl Iterator<Item = u32> {
         self.deals.iter().flat_map(move |deal| deal.ranks_on(host))
@@ -112,6 +132,8 @@ mod tests {
                 assert_eq!(placement.host(rank), Some(host));
                 assert!(placement.ranks_on(host).eq((0..7).filter(|&other| names[other as usize] == *name)));
             }
+            assert!(placement.each().eq((0..7).filter_map(|rank| placement.host(rank))));
+            assert!(placement.firsts().eq((0..7).filter_map(|host| placement.ranks_on(host).next())));
             assert_eq!((placement.hosts(), placement.host(7)), (seen.len() as u32, None));
         }
     }

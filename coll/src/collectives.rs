@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use rankwire_p2p::{Call, Channel, Error, Group, Request, Threads};
+use rankwire_p2p::{Call, Channel, Error, Group, Placement, Request, Threads};
 
 use crate::cache::Cache;
 use crate::collective::Collective;
@@ -222,11 +222,15 @@ impl Collectives {
         let (worker, members) = (self.channel.worker(), self.members());
         let (facts, tuning) = (worker.roster.facts(), Tuning::new(worker.settings.of("coll")));
         let is_of_one_job = self.remote.is_none() && members.lies_below(facts.size);
-        let hosts = is_of_one_job
-            .then(|| Hosts::new(members.peers().filter_map(|peer| worker.roster.host_number(peer))));
+        let placement = || match *members == Group::world(facts.size) {
+            true => facts.placement.clone(),
+            false => Placement::of(members.peers().filter_map(|peer| worker.roster.host_number(peer))),
+        };
+        let rank = self.channel.rank() as usize - self.local.first;
+        let hosts = is_of_one_job.then(|| Hosts::new(placement(), rank));
         let site = Site {
             local: self.local,
-            rank: self.channel.rank() as usize - self.local.first,
+            rank,
             remote: self.remote,
             hosts: hosts.map(Arc::new),
             is_oversubscribed: is_of_one_job && facts.one_host && facts.size >= 2 * facts.cores,

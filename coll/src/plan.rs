@@ -15,11 +15,7 @@ use crate::table::Choice;
 impl Problem<'_> {
     pub fn schedule(&self) -> Schedule {
         let (site, outline) = (self.site, self.shape.outline);
-        let mates = site
-            .hosts
-            .as_ref()
-            .filter(|_| outline.has_slots)
-            .map(|hosts| &hosts.members[hosts.of(site.rank)][..]);
+        let mates = site.hosts.as_ref().filter(|_| outline.has_slots).map(|hosts| &hosts.mates[..]);
         let (mut builder, mut misfit) =
             (Builder::new(outline.element, mates.unwrap_or_default()), self.misfit);
         if let Some(remote) = site.remote {

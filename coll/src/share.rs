@@ -52,7 +52,7 @@ pub fn set_up_slots(
     if errand.largest(site.seat(), declines.into())? != 0 {
         return Ok(None);
     }
-    let (places, limit) = (&hosts.members[hosts.of(site.rank)], site.tuning.slot_limit);
+    let (places, limit) = (&hosts.mates, site.tuning.slot_limit);
     let segment = errand.share(site.seat(), mates, Turns::segment_len(mates.size))?;
     Ok(segment.ok().map(|segment| Turns::pair(segment, mates.rank, places, limit, worker)))
 }

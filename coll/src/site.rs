@@ -1,8 +1,9 @@
 //! Where the members of a communicator are.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+
+use rankwire_p2p::Placement;
 
 use crate::parameters::Tuning;
 
@@ -57,10 +58,13 @@ impl<'a> Seat<'a> {
     }
 }
 
-/// The hosts of an intracommunicator, in the order of their first ranks.
+/// The hosts of an intracommunicator, in the order of their first ranks, as one member sees them. Where the layout is
+/// regular, only that member's own host takes a list.
+#[derive(Clone)]
 pub struct Hosts {
-    pub members: Vec<Vec<usize>>,
-    host_of: Vec<u32>,
+    placement: Placement,
+    /// The ranks on the member's host.
+    pub mates: Vec<usize>,
     /// Whether each has a run of ranks, so that a reduction by hosts keeps their order.
     pub is_ordered: bool,
     /// The most ranks on one.
@@ -68,32 +72,43 @@ pub struct Hosts {
 }
 
 impl Hosts {
-    /// From any number for each rank's host.
-    pub fn new(numbers: impl IntoIterator<Item = u32>) -> Self {
-        let (mut members, mut host_of, mut known) = (Vec::<Vec<_>>::new(), Vec::new(), BTreeMap::new());
-        for (rank, number) in numbers.into_iter().enumerate() {
-            let host = *known.entry(number).or_insert(members.len());
-            members.resize(known.len(), Vec::new());
-            members[host].push(rank);
-            host_of.push(host as u32);
-        }
-        let widest = members.iter().map(Vec::len).max().unwrap_or(0);
-        Self { members, is_ordered: host_of.is_sorted(), host_of, widest }
+    pub fn new(placement: Placement, rank: usize) -> Self {
+        let mut sizes = vec![0_u32; placement.hosts() as usize];
+        placement.each().for_each(|host| sizes[host as usize] += 1);
+        let (is_ordered, widest) =
+            (placement.each().is_sorted(), sizes.into_iter().max().unwrap_or(0) as usize);
+        Self { placement, mates: Vec::new(), is_ordered, widest }.seen_by(rank)
+    }
+
+    /// The same for another member.
+    pub fn seen_by(self, rank: usize) -> Self {
+        let mates = self.placement.ranks_on(self.of(rank) as u32).map(|mate| mate as usize).collect();
+        Self { mates, ..self }
+    }
+
+    pub fn count(&self) -> usize {
+        self.placement.hosts() as usize
     }
 
     pub fn of(&self, rank: usize) -> usize {
-        self.host_of[rank] as usize
+        self.placement.host(rank as u32).expect("the rank is a member") as usize
     }
 
-    /// A rank's seat on its host.
+    /// The ranks on each.
+    pub fn members(&self) -> Vec<Vec<usize>> {
+        let mut members = vec![Vec::new(); self.count()];
+        self.placement.each().enumerate().for_each(|(rank, host)| members[host as usize].push(rank));
+        members
+    }
+
+    /// The seat of one of the mates.
     pub fn seat(&self, rank: usize) -> Seat<'_> {
-        let mates = &self.members[self.of(rank)];
-        Seat::among(mates, mates.partition_point(|&mate| mate < rank))
+        Seat::among(&self.mates, self.mates.partition_point(|&mate| mate < rank))
     }
 
     /// The rank that acts for each host: `root` on its own, and elsewhere the first.
     pub fn leaders(&self, root: usize) -> Vec<usize> {
-        let mut leaders: Vec<_> = self.members.iter().map(|members| members[0]).collect();
+        let mut leaders: Vec<_> = self.placement.firsts().map(|rank| rank as usize).collect();
         leaders[self.of(root)] = root;
         leaders
     }

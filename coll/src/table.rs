@@ -36,12 +36,12 @@ pub struct Choice {
 impl Problem<'_> {
     /// Whether all ranks share slots.
     pub fn is_near(&self) -> bool {
-        self.shape.outline.has_slots && self.site.hosts.as_ref().is_some_and(|hosts| hosts.members.len() == 1)
+        self.shape.outline.has_slots && self.site.hosts.as_ref().is_some_and(|hosts| hosts.count() == 1)
     }
 
     /// Whether there are several hosts, of which one has several ranks.
     fn is_layered(&self) -> bool {
-        self.site.hosts.as_ref().is_some_and(|hosts| hosts.members.len() > 1 && hosts.widest > 1)
+        self.site.hosts.as_ref().is_some_and(|hosts| hosts.count() > 1 && hosts.widest > 1)
     }
 
     /// Whether an algorithm is defined for this call.

@@ -32,7 +32,7 @@ pub use group::{Group, Similarity};
 pub use membership::Membership;
 pub use parameters::{Vigilance, declare_parameters};
 pub use partitioned::Partitioned;
-pub use rankwire_bootstrap::Facts;
+pub use rankwire_bootstrap::{Facts, Placement};
 pub use rankwire_diagnose::hang::Label;
 pub use rankwire_diagnose::text::counted;
 pub use rankwire_pml::{Buffer, Context, Envelope, Failure, Layout, RequestId, TypeCode};

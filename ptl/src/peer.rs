@@ -101,27 +101,82 @@ pub trait Directory: Send + Sync {
     fn identify(&self, identity: Identity) -> Option<Arc<Peer>>;
 }
 
-/// State for each peer in use, at the cost of one pointer for each that is not.
-#[derive(Debug)]
-pub struct PeerMap<T>(Vec<Option<Box<T>>>);
+/// Peers below this are found with one load. The others take three more, and no room for those in between.
+const NEAR: usize = 256;
+/// How many entries the two lower levels of the other peers' table have.
+const WIDTH: usize = 64;
 
-impl<T> Default for PeerMap<T> {
+/// A table as long as its highest index in use.
+#[derive(Debug)]
+struct Row<T>(Vec<Option<Box<T>>>);
+
+impl<T> Default for Row<T> {
     fn default() -> Self {
         Self(Vec::new())
     }
+}
+
+impl<T> Row<T> {
+    #[inline]
+    fn get(&self, index: usize) -> Option<&T> {
+        self.0.get(index)?.as_deref()
+    }
+
+    #[inline]
+    fn get_mut(&mut self, index: usize) -> Option<&mut T> {
+        self.0.get_mut(index)?.as_deref_mut()
+    }
+
+    fn slot(&mut self, index: usize) -> &mut Option<Box<T>> {
+        if index >= self.0.len() {
+            self.0.resize_with(index + 1, || None);
+        }
+        &mut self.0[index]
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (usize, &T)> {
+        self.0.iter().enumerate().filter_map(|(index, slot)| Some((index, slot.as_deref()?)))
+    }
+
+    fn iter_mut(&mut self) -> impl Iterator<Item = (usize, &mut T)> {
+        self.0.iter_mut().enumerate().filter_map(|(index, slot)| Some((index, slot.as_deref_mut()?)))
+    }
+}
+
+/// State for each peer in use. Its size follows their number, and not that of the job's ranks.
+#[derive(Debug)]
+pub struct PeerMap<T> {
+    near: Row<T>,
+    far: Row<Row<Row<T>>>,
+}
+
+impl<T> Default for PeerMap<T> {
+    fn default() -> Self {
+        Self { near: Row::default(), far: Row::default() }
+    }
+}
+
+/// A far peer's index at each level.
+#[inline]
+fn path(peer: PeerId) -> [usize; 3] {
+    [peer.index() / WIDTH / WIDTH, peer.index() / WIDTH % WIDTH, peer.index() % WIDTH]
 }
 
 impl<T> PeerMap<T> {
     /// The peer's state, if it has any.
     #[inline]
     pub fn get(&self, peer: PeerId) -> Option<&T> {
-        self.0.get(peer.index())?.as_deref()
+        if let Some(slot) = self.near.0.get(peer.index()) {
+            return slot.as_deref();
+        }
+        let [top, middle, low] = path(peer);
+        self.far.get(top)?.get(middle)?.get(low)
     }
 
     /// The peer's state, if it has any.
     #[inline]
     pub fn get_mut(&mut self, peer: PeerId) -> Option<&mut T> {
-        self.0.get_mut(peer.index())?.as_deref_mut()
+        self.find(peer)?.as_deref_mut()
     }
 
     /// The peer's state, made by `make` if it has none.
@@ -146,24 +201,66 @@ impl<T> PeerMap<T> {
 
     /// Takes the peer's state out.
     pub fn remove(&mut self, peer: PeerId) -> Option<T> {
-        self.0.get_mut(peer.index())?.take().map(|state| *state)
+        self.find(peer)?.take().map(|state| *state)
     }
 
-    /// Every peer that has state. This walks the whole table.
+    /// Every peer that has state, in order. This walks the whole table.
     pub fn iter(&self) -> impl Iterator<Item = (PeerId, &T)> {
-        (0..).map(PeerId).zip(&self.0).filter_map(|(peer, slot)| Some((peer, slot.as_deref()?)))
+        let rows = self.far.iter().flat_map(|(top, rows)| rows.iter().map(within(top)));
+        let far = rows.flat_map(|(number, row)| row.iter().map(within(number)));
+        self.near.iter().chain(far).map(|(index, state)| (PeerId(index as u32), state))
     }
 
-    /// Every peer that has state. This walks the whole table.
+    /// Every peer that has state, in order. This walks the whole table.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (PeerId, &mut T)> {
-        (0..).map(PeerId).zip(&mut self.0).filter_map(|(peer, slot)| Some((peer, slot.as_deref_mut()?)))
+        let rows = self.far.iter_mut().flat_map(|(top, rows)| rows.iter_mut().map(within(top)));
+        let far = rows.flat_map(|(number, row)| row.iter_mut().map(within(number)));
+        self.near.iter_mut().chain(far).map(|(index, state)| (PeerId(index as u32), state))
     }
 
     #[inline]
-    fn slot(&mut self, peer: PeerId) -> &mut Option<Box<T>> {
-        if peer.index() >= self.0.len() {
-            self.0.resize_with(peer.index() + 1, || None);
+    fn find(&mut self, peer: PeerId) -> Option<&mut Option<Box<T>>> {
+        if let Some(slot) = self.near.0.get_mut(peer.index()) {
+            return Some(slot);
         }
-        &mut self.0[peer.index()]
+        let [top, middle, low] = path(peer);
+        self.far.get_mut(top)?.get_mut(middle)?.0.get_mut(low)
+    }
+
+    fn slot(&mut self, peer: PeerId) -> &mut Option<Box<T>> {
+        if peer.index() < NEAR {
+            return self.near.slot(peer.index());
+        }
+        let [top, middle, low] = path(peer);
+        self.far.slot(top).get_or_insert_default().slot(middle).get_or_insert_default().slot(low)
+    }
+}
+
+/// Turns an index in the row with this `number` into one among all rows of its level.
+fn within<T>(number: usize) -> impl Fn((usize, T)) -> (usize, T) {
+    move |(index, entry)| (number * WIDTH + index, entry)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn a_peer_map_agrees_with_a_sorted_one() {
+        let (mut map, mut model) = (PeerMap::default(), BTreeMap::new());
+        let ids = [4096, 0, 255, 256, 257, 4095, 63, 9999, 1 << 20, 320, 64].map(PeerId);
+        for step in 0..200 {
+            let id = ids[step * step % 23 % ids.len()];
+            if step % 3 == 0 {
+                assert_eq!(map.remove(id), model.remove(&id));
+            } else {
+                model.insert(id, *map.insert(id, step));
+            }
+            assert!(ids.iter().all(|id| map.get(*id) == model.get(id)));
+            assert!(map.iter().eq(model.iter().map(|(&id, state)| (id, state))));
+            assert!(map.iter_mut().eq(model.iter_mut().map(|(&id, state)| (id, state))));
+        }
     }
 }

@@ -81,12 +81,13 @@ impl<'a> Layers<'a> {
 
     /// For equal blocks of `len` bytes. Two leaders swap all that their hosts have for each other.
     pub fn alltoall(&self, builder: &mut Builder<'_>, given: Span, wanted: Span, len: usize) {
-        let (mates, members) = (self.inside.seat, &self.hosts.members);
+        let mates = self.inside.seat;
         let Some(seat) = self.between() else {
             builder.send(self.leaders[self.host], given);
             builder.wait();
             return builder.take(self.leaders[self.host], wanted);
         };
+        let members = self.hosts.members();
         let mut rows: Vec<_> = (0..mates.size)
             .map(|mate| if mate == 0 { given } else { builder.temporary(given.len) })
             .collect();

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rankwire_p2p::Placement;
 use rankwire_ptl::Values;
 
 use crate::kind::Kind::{self, *};
@@ -26,7 +27,7 @@ impl Job {
             local: Team { first: 0, size: hosts.len() },
             rank: 0,
             remote: None,
-            hosts: Some(Arc::new(Hosts::new(hosts))),
+            hosts: Some(Arc::new(Hosts::new(Placement::of(hosts), 0))),
             is_oversubscribed: false,
             is_strict: false,
             tuning: Tuning::new(&Values::new("coll", PARAMETERS)),
@@ -96,7 +97,8 @@ impl Job {
     }
 
     pub fn with_problem<R>(&self, rank: usize, look: impl FnOnce(&Problem<'_>) -> R) -> R {
-        look(&Problem::new(&self.shape(rank), &Site { rank, ..self.site.clone() }, "test").unwrap())
+        let hosts = self.site.hosts.as_deref().map(|hosts| Arc::new(hosts.clone().seen_by(rank)));
+        look(&Problem::new(&self.shape(rank), &Site { rank, hosts, ..self.site.clone() }, "test").unwrap())
     }
 
     pub fn schedule(&self, rank: usize) -> Schedule {

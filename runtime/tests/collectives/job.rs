@@ -54,8 +54,18 @@ impl Membership for Member {
 /// Runs `program` on the ranks of a job that are on these `hosts`, though all talk through shared memory. It also
 /// gets the count of addresses that its rank has asked the launcher for.
 pub fn on_hosts<R: Send>(hosts: &[u32], program: impl Fn(Instance, &AtomicUsize) -> R + Sync) -> Vec<R> {
+    some_of(hosts, &Vec::from_iter(0..hosts.len() as u32), program)
+}
+
+/// The same where only these `ranks` exist.
+pub fn some_of<R: Send>(
+    hosts: &[u32],
+    ranks: &[u32],
+    program: impl Fn(Instance, &AtomicUsize) -> R + Sync,
+) -> Vec<R> {
     let (Identity { id, secret }, size) = (Identity::random().unwrap(), hosts.len() as u32);
-    let job = Arc::new(Job { addresses: Mutex::default(), joined: Barrier::new(hosts.len()) });
+    let job = Arc::new(Job { addresses: Mutex::default(), joined: Barrier::new(ranks.len()) });
+    let placement = Placement::of(hosts);
     let rank = |rank| {
         let facts = Facts {
             rank,
@@ -65,9 +75,9 @@ pub fn on_hosts<R: Send>(hosts: &[u32], program: impl Fn(Instance, &AtomicUsize)
             id,
             secret,
             host: "here".into(),
-            local_size: size,
+            local_size: ranks.len() as u32,
             one_host: true,
-            placement: Placement::of(hosts),
+            placement: placement.clone(),
             oversubscribed: true,
             cores: size,
             agent_pid: None,
@@ -77,7 +87,7 @@ pub fn on_hosts<R: Send>(hosts: &[u32], program: impl Fn(Instance, &AtomicUsize)
         program(Instance::join(Options::default().resolve().unwrap(), member).unwrap(), &look_ups)
     };
     std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..size).map(|index| scope.spawn(move || rank(index))).collect();
+        let threads: Vec<_> = ranks.iter().map(|&index| scope.spawn(move || rank(index))).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     })
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rankwire_runtime::ptl::PeerId;
-use rankwire_runtime::{Call, Cart, Comm, Error, Group, Similarity};
+use rankwire_runtime::{Buffer, Call, Cart, Collective, Comm, Error, Group, Kind, Similarity, Threads};
 
 use crate::{call, job, members};
 
@@ -98,6 +98,24 @@ fn a_new_communicator_takes_a_logarithm_of_messages_and_look_ups() {
         let count = look_ups.load(Relaxed) as u64;
         assert!(count <= 3 * STEPS, "rank {} looked up {count} peers", world.rank());
         Ok(())
+    });
+}
+
+#[test]
+fn a_rank_has_no_table_of_all_ranks() {
+    const SIZE: u32 = 1 << 20;
+    let hosts: Vec<_> = (0..SIZE).map(|rank| rank / 1024).collect();
+    job::some_of(&hosts, &[0, SIZE - 1], |world, _| {
+        let (comm, call) = (world.comm(), call());
+        let (other, mut got) = (SIZE as i32 - 1 - comm.rank(), [0]);
+        // SAFETY: the arrays outlive the calls.
+        unsafe {
+            comm.send(other, 0, Buffer::of(&[7]), &call).unwrap();
+            comm.recv(other, 0, Buffer::of_mut(&mut got), &call).unwrap();
+        }
+        comm.collectives().prepare(&Collective::new(Kind::Barrier), None, Threads::Any, "test").unwrap();
+        world.release(&call).unwrap();
+        assert!(got == [7] && LARGEST_BLOCK.get() < SIZE as usize, "{} bytes", LARGEST_BLOCK.get());
     });
 }
 
