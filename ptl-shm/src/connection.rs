@@ -5,7 +5,7 @@
 //! 3. The dialler sends its proof and its offer.
 //! 4. The acceptor sends its offer.
 //!
-//! When both ends dial, the lower identity's dial wins. A socket over which our offer went stays
+//! When both ends dial, the lower identity's dial wins, and the other gets no further than it has come. A socket over which our offer went stays
 //! until the peer has hung up too: till then the peer may write to our memory under its ticket.
 
 use std::collections::VecDeque;
@@ -41,6 +41,8 @@ enum Phase {
     Offered(Arc<Peer>),
     /// Acceptor: waits for message 1.
     Accepted,
+    /// Acceptor: holds message 2 back, as our own dial will win unless it fails.
+    Outdone(Arc<Peer>, Hello),
     /// Acceptor: waits for message 3.
     Challenged(Arc<Peer>, Box<Challenge>),
     /// Acceptor: has to send message 4, unless our own dial wins.
@@ -62,7 +64,12 @@ impl Phase {
     }
 
     fn is_unauthenticated(&self) -> bool {
-        matches!(self, Self::Accepted | Self::Challenged(..))
+        matches!(self, Self::Accepted | Self::Outdone(..) | Self::Challenged(..))
+    }
+
+    /// Whether that peer has called, or one who claims to be it.
+    fn is_call_from(&self, id: PeerId) -> bool {
+        matches!(self, Self::Outdone(peer, _) | Self::Challenged(peer, _) | Self::Verified(peer, _) if peer.id == id)
     }
 }
 
@@ -195,9 +202,7 @@ impl Connections {
             self.close(ticket);
         }
         // The slot may go to another peer before these would finish.
-        let is_theirs =
-            |phase: &Phase| matches!(phase, Phase::Challenged(p, _) | Phase::Verified(p, _) if p.id == peer);
-        for ticket in self.find(is_theirs) {
+        for ticket in self.find(|phase| phase.is_call_from(peer)) {
             self.remove(ticket);
         }
     }
@@ -358,7 +363,7 @@ impl Connections {
         let (dialled, redials) = (phase.dialled().cloned(), *redials);
         self.close(ticket);
         let Some(peer) = dialled else { return };
-        for waiting in self.find(|phase| matches!(phase, Phase::Verified(other, _) if other.id == peer.id)) {
+        for waiting in self.find(|phase| phase.is_call_from(peer.id)) {
             self.stall(waiting);
         }
         if is_drop(cause) && redials > 0 { self.dial(peer, redials - 1) } else { self.fail(peer.id, cause) }
@@ -391,6 +396,9 @@ impl Connections {
             }
             Phase::Verified(peer, _) => self.answer(ticket, socket, &peer.clone()),
             phase => match (socket.receive(), phase) {
+                (Incoming::Nothing, Phase::Outdone(peer, theirs)) if !self.has_winning_dial(peer) => {
+                    challenge(socket, peer.clone(), theirs)
+                }
                 (Incoming::Nothing, _) => Ok(Step::Wait),
                 (Incoming::Message(message), _) => self.read(ticket, socket, message),
                 (Incoming::End, Phase::Up(_) | Phase::Closing) => Ok(Step::Tell(Event::Ended)),
@@ -406,14 +414,17 @@ impl Connections {
         };
         match &self.all[ticket.0 as usize].phase {
             Phase::Accepted => {
-                let (peer, ours, challenge) = hello_in(&message.bytes)
-                    .and_then(|theirs| self.challenge(&theirs))
-                    .inspect_err(|_| {
-                        let _ = socket.send(&[Hello::anonymous().as_bytes()], &[]);
-                    })?;
-                socket.send(&[ours.as_bytes(), &challenge.proof()], &[]).map_err(|_| dropped())?;
-                Ok(Step::Enter(Phase::Challenged(peer, Box::new(challenge))))
+                let unknown = || io::Error::other("unknown caller");
+                let identify =
+                    |theirs: Hello| Ok((self.directory.identify(theirs.from()).ok_or_else(unknown)?, theirs));
+                let (peer, theirs) =
+                    hello_in(&message.bytes).and_then(identify).inspect_err(|_| refuse(socket))?;
+                if self.has_winning_dial(&peer) {
+                    return Ok(Step::Enter(Phase::Outdone(peer, theirs)));
+                }
+                challenge(socket, peer, &theirs)
             }
+            Phase::Outdone(..) => Err(malformed()),
             Phase::Greeted(peer, ours) => {
                 let theirs = hello_in(&message.bytes)?;
                 let challenge =
@@ -441,12 +452,11 @@ impl Connections {
         }
     }
 
-    fn challenge(&self, theirs: &Hello) -> io::Result<(Arc<Peer>, Hello, Challenge)> {
-        let peer =
-            self.directory.identify(theirs.from()).ok_or_else(|| io::Error::other("unknown caller"))?;
-        let ours = Hello::new(&peer).map_err(io::Error::other)?;
-        let challenge = Challenge::new(&peer, Role::Acceptor, &ours, theirs).map_err(io::Error::other)?;
-        Ok((peer, ours, challenge))
+    /// Whether our dial to the peer would win, and has not come so far that the peer could have had a link from it.
+    /// The peer then hangs up its own dial when it takes ours.
+    fn has_winning_dial(&self, peer: &Peer) -> bool {
+        let ours = self.current.get(peer.id).and_then(|&ticket| self.phase(ticket));
+        peer.local < peer.identity && matches!(ours, Some(Phase::Greeted(..)))
     }
 
     /// Decides between a verified caller and what we already have with that peer.
@@ -477,6 +487,20 @@ impl Connections {
             _ => unreachable!("only a verified caller is answered"),
         }
     }
+}
+
+/// Sends message 2.
+fn challenge(socket: &Socket, peer: Arc<Peer>, theirs: &Hello) -> io::Result<Step> {
+    let made =
+        Hello::new(&peer).and_then(|ours| Ok((Challenge::new(&peer, Role::Acceptor, &ours, theirs)?, ours)));
+    let (challenge, ours) = made.map_err(io::Error::other).inspect_err(|_| refuse(socket))?;
+    socket.send(&[ours.as_bytes(), &challenge.proof()], &[]).map_err(|_| dropped())?;
+    Ok(Step::Enter(Phase::Challenged(peer, Box::new(challenge))))
+}
+
+/// A caller that is turned away learns our wire version, and nothing else.
+fn refuse(socket: &Socket) {
+    let _ = socket.send(&[Hello::anonymous().as_bytes()], &[]);
 }
 
 fn dropped() -> io::Error {
