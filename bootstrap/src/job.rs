@@ -7,6 +7,7 @@ use std::{env, fmt, io};
 use rankwire_diagnose::joins::lineage;
 use serde::{Deserialize, Serialize};
 
+use crate::ahead::Ahead;
 use crate::control::{self, Control, FromRank};
 use crate::environment::{Socket, number};
 use crate::error::Error;
@@ -107,6 +108,7 @@ pub struct Job {
     control: Option<Socket>,
     escort: Mutex<Option<Escort>>,
     own_address: OnceLock<Vec<u8>>,
+    ahead: Mutex<Ahead>,
     finalized: AtomicBool,
 }
 
@@ -231,6 +233,7 @@ impl Job {
             control,
             escort: Mutex::default(),
             own_address: OnceLock::new(),
+            ahead: Mutex::default(),
             finalized: AtomicBool::new(false),
         }
     }
@@ -254,7 +257,11 @@ impl Job {
         match (self.own_address.get(), &self.pmi) {
             (Some(address), _) if rank == self.facts.rank => Ok(address.clone()),
             (Some(_), Some(pmi)) if rank < self.facts.size && !self.finalized.load(Ordering::Relaxed) => {
-                pmi.get_from(rank, &address_key(rank))
+                let Some(ours) = pmi.ours() else { return pmi.get_from(rank, &address_key(rank)) };
+                let mut ahead = self.ahead.lock().unwrap_or_else(PoisonError::into_inner);
+                ahead.address(rank, self.facts.size, |ranks| {
+                    ours.get_all(&Vec::from_iter(ranks.map(address_key)))
+                })
             }
             _ => Err(Error::Protocol(format!("it holds no address of rank {rank}"))),
         }

@@ -5,8 +5,9 @@
 //! world of one. Under `rankwire run` a second socket, the
 //! [`Control`] channel, carries what PMI has no words for.
 //!
-//! The modules [`pmi`], [`control`] and [`frame`] hold the wire formats, which the launcher shares.
+//! The modules [`pmi`], [`control`], [`frame`] and [`survey`] hold the wire formats, which the launcher shares.
 
+mod ahead;
 pub mod control;
 mod environment;
 mod error;
@@ -23,7 +24,7 @@ mod pmix;
 mod quota;
 mod request;
 mod store;
-mod survey;
+pub mod survey;
 
 pub use control::{Control, FromRank, ToRank};
 pub use error::Error;

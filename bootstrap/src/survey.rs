@@ -1,8 +1,8 @@
 //! Who shares a host and its cores with whom.
 //!
-//! Each rank publishes its seat. Rank 0 alone reads them all and publishes one summary for each
-//! host and the job's placement, so the others make a constant number of look-ups. The ranks report their own masks because
-//! a wrapper such as `taskset` may have changed what the launcher set.
+//! Each rank publishes its seat. `rankwire run`, or under another launcher rank 0, alone reads them all and publishes
+//! one summary for each host and the job's placement, so the ranks make a constant number of look-ups. They report
+//! their own masks because a wrapper such as `taskset` may have changed what the launcher set.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,10 +11,14 @@ use serde::{Deserialize, Serialize};
 use crate::error::Error;
 use crate::host::{KERNEL_KEY_LEN, allowed_cpus, host_key};
 use crate::placement::Placement;
+use crate::pmi::{assemble, pairs};
 use crate::quota::{self, Quota};
 use crate::store::Store;
 
 const PLACEMENT_KEY: &str = "rw-placement";
+
+/// How the keys of the seats begin that `rankwire run` reads.
+const LAUNCHERS_PREFIX: &str = "rw-where-";
 
 /// Where one rank runs.
 #[derive(Serialize, Deserialize)]
@@ -34,10 +38,27 @@ pub(crate) struct Summary {
 
 /// Takes part in the survey. What a rank put before this call, all can get after it.
 pub(crate) fn run(pmi: &Store, rank: u32, size: u32) -> Result<(Summary, Placement), Error> {
-    let seat_key = |rank| format!("rw-seat-{rank}");
-    let summary_key = |host: [u8; 24]| format!("rw-{}", hex::encode(host));
     let host = host_key();
-    pmi.put(&seat_key(rank), &Seat { host, cpus: allowed_cpus(), quotas: quota::own() })?;
+    let seat = Seat { host, cpus: allowed_cpus(), quotas: quota::own() };
+    if pmi.ours().is_some() {
+        pmi.put(&format!("{LAUNCHERS_PREFIX}{rank}"), &seat)?;
+    } else {
+        leave_to_rank_0(pmi, &seat, rank, size)?;
+    }
+    pmi.barrier()?;
+    let summary: Summary = pmi.get(&summary_key(host))?;
+    let placement =
+        if summary.local_size == size { Placement::one_host(size) } else { pmi.get(PLACEMENT_KEY)? };
+    Ok((summary, placement))
+}
+
+fn summary_key(host: [u8; 24]) -> String {
+    format!("rw-{}", hex::encode(host))
+}
+
+fn leave_to_rank_0(pmi: &Store, seat: &Seat, rank: u32, size: u32) -> Result<(), Error> {
+    let seat_key = |rank| format!("rw-seat-{rank}");
+    pmi.put(&seat_key(rank), seat)?;
     pmi.barrier()?;
     if rank == 0 {
         let seats =
@@ -45,15 +66,23 @@ pub(crate) fn run(pmi: &Store, rank: u32, size: u32) -> Result<(Summary, Placeme
         for (host, summary) in summarize(&seats) {
             pmi.put(&summary_key(host), &summary)?;
         }
-        if seats.iter().any(|seat| seat.host != host) {
+        if seats.iter().any(|other| other.host != seat.host) {
             pmi.put(PLACEMENT_KEY, &Placement::of(seats.iter().map(|seat| seat.host)))?;
         }
     }
-    pmi.barrier()?;
-    let summary: Summary = pmi.get(&summary_key(host))?;
-    let placement =
-        if summary.local_size == size { Placement::one_host(size) } else { pmi.get(PLACEMENT_KEY)? };
-    Ok((summary, placement))
+    Ok(())
+}
+
+/// The launcher's part. Among what a world of `size` ranks has `put` before a barrier, it replaces the seats by what
+/// follows from them. If one is missing, so is that, and the ranks' look-ups fail.
+pub fn conclude(put: &mut Vec<(String, String)>, size: u32) {
+    let mut found: BTreeMap<_, _> =
+        put.extract_if(.., |(key, _)| key.starts_with(LAUNCHERS_PREFIX)).collect();
+    let mut take = |key: &str| found.remove(key).ok_or_else(|| Error::Protocol(format!("{key} is missing")));
+    let seats = (0..size).map(|rank| assemble(&format!("{LAUNCHERS_PREFIX}{rank}"), &mut take));
+    let Ok(seats) = seats.collect::<Result<Vec<Seat>, _>>() else { return };
+    put.extend(summarize(&seats).into_iter().flat_map(|(host, summary)| pairs(&summary_key(host), &summary)));
+    put.extend(pairs(PLACEMENT_KEY, &Placement::of(seats.iter().map(|seat| seat.host))));
 }
 
 fn summarize(seats: &[Seat]) -> BTreeMap<[u8; 24], Summary> {

@@ -39,6 +39,9 @@ fn main() -> ExitCode {
     if words == [run::MACHINE_FLAG] {
         return run::describe_machine();
     }
+    if words == [protocol::BRANCH_FLAG] {
+        return run::branch::main();
+    }
     match Path::new(&name).file_name().and_then(|name| name.to_str()) {
         Some("mpiexec" | "mpirun") => words.insert(0, "run".into()),
         Some("mpicc") => words.insert(0, "cc".into()),

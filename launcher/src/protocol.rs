@@ -3,6 +3,9 @@
 //! The agent starts with its [`greeting`] on a line of its own, so that a login banner before it can be
 //! skipped. Frames follow in both directions. Credit bounds input and output, so each end always reads,
 //! and a blocked terminal never holds back the news of a failure.
+//!
+//! In a job of many hosts, *branches* stand between them. A branch greets like an agent, takes [`ToBranch`] and
+//! gives [`Report`]s.
 
 use std::ffi::OsString;
 use std::ops::Range;
@@ -16,6 +19,9 @@ use crate::failure::Failure;
 use crate::placement::Binding;
 
 pub const GREETING_PREFIX: &str = "rankwire-agent ";
+
+/// The argument that makes the command a branch.
+pub const BRANCH_FLAG: &str = "--branch";
 
 /// How often each end says that it lives. Silence is counted in beats, not by the clock, so that a
 /// job survives being suspended as a whole.
@@ -106,7 +112,44 @@ pub enum FromAgent {
 }
 
 /// A message from an agent as it travels. The newline after it flushes `srun`, which forwards whole lines.
-pub type Terminated = (FromAgent, u8);
+pub type Terminated<Message = FromAgent> = (Message, u8);
+
+#[derive(Serialize, Deserialize)]
+pub enum ToBranch {
+    /// The first message: start the agent of `site` on this host, and those `below` on theirs.
+    Grow { site: usize, below: Vec<Target>, growth: Growth },
+    /// A [`ToAgent`] for the agent of one site, or for all that have answered.
+    Pass { site: Option<usize>, frame: Vec<u8> },
+    /// Close the line to this site's agent.
+    Close(usize),
+}
+
+/// News of the agent of a site.
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    Said(usize, FromAgent),
+    /// Its line has closed, for this reason.
+    Closed(usize, String),
+}
+
+/// A site that is reached by a login.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Target {
+    pub site: usize,
+    pub host: String,
+    /// The command that logs in.
+    pub shell: Vec<String>,
+}
+
+/// How agents are started from each host.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Growth {
+    /// The most logins that one host makes, or 0 for no limit.
+    pub fan_out: usize,
+    pub agent_path: OsString,
+    /// How long a branch waits for a host, before it leaves that to the launcher.
+    pub patience: Duration,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Stream {
@@ -135,6 +178,8 @@ pub struct Assignment {
     pub hardware: Hardware,
     /// Whether programs get our libraries in place of their own.
     pub swap: bool,
+    /// Whether each rank leads a session, and not only a process group.
+    pub own_sessions: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -5,12 +5,9 @@ use std::sync::{Mutex, PoisonError};
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::wire::{Line, MAX_LINE, STORE_NAME, chunk_key, pairs};
+use super::wire::{Line, MAX_LINE, STORE_NAME, assemble, chunk_key, pairs};
 use crate::environment::Socket;
 use crate::error::Error;
-
-/// Bounds a value to about 1 MiB.
-const MAX_CHUNKS: usize = 4096;
 
 #[derive(Debug)]
 pub(crate) struct Client {
@@ -56,18 +53,31 @@ impl Client {
     }
 
     pub(crate) fn get<T: DeserializeOwned>(&self, key: &str) -> Result<T, Error> {
-        let malformed = || Error::malformed(key);
-        let mut bytes = Vec::new();
-        for index in 0..MAX_CHUNKS {
-            let reply = self
-                .call(&format!("get kvsname={} key={}", self.store, chunk_key(key, index)), "get_result")?;
-            let (mark, chunk) = field(&reply, "value")?.split_at_checked(1).ok_or_else(malformed)?;
-            bytes.extend(hex::decode(chunk).map_err(|_| malformed())?);
-            if mark == "l" {
-                return postcard::from_bytes(&bytes).map_err(|_| malformed());
-            }
-        }
-        Err(malformed())
+        assemble(key, |chunk| self.get_chunk(chunk))
+    }
+
+    /// Asks for all at once, which only `rankwire run` is known to allow.
+    pub(crate) fn get_all<T: DeserializeOwned>(&self, keys: &[String]) -> Result<Vec<T>, Error> {
+        let requests: Vec<_> = keys.iter().map(|key| self.request_for(&chunk_key(key, 0))).collect();
+        let mut replies = self.replies.lock().unwrap_or_else(PoisonError::into_inner);
+        self.send(&requests.join("\ncmd="))?;
+        // Every reply is read, whatever became of the one before.
+        let firsts: Vec<_> =
+            requests.iter().map(|request| reply_to(request, "get_result", &mut replies)).collect();
+        drop(replies);
+        let value = |(key, first): (&String, Result<String, Error>)| {
+            let mut first = Some(field(&first?, "value")?.to_owned());
+            assemble(key, |chunk| first.take().map_or_else(|| self.get_chunk(chunk), Ok))
+        };
+        keys.iter().zip(firsts).map(value).collect()
+    }
+
+    fn get_chunk(&self, key: &str) -> Result<String, Error> {
+        field(&self.call(&self.request_for(key), "get_result")?, "value").map(str::to_owned)
+    }
+
+    fn request_for(&self, key: &str) -> String {
+        format!("get kvsname={} key={key}", self.store)
     }
 
     pub(crate) fn barrier(&self) -> Result<(), Error> {
@@ -90,21 +100,25 @@ impl Client {
     fn call(&self, request: &str, expected: &str) -> Result<String, Error> {
         let mut replies = self.replies.lock().unwrap_or_else(PoisonError::into_inner);
         self.send(request)?;
-        let mut reply = String::new();
-        if replies.by_ref().take(MAX_LINE as u64).read_line(&mut reply)? == 0 {
-            return Err(Error::LauncherGone);
-        }
-        let line = Line(&reply);
-        if !reply.ends_with('\n')
-            || line.get("cmd") != Some(expected)
-            || line.get("rc").is_some_and(|rc| rc != "0")
-        {
-            // A value may be the job's secret.
-            let request = request.split(" value=").next().unwrap_or(request);
-            return Err(Error::Protocol(format!("it answered `{request}` with {:?}", reply.trim_end())));
-        }
-        Ok(reply)
+        reply_to(request, expected, &mut replies)
     }
+}
+
+fn reply_to(request: &str, expected: &str, replies: &mut BufReader<Socket>) -> Result<String, Error> {
+    let mut reply = String::new();
+    if replies.by_ref().take(MAX_LINE as u64).read_line(&mut reply)? == 0 {
+        return Err(Error::LauncherGone);
+    }
+    let line = Line(&reply);
+    if !reply.ends_with('\n')
+        || line.get("cmd") != Some(expected)
+        || line.get("rc").is_some_and(|rc| rc != "0")
+    {
+        // A value may be the job's secret.
+        let request = request.split(" value=").next().unwrap_or(request);
+        return Err(Error::Protocol(format!("it answered `{request}` with {:?}", reply.trim_end())));
+    }
+    Ok(reply)
 }
 
 fn field<'a>(reply: &'a str, key: &str) -> Result<&'a str, Error> {

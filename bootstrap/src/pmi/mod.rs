@@ -4,4 +4,5 @@ mod client;
 mod wire;
 
 pub(crate) use client::Client;
+pub(crate) use wire::assemble;
 pub use wire::{HOST_NAME_KEY, IDENTITY_KEY, Line, MAX_LINE, STORE_NAME, pairs};

@@ -1,6 +1,8 @@
 //! The lines, keys and values that both ends of PMI-1 use.
 
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::error::Error;
 
 /// The longest line that either end accepts, in bytes.
 pub const MAX_LINE: usize = 4096;
@@ -17,6 +19,9 @@ pub const HOST_NAME_KEY: &str = "rw-host-name";
 
 /// Launchers advertise values of 1024 bytes, but Slurm hangs on one of 1023.
 const CHUNK_BYTES: usize = 250;
+
+/// Bounds a value to about 1 MiB.
+const MAX_CHUNKS: usize = 4096;
 
 /// One request or reply, without its newline.
 #[derive(Clone, Copy, Debug)]
@@ -38,6 +43,24 @@ pub fn pairs(key: &str, value: &impl Serialize) -> Vec<(String, String)> {
         (chunk_key(key, index), format!("{}{}", if index == last { 'l' } else { 'm' }, hex::encode(chunk)))
     };
     bytes.chunks(CHUNK_BYTES).enumerate().map(pair).collect()
+}
+
+/// The value that [`pairs`] has stored under `key`. `get` finds each of them.
+pub(crate) fn assemble<T: DeserializeOwned>(
+    key: &str,
+    mut get: impl FnMut(&str) -> Result<String, Error>,
+) -> Result<T, Error> {
+    let malformed = || Error::malformed(key);
+    let mut bytes = Vec::new();
+    for index in 0..MAX_CHUNKS {
+        let value = get(&chunk_key(key, index))?;
+        let (mark, chunk) = value.split_at_checked(1).ok_or_else(malformed)?;
+        bytes.extend(hex::decode(chunk).map_err(|_| malformed())?);
+        if mark == "l" {
+            return postcard::from_bytes(&bytes).map_err(|_| malformed());
+        }
+    }
+    Err(malformed())
 }
 
 pub(super) fn chunk_key(key: &str, index: usize) -> String {

@@ -114,9 +114,12 @@ impl Ranks {
             if Line(&request).get("cmd") == Some("get_maxes") {
                 uplink.send(FromAgent::ForeignLibrary(rank.number));
             }
+            if rank.pmi.unsent() > MAX_LINE {
+                rank.pmi.flush();
+            }
             let sane = request.len() <= MAX_LINE && rank.pmi.unsent() <= MAX_LINE;
             match if sane { self.server.handle(&mut rank.session, Line(&request)) } else { Action::Refuse } {
-                Action::Reply(reply) => rank.pmi.send(reply.as_bytes()),
+                Action::Reply(reply) => rank.pmi.queue(reply.as_bytes()),
                 Action::Abort(code) => rank.report(Ending::Aborted(code), uplink),
                 Action::Barrier if !rank.in_barrier => {
                     rank.in_barrier = true;

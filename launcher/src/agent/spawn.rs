@@ -15,7 +15,7 @@ use nix::fcntl::{F_SETFD, FdFlag, fcntl};
 use nix::sched::CpuSet;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
-use nix::unistd::{AccessFlags, Pid, access, getpid, getppid};
+use nix::unistd::{AccessFlags, Pid, access, getpid, getppid, setpgid, setsid};
 use rankwire_bootstrap::{allowed_cpus, control};
 use rankwire_diagnose::text::counted;
 use rankwire_runtime::ptl::Settings;
@@ -51,6 +51,7 @@ pub struct Spawner {
     host: String,
     world: Range<u32>,
     local_size: usize,
+    own_sessions: bool,
     programs: BTreeMap<usize, Located>,
     pub seats: Seats,
     /// The variables of each share of the GPUs.
@@ -91,6 +92,7 @@ impl Spawner {
             seats,
             gpus,
             descriptor_limits,
+            own_sessions: assignment.own_sessions,
         })
     }
 
@@ -138,9 +140,10 @@ impl Spawner {
             .envs(gpus.filter(|(name, _)| !located.chosen.contains(OsStr::new(name))).cloned())
             .envs(numbers.map(|(name, number)| (name, number.to_string())));
         command.stdin(if rank == 0 { Stdio::piped() } else { Stdio::null() });
-        command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-        let (agent, (soft, hard)) = (getpid(), self.descriptor_limits);
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let (agent, (soft, hard), own_session) = (getpid(), self.descriptor_limits, self.own_sessions);
         let prepare = move || {
+            if own_session { setsid().map(drop) } else { setpgid(Pid::from_raw(0), Pid::from_raw(0)) }?;
             nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
             if getppid() != agent {
                 return Err(ErrorKind::BrokenPipe.into());

@@ -130,6 +130,9 @@ pub struct JobArgs {
     /// Leave a program on the MPI library that it was linked with
     #[arg(long)]
     pub no_swap: bool,
+    /// Give each rank a session of its own, and so a full share of a busy host's CPUs
+    #[arg(long)]
+    pub own_sessions: bool,
     /// Write the ranks' calls and messages to a trace that Perfetto opens
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,
@@ -200,6 +203,9 @@ pub struct PlacementArgs {
     /// Where the rankwire command is on other hosts [default: where it is here]
     #[arg(long, value_name = "PATH")]
     pub agent_path: Option<PathBuf>,
+    /// How many hosts each host logs in to, or 0 to reach all from here [default: 32, or 0 with --keep-going]
+    #[arg(long, value_name = "N")]
+    pub fan_out: Option<usize>,
     /// How long a host may take to answer at the start
     #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "60")]
     pub connect_timeout: Duration,

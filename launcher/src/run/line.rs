@@ -1,4 +1,4 @@
-//! The launcher's line to one agent: the process that carries it, and the threads that serve it.
+//! A line to one agent or branch: the process that carries it, and the threads that serve it.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -9,16 +9,24 @@ use std::time::Duration;
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 use rankwire_bootstrap::frame;
+use serde::de::DeserializeOwned;
 
-use super::event::Event;
+use super::event::{Listener, News};
 use super::parent;
 use super::threads::spawn_thread;
 use crate::failure::printable;
 use crate::process::kill_tree;
-use crate::protocol::{GREETING_PREFIX, Terminated, ToAgent, greeting};
+use crate::protocol::{GREETING_PREFIX, Report, Terminated, greeting};
 
 /// How much is kept of what the carrier says.
 const WORDS_KEPT: usize = 2048;
+
+/// Who is at the other end.
+#[derive(Clone, Copy)]
+pub enum Speaker {
+    Agent,
+    Branch,
+}
 
 pub struct Line {
     /// The line to a [`parent`] has none.
@@ -28,7 +36,7 @@ pub struct Line {
 }
 
 impl Line {
-    pub fn open(site: usize, mut command: Command, events: Sender<Event>) -> io::Result<Self> {
+    pub fn open(site: usize, mut command: Command, speaker: Speaker, listener: Listener) -> io::Result<Self> {
         let name = command.get_program().to_string_lossy().into_owned();
         let mut carrier =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
@@ -51,7 +59,7 @@ impl Line {
 
         let mut banner = words.clone();
         spawn_thread("from agent", move || {
-            let reason = match receive(site, stdout, &mut banner, &events) {
+            let reason = match receive(site, speaker, stdout, &mut banner, &listener) {
                 Err(reason) => reason,
                 Ok(()) => {
                     // The child stays unreaped, so that its id is safe to signal until the line is dropped.
@@ -70,23 +78,19 @@ impl Line {
                     }
                 }
             };
-            let _ = events.send(Event::Closed(site, reason));
+            listener(site, News::Closed(reason));
         })?;
         Ok(Self { carrier: Some(carrier), frames, words })
     }
 
-    pub fn to_parent(site: usize, events: Sender<Event>) -> io::Result<Self> {
+    pub fn to_parent(site: usize, listener: Listener) -> io::Result<Self> {
         let (frames, queue) = channel();
-        parent::stand_in(site, queue, events)?;
+        parent::stand_in(site, queue, listener)?;
         Ok(Self { carrier: None, frames, words: Words::default() })
     }
 
-    pub fn send(&self, message: &ToAgent) {
-        self.send_frame(frame::encode(message).into());
-    }
-
     /// If the agent is gone, the reading thread says so.
-    pub fn send_frame(&self, frame: Arc<[u8]>) {
+    pub fn send(&self, frame: Arc<[u8]>) {
         let _ = self.frames.send(frame);
     }
 
@@ -112,9 +116,10 @@ impl Drop for Line {
 /// Passes on the agent's messages until the stream ends. An error says what was wrong with it.
 fn receive(
     site: usize,
+    speaker: Speaker,
     stdout: ChildStdout,
     banner: &mut Words,
-    events: &Sender<Event>,
+    listener: &Listener,
 ) -> Result<(), String> {
     let mut stream = BufReader::with_capacity(64 << 10, stdout);
     loop {
@@ -135,14 +140,27 @@ fn receive(
         }
     }
     banner.lock().clear();
+    listener(site, News::Greeted);
+    let pass_on = |report| listener(site, News::Report(report));
+    match speaker {
+        Speaker::Agent => read_frames(&mut stream, |(said, _): Terminated| pass_on(Report::Said(site, said))),
+        Speaker::Branch => read_frames(&mut stream, |(report, _): Terminated<Report>| pass_on(report)),
+    }
+    .map_err(|_| "something else writes to the agent's output, such as a login script".into())
+}
+
+/// Gives each message of a stream to `take`, until the stream ends.
+pub fn read_frames<Message: DeserializeOwned>(
+    stream: &mut impl BufRead,
+    take: impl Fn(Message),
+) -> Result<(), rankwire_bootstrap::Error> {
     let mut decoder = frame::Decoder::default();
     while let Ok(bytes @ [_, ..]) = stream.fill_buf() {
         decoder.feed(bytes);
         let len = bytes.len();
         stream.consume(len);
-        let garbled = |_| "something else writes to the agent's output, such as a login script".to_owned();
-        while let Some((message, _)) = decoder.take::<Terminated>().map_err(garbled)? {
-            let _ = events.send(Event::Agent(site, message));
+        while let Some(message) = decoder.take()? {
+            take(message);
         }
     }
     Ok(())

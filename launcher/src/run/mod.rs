@@ -2,6 +2,7 @@
 //!
 //! Small threads do the blocking reads and writes, and turn them into [`event`]s for the supervisor.
 
+pub mod branch;
 mod environment;
 mod event;
 mod files;
@@ -16,6 +17,7 @@ mod signals;
 mod sink;
 mod supervisor;
 mod threads;
+mod tree;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -36,10 +36,14 @@ pub struct Piece {
     pub credits: Credits,
 }
 
+type Key = (Writer, Stream);
+
 struct Held {
     bytes: Vec<u8>,
     /// When an unfinished line at the end of `bytes` may go out.
     due: Instant,
+    /// How many of the bytes are whole lines.
+    whole: usize,
 }
 
 struct Floor {
@@ -51,8 +55,12 @@ struct Floor {
 pub struct Merger {
     tagged: bool,
     terminal: bool,
-    held: BTreeMap<(Writer, Stream), Held>,
-    totals: BTreeMap<(Writer, Stream), usize>,
+    held: BTreeMap<Key, Held>,
+    /// Those in `held` that have whole lines, or whose writers have ended. With these two, no turn walks all writers.
+    finished: BTreeSet<Key>,
+    /// All in `held`, by when they are due.
+    by_due: BTreeSet<(Instant, Key)>,
+    totals: BTreeMap<Key, usize>,
     floor: Option<Floor>,
     ended: BTreeSet<Writer>,
 }
@@ -63,6 +71,8 @@ impl Merger {
             tagged,
             terminal,
             held: BTreeMap::new(),
+            finished: BTreeSet::new(),
+            by_due: BTreeSet::new(),
             totals: BTreeMap::new(),
             floor: None,
             ended: BTreeSet::new(),
@@ -73,29 +83,60 @@ impl Merger {
         let total = self.totals.entry((writer, stream)).or_default();
         *total = total.wrapping_add(bytes.len());
         let cut_by_stdio = total.is_multiple_of(STDIO_BLOCK);
-        let held =
-            self.held.entry((writer, stream)).or_insert(Held { bytes: Vec::new(), due: now + PROMPT_DELAY });
+        let fresh = Held { bytes: Vec::new(), due: now + PROMPT_DELAY, whole: 0 };
+        let mut held = self.release((writer, stream)).unwrap_or(fresh);
+        let last_newline = bytes.iter().rposition(|&byte| byte == b'\n');
         if cut_by_stdio {
             held.due = now + STDIO_DELAY;
-        } else if bytes.contains(&b'\n') || held.due > now + PROMPT_DELAY {
+        } else if last_newline.is_some() || held.due > now + PROMPT_DELAY {
             held.due = now + PROMPT_DELAY;
         }
+        held.whole = last_newline.map_or(held.whole, |index| held.bytes.len() + index + 1);
         held.bytes.extend_from_slice(bytes);
+        if held.bytes.len() - held.whole >= OUTPUT_WINDOW / 2 {
+            held.due = now;
+        }
+        self.hold((writer, stream), held);
+    }
+
+    fn hold(&mut self, key: Key, held: Held) {
+        if held.whole > 0 || self.ended.contains(&key.0) {
+            self.finished.insert(key);
+        }
+        self.by_due.insert((held.due, key));
+        self.held.insert(key, held);
+    }
+
+    fn release(&mut self, key: Key) -> Option<Held> {
+        let held = self.held.remove(&key)?;
+        self.finished.remove(&key);
+        self.by_due.remove(&(held.due, key));
+        Some(held)
     }
 
     /// Notes that a rank will finish no more lines.
     pub fn end(&mut self, rank: u32) {
         self.ended.insert(Writer::Rank(rank));
+        self.hold_anew(rank);
     }
 
     /// Takes that back.
     pub fn hold_lines(&mut self, rank: u32) {
         self.ended.remove(&Writer::Rank(rank));
+        self.hold_anew(rank);
+    }
+
+    fn hold_anew(&mut self, rank: u32) {
+        for key in [Stream::Stdout, Stream::Stderr].map(|stream| (Writer::Rank(rank), stream)) {
+            if let Some(held) = self.release(key) {
+                self.hold(key, held);
+            }
+        }
     }
 
     /// When [`Merger::take`] may have more to give, without any new output.
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
-        let earliest = self.held.values().map(|held| held.due).min()?;
+        let &(earliest, _) = self.by_due.first()?;
         let floor =
             self.floor.as_ref().filter(|floor| floor.until > now && !self.ended.contains(&floor.writer));
         Some(floor.map_or(earliest, |floor| floor.until))
@@ -111,34 +152,27 @@ impl Merger {
     }
 
     /// Who writes next, and how many bytes.
-    fn next_turn(&self, now: Instant, last: bool) -> Option<((Writer, Stream), usize)> {
-        let is_newline = |&byte: &u8| byte == b'\n';
+    fn next_turn(&self, now: Instant, last: bool) -> Option<(Key, usize)> {
         if let Some(Floor { writer, until }) = self.floor {
             if let Some((&key, held)) =
                 self.held.range((writer, Stream::Stdout)..=(writer, Stream::Stderr)).next()
             {
-                return Some((
-                    key,
-                    held.bytes.iter().rposition(is_newline).map_or(held.bytes.len(), |end| end + 1),
-                ));
+                return Some((key, if held.whole > 0 { held.whole } else { held.bytes.len() }));
             }
             if now < until && !last && !self.ended.contains(&writer) {
                 return None;
             }
         }
         // Whatever leaves the floor free goes first.
-        let finished = self.held.iter().find_map(|(&key, held)| match last || self.ended.contains(&key.0) {
-            true => Some((key, held.bytes.len())),
-            false => Some((key, held.bytes.iter().rposition(is_newline)? + 1)),
-        });
-        let is_due = |held: &Held| now >= held.due || held.bytes.len() >= OUTPUT_WINDOW / 2;
-        finished.or_else(|| {
-            self.held.iter().find(|(_, held)| is_due(held)).map(|(&key, held)| (key, held.bytes.len()))
-        })
+        let finished = if last { self.held.keys().next() } else { self.finished.first() };
+        let due = || self.by_due.first().filter(|(due, _)| now >= *due).map(|(_, key)| key);
+        let (&key, held) = self.held.get_key_value(finished.or_else(due)?)?;
+        let takes_all = last || held.whole == 0 || self.ended.contains(&key.0);
+        Some((key, if takes_all { held.bytes.len() } else { held.whole }))
     }
 
-    fn emit(&mut self, key: (Writer, Stream), len: usize, now: Instant, piece: &mut Piece) {
-        let ((writer, stream), Some(mut held)) = (key, self.held.remove(&key)) else { return };
+    fn emit(&mut self, key: Key, len: usize, now: Instant, piece: &mut Piece) {
+        let ((writer, stream), Some(mut held)) = (key, self.release(key)) else { return };
         let previous = self.floor.take();
         if previous.as_ref().is_some_and(|floor| floor.writer != writer) {
             piece.bytes.push(b'\n');
@@ -166,7 +200,7 @@ impl Merger {
         }
         held.bytes.drain(..len);
         if !held.bytes.is_empty() {
-            self.held.insert(key, held);
+            self.hold(key, Held { whole: 0, ..held });
         }
     }
 
@@ -214,6 +248,16 @@ mod tests {
     fn a_silent_rank_loses_the_floor() {
         let steps = [(0, 0, "wait"), (60, 0, ""), (70, 1, "c\n"), (3100, 0, ""), (3200, 0, "ed\n")];
         assert_eq!(play(false, &steps), ["", "wait", "", "\nc\n", "ed\n"]);
+    }
+
+    /// A turn that looked at every unfinished line would make this take minutes.
+    #[test]
+    fn unfinished_lines_of_many_ranks_do_not_slow_another_down() {
+        const RANKS: u32 = 20_000;
+        let unfinished = "x".repeat(100);
+        let mut steps: Vec<_> = (0..RANKS).map(|rank| (0, rank, &unfinished[..])).collect();
+        steps.extend((0..RANKS).map(|_| (0, RANKS, "y\n")));
+        assert!(play(false, &steps).concat() == "y\n".repeat(RANKS as usize));
     }
 
     #[test]

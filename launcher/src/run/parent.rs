@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender};
+use std::sync::mpsc::Receiver;
 
 use nix::sys::signal::{Signal, kill};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
@@ -14,25 +14,26 @@ use nix::unistd::getppid;
 use rankwire_bootstrap::{FromRank, frame};
 use rankwire_diagnose::verdict::Ending;
 
-use super::event::Event;
+use super::event::{Listener, News};
 use super::threads::spawn_thread;
-use crate::protocol::{BEAT, FromAgent, ToAgent};
+use crate::protocol::{BEAT, FromAgent, Report, ToAgent};
 
 /// Obeys the `frames` that are meant for the agent of `site`, and speaks for that.
-pub fn stand_in(site: usize, frames: Receiver<Arc<[u8]>>, events: Sender<Event>) -> io::Result<()> {
+pub fn stand_in(site: usize, frames: Receiver<Arc<[u8]>>, listener: Listener) -> io::Result<()> {
     let channel = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     channel.set_read_timeout(Some(BEAT))?;
-    let (to_parent, closing) = (channel.try_clone()?, events.clone());
+    let (to_parent, closing) = (channel.try_clone()?, Arc::clone(&listener));
     spawn_thread("to parent", move || {
         obey(&frames, to_parent);
-        let _ = closing.send(Event::Closed(site, "it was left".into()));
+        closing(site, News::Closed("it was left".into()));
     })?;
     spawn_thread("from parent", move || {
-        let say = |message| _ = events.send(Event::Agent(site, message));
+        let say = |message| listener(site, News::Report(Report::Said(site, message)));
+        listener(site, News::Greeted);
         say(FromAgent::Hello { cores: Default::default() });
         let ending = listen(channel, |bytes| say(FromAgent::Control { rank: 0, bytes }));
         say(FromAgent::Ended { rank: 0, ending });
-        let _ = events.send(Event::Closed(site, "it has ended".into()));
+        listener(site, News::Closed("it has ended".into()));
     })
 }
 

@@ -24,6 +24,17 @@ fn an_all_to_all_runs_on_256_ranks() {
 }
 
 #[test]
+fn ranks_share_a_session_unless_each_is_to_have_its_own() {
+    let leaders = |options| run(options).sh("cut -d ' ' -f 1,5,6 /proc/$$/stat").succeeds().stdout;
+    for (options, has_session) in [("-n 2", false), ("-n 2 --own-sessions", true)] {
+        for line in leaders(options).lines() {
+            let [process, group, session] = pids(&[line.into()])[..] else { panic!("{line}") };
+            assert_eq!((group == process, session == process), (true, has_session));
+        }
+    }
+}
+
+#[test]
 #[ignore = "needs root and nftables"]
 fn a_cut_link_ends_the_job_and_names_both_ends() {
     let cluster = Cluster::new(2);

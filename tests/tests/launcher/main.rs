@@ -12,6 +12,7 @@ mod scripts;
 mod ssh;
 mod starting;
 mod streams;
+mod tree;
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;

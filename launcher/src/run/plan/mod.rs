@@ -48,6 +48,7 @@ pub struct Plan {
     variables: Variables,
     grace: Duration,
     swap: bool,
+    own_sessions: bool,
 }
 
 impl Plan {
@@ -75,6 +76,7 @@ impl Plan {
             variables,
             grace: job.grace,
             swap: !job.no_swap,
+            own_sessions: job.own_sessions,
         };
         plan.add_world(places, programs, job)?;
         if job.adopt.is_some() {
@@ -196,6 +198,7 @@ impl Plan {
             grace: self.grace,
             hardware: Hardware { ranks_before, ..site.hardware.clone() },
             swap: self.swap,
+            own_sessions: self.own_sessions,
         }
     }
 }

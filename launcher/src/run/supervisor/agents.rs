@@ -1,29 +1,18 @@
-//! Starting the agents, listening to them, and noticing their silence.
+//! Listening to the agents, from their hello to the ends of their ranks.
 
 use std::collections::{HashMap, HashSet};
-use std::ops::Range;
 use std::sync::PoisonError;
-use std::time::Instant;
 
+use rankwire_bootstrap::survey;
 use rankwire_diagnose::hang::Ranks;
-use rankwire_diagnose::text::counted;
 
 use super::state::{Agent, Rank, Supervisor, World};
 use crate::failure::Failure;
 use crate::placement::binding;
-use crate::process::{allow_descriptors, signal_name};
-use crate::protocol::{FromAgent, ToAgent, batches};
+use crate::process::signal_name;
+use crate::protocol::{FromAgent, Report, ToAgent, batches};
+use crate::run::event::News;
 use crate::run::input::Input;
-use crate::run::line::Line;
-
-/// After this many beats without a word, another host counts as dead.
-const SILENT_BEATS: u32 = 15;
-
-/// The same for any host, once the job is being ended.
-const SILENT_BEATS_WHEN_ENDING: u32 = 5;
-
-/// After this many, the user hears which host keeps the job from starting.
-const SLOW_START_BEATS: u32 = 10;
 
 impl Supervisor<'_> {
     /// Makes room for the plan's last world, and starts its agents.
@@ -49,35 +38,20 @@ impl Supervisor<'_> {
         }
     }
 
-    fn open_lines(&mut self, sites: Range<usize>) -> Result<(), String> {
-        let lines = self.agents.iter().filter(|agent| agent.line.is_some()).count() + sites.len();
-        allow_descriptors(3 * lines + 32, &counted(lines, "host"))?;
-        let options = &self.job.placement;
-        let remote_path = options.agent_path.as_deref().unwrap_or(&self.own_path);
-        for index in sites {
-            let (site, events) = (&self.plan.sites[index], self.events.clone());
-            let line = match site.route.command(&self.own_path, remote_path) {
-                Some(command) => {
-                    let carrier = command.get_program().to_owned();
-                    Line::open(index, command, events).map_err(|error| {
-                        format!("cannot run {carrier:?} to reach {}: {error}; see --rsh", site.name)
-                    })
-                }
-                None => Line::to_parent(index, events)
-                    .map_err(|error| format!("cannot listen to the parent process: {error}")),
-            };
-            let due = Instant::now().checked_add(options.connect_timeout);
-            self.agents[index] = Agent { line: Some(line?), due, ..Agent::default() };
+    pub(super) fn hear_line(&mut self, head: usize, news: News) {
+        for report in self.tree.hear(head, news) {
+            match report {
+                Report::Said(site, message) => self.hear_agent(site, message),
+                Report::Closed(site, reason) => self.lose_agent(site, site != head, &reason),
+            }
         }
-        Ok(())
     }
 
-    pub(super) fn hear_agent(&mut self, site: usize, message: FromAgent) {
+    fn hear_agent(&mut self, site: usize, message: FromAgent) {
         let (agent, world) = (&mut self.agents[site], self.plan.sites[site].world);
         agent.silent_beats = 0;
         let is_its = |rank| rank < self.plan.size() && self.plan.site_of(rank) == site;
         match message {
-            _ if agent.line.is_none() => {}
             FromAgent::Output { rank, .. }
             | FromAgent::Control { rank, .. }
             | FromAgent::Ended { rank, .. }
@@ -85,10 +59,10 @@ impl Supervisor<'_> {
             | FromAgent::ForeignLibrary(rank)
                 if !is_its(rank) =>
             {
-                self.lose_agent(site, &format!("it spoke for rank {rank}, which is not its own"));
+                self.give_up(site, &format!("it spoke for rank {rank}, which is not its own"));
             }
             FromAgent::Hello { cores } => {
-                agent.cores = Some(cores);
+                self.worlds[world].answered += usize::from(agent.cores.replace(cores).is_none());
                 if self.ending {
                     self.send(site, &ToAgent::End(libc::SIGKILL));
                 } else {
@@ -143,8 +117,7 @@ impl Supervisor<'_> {
     /// No rank of a world starts before each of its hosts has answered.
     fn start(&mut self, world: usize) {
         let sites = self.plan.worlds[world].sites.clone();
-        if self.worlds[world].started || self.agents[sites.clone()].iter().any(|agent| agent.cores.is_none())
-        {
+        if self.worlds[world].started || self.worlds[world].answered < sites.len() {
             return;
         }
         self.worlds[world].started = true;
@@ -166,7 +139,8 @@ impl Supervisor<'_> {
         let (world, planned) = (&mut self.worlds[index], &self.plan.worlds[index]);
         world.barrier.agents_in += 1;
         if world.barrier.agents_in == planned.sites.len() {
-            let barrier = std::mem::take(&mut world.barrier);
+            let mut barrier = std::mem::take(&mut world.barrier);
+            survey::conclude(&mut barrier.pairs, planned.ranks.len() as u32);
             world.initialized = true;
             self.inquiry.begin(planned.ranks.clone());
             self.verdict.begin(planned.ranks.clone());
@@ -174,49 +148,5 @@ impl Supervisor<'_> {
                 self.send_to_all(planned.sites.clone(), &message);
             }
         }
-    }
-
-    pub(super) fn beat(&mut self, now: Instant) {
-        self.broadcast(&ToAgent::Beat);
-        let mut slow = Vec::new();
-        for index in 0..self.agents.len() {
-            let (agent, site) = (&mut self.agents[index], &self.plan.sites[index]);
-            agent.silent_beats += 1;
-            let (silent, limit) = (agent.silent_beats, self.job.placement.connect_timeout);
-            if agent.line.is_none() {
-                continue;
-            } else if self.ending || self.worlds[site.world].is_abandoned() {
-                agent.line.take_if(|_| silent > SILENT_BEATS_WHEN_ENDING);
-            } else if agent.cores.is_none() && agent.due.is_some_and(|due| now >= due) {
-                self.lose_agent(index, &format!("no answer in {limit:?} (--connect-timeout)"));
-            } else if agent.cores.is_none() && silent == SLOW_START_BEATS {
-                slow.push(site.name.clone());
-            } else if agent.cores.is_some() && !site.route.is_local() && silent > SILENT_BEATS {
-                self.lose_agent(
-                    index,
-                    &format!("no word from it for {SILENT_BEATS} s; it is down or cut off"),
-                );
-            }
-        }
-        if let [first, others @ ..] = &slow[..] {
-            let others =
-                if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-            self.sinks.say(&format!("still waiting for {first}{others} to answer"));
-        }
-    }
-
-    /// Closes a line. That is a failure unless the agent had reported all of its ranks.
-    pub(super) fn lose_agent(&mut self, index: usize, reason: &str) {
-        let (agent, site) = (&mut self.agents[index], &self.plan.sites[index]);
-        let Some(words) = agent.line.take().map(|line| line.words()) else { return };
-        let mut lost =
-            site.ranks.iter().map(|&(rank, _)| rank).filter(|&rank| !self.ranks[rank as usize].ended);
-        let Some(first) = lost.next() else { return };
-        let what = match lost.count() {
-            _ if !self.worlds[site.world].started => format!("cannot start on {}", site.name),
-            0 => format!("lost {} with rank {first}", site.name),
-            more => format!("lost {} with rank {first} and {more} more", site.name),
-        };
-        self.fail_host(index, Failure::new(format!("{what}: {reason}{words}")));
     }
 }

@@ -184,10 +184,9 @@ impl Supervisor<'_> {
     pub(super) fn end_agents(&mut self, sites: Range<usize>, signal: Signal) {
         self.send_to_all(sites.clone(), &ToAgent::End(signal as i32));
         // A host that has not answered has no ranks, and may never answer.
-        self.agents[sites]
-            .iter_mut()
-            .filter(|agent| agent.cores.is_none())
-            .for_each(|agent| agent.line = None);
+        for site in sites.filter(|&site| self.agents[site].cores.is_none()) {
+            self.tree.close(site);
+        }
     }
 
     pub(super) fn time_out(&mut self) {

@@ -1,9 +1,10 @@
-//! The launcher's event loop. [`agents`] handles what agents say, [`ranks`] what ranks say on their
+//! The launcher's event loop. [`logins`] reaches the hosts, [`agents`] handles what agents say, [`ranks`] what ranks say on their
 //! control channels, [`inquiry`] what they are asked, [`spawns`] the worlds that they start, and [`endings`] every way in which a job can end.
 
 mod agents;
 mod endings;
 mod inquiry;
+mod logins;
 mod ranks;
 mod spawns;
 mod state;
@@ -27,6 +28,7 @@ use super::files::Files;
 use super::output::{Credits, Writer};
 use super::plan::Plan;
 use super::sink::Sinks;
+use super::tree::Tree;
 use super::{parent, signals};
 use crate::cli::JobArgs;
 use crate::failure::Failure;
@@ -42,6 +44,7 @@ pub fn supervise(job: &JobArgs, plan: Plan) -> Result<u8, Failure> {
     let summary =
         JobStatus { job: std::process::id(), answers: true, command: plan.command(), ..JobStatus::default() };
     let files = job.output_filename.as_deref().map(|option| Files::create(option, plan.size())).transpose();
+    let news = events.clone();
     let mut supervisor = Supervisor {
         job,
         plan,
@@ -51,6 +54,7 @@ pub fn supervise(job: &JobArgs, plan: Plan) -> Result<u8, Failure> {
         sinks: Sinks::open(job.tag_output, &events).map_err(failed)?,
         events,
         agents: Vec::new(),
+        tree: Tree::new(Arc::new(move |head, said| _ = news.send(Event::Line(head, said)))),
         ranks: Vec::new(),
         input: None,
         files: files.map_err(Failure::usage)?,
@@ -66,6 +70,7 @@ pub fn supervise(job: &JobArgs, plan: Plan) -> Result<u8, Failure> {
         ending: false,
         signalled: false,
         saw_foreign_library: false,
+        saw_slow_branch: false,
         next_beat: now + BEAT,
         timeout_at: job.timeout.map(|timeout| now + timeout),
         leave_at: None,
@@ -88,7 +93,7 @@ impl Supervisor<'_> {
         loop {
             let now = Instant::now();
             self.keep_time(now);
-            let over = self.agents.iter().all(|agent| agent.line.is_none());
+            let over = self.tree.lines() == 0;
             self.timeout_at.take_if(|_| over);
             self.judge(now, over);
             self.inquire(now);
@@ -117,8 +122,7 @@ impl Supervisor<'_> {
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Agent(site, message) => self.hear_agent(site, message),
-            Event::Closed(site, reason) => self.lose_agent(site, &reason),
+            Event::Line(head, news) => self.hear_line(head, news),
             Event::Input(chunk) => {
                 self.input.iter_mut().for_each(|input| input.sent(chunk.len()));
                 self.send(self.plan.site_of(0), &ToAgent::Input(chunk));

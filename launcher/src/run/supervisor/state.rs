@@ -21,9 +21,9 @@ use crate::protocol::{Pairs, Stream, ToAgent};
 use crate::run::event::Event;
 use crate::run::files::Files;
 use crate::run::input::Input;
-use crate::run::line::Line;
 use crate::run::plan::Plan;
 use crate::run::sink::Sinks;
+use crate::run::tree::Tree;
 
 /// Why the ranks are asked what they do.
 pub enum Purpose {
@@ -37,12 +37,10 @@ pub enum Purpose {
 
 #[derive(Default)]
 pub struct Agent {
-    /// `None` once it has closed.
-    pub line: Option<Line>,
     /// What its hello said.
     pub cores: Option<([u8; 16], Vec<usize>)>,
-    /// When it has to have said that.
-    pub due: Option<Instant>,
+    /// When it was started.
+    pub contacted: Option<Instant>,
     pub silent_beats: u32,
 }
 
@@ -82,6 +80,8 @@ pub struct World {
     /// The rank that spawned it.
     pub parent: Option<u32>,
     pub stage: Stage,
+    /// How many of its agents have said hello.
+    pub answered: usize,
     /// Whether its agents have their assignments.
     pub started: bool,
     /// Whether all of its ranks have called init.
@@ -113,6 +113,8 @@ pub struct Supervisor<'a> {
     pub sinks: Sinks,
     /// One for each of the plan's sites.
     pub agents: Vec<Agent>,
+    /// The lines that lead to them.
+    pub tree: Tree,
     pub ranks: Vec<Rank>,
     pub input: Option<Input>,
     pub files: Option<Files>,
@@ -133,6 +135,8 @@ pub struct Supervisor<'a> {
     pub signalled: bool,
     /// Whether a rank has been found on the library of another MPI.
     pub saw_foreign_library: bool,
+    /// Whether a branch has waited in vain for a host.
+    pub saw_slow_branch: bool,
     pub next_beat: Instant,
     pub timeout_at: Option<Instant>,
     /// When to give up on output that nobody reads, after a signal or a time-out.
@@ -141,20 +145,16 @@ pub struct Supervisor<'a> {
 
 impl Supervisor<'_> {
     pub fn send(&self, site: usize, message: &ToAgent) {
-        if let Some(line) = &self.agents[site].line {
-            line.send(message);
-        }
+        self.tree.send(site, frame::encode(message));
     }
 
-    /// Sends to each agent that has said hello. Before that, a login script might read the bytes.
+    /// Sends to each agent that has answered.
     pub fn broadcast(&self, message: &ToAgent) {
-        self.send_to_all(0..self.agents.len(), message);
+        self.tree.broadcast(.., frame::encode(message));
     }
 
-    /// The same for some of them.
+    /// The same for the sites of whole worlds. No line leads to two worlds.
     pub fn send_to_all(&self, sites: Range<usize>, message: &ToAgent) {
-        let frame: Arc<[u8]> = frame::encode(message).into();
-        let greeted = self.agents[sites].iter().filter(|agent| agent.cores.is_some());
-        greeted.filter_map(|agent| agent.line.as_ref()).for_each(|line| line.send_frame(frame.clone()));
+        self.tree.broadcast(sites, frame::encode(message));
     }
 }
