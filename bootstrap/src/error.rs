@@ -59,7 +59,8 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn malformed(key: &str) -> Self {
+    /// The error for a value in the launcher's store that cannot be decoded.
+    pub fn malformed(key: &str) -> Self {
         Self::Protocol(format!("the value of {key} is malformed; do all ranks use one version?"))
     }
 }

@@ -7,6 +7,8 @@ extern crate self as rankwire_runtime;
 mod address;
 #[path = "../../../launcher/src/placement/batch.rs"]
 mod batch;
+#[path = "../../../launcher/src/placement/binding.rs"]
+mod binding;
 #[path = "../../../bootstrap/src/environment.rs"]
 mod environment;
 mod error {
@@ -20,15 +22,24 @@ mod hostfile;
 mod hosts;
 #[path = "../../../launcher/src/placement/limits.rs"]
 mod limits;
+#[path = "../../../launcher/src/placement/machine.rs"]
+mod machine;
+mod placement {
+    pub use crate::binding::Binding;
+}
 #[path = "../../../bootstrap/src/pmi/mod.rs"]
 #[allow(unused_imports)]
 mod pmi;
 #[path = "../../../launcher/src/agent/pmi.rs"]
 mod pmi_server;
+#[path = "../../../launcher/src/placement/policy.rs"]
+mod policy;
 #[path = "../../../launcher/src/protocol.rs"]
 mod protocol;
 #[path = "../../../launcher/src/placement/ranges.rs"]
 mod ranges;
+#[path = "../../../launcher/src/text_file.rs"]
+mod text_file;
 
 use std::io::Write;
 use std::net::Shutdown;
@@ -80,7 +91,7 @@ fn pmi_requests(input: Input) {
         programs: Vec::new(),
         environment: Vec::new(),
         grace: Default::default(),
-        binding: None,
+        hardware: Default::default(),
         swap: false,
     });
     let mut session = pmi_server::Session { appnum: 0, active: false };

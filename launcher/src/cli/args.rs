@@ -179,8 +179,8 @@ pub struct PlacementArgs {
     /// Where ranks go: slot, node, socket, numa, ppr:N:node, ppr:N:socket and so on, with :PE=N for N cores each
     #[arg(long, value_name = "POLICY")]
     pub map_by: Option<MapBy>,
-    /// The order in which the placed ranks are numbered
-    #[arg(long, value_enum, ignore_case = true, value_name = "ORDER")]
+    /// The order in which the placed ranks are numbered: fill, slot, socket, node or span
+    #[arg(long, value_name = "ORDER")]
     pub rank_by: Option<RankBy>,
     /// Pin ranks to a hwthread, core, l3cache, numa or socket, or none [default: what they are mapped to, or none]
     #[arg(long, alias = "binding", value_name = "PART")]

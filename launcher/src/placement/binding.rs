@@ -10,13 +10,13 @@ use rankwire_diagnose::text::counted;
 use serde::{Deserialize, Serialize};
 
 use super::machine::Machine;
-use super::policy::{BindTo, Level, MapBy, RankBy};
+use super::policy::{BindTo, CpuList, Level, MapBy, RankBy};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Binding {
     Rule(Rule),
     /// The CPUs of each rank in turn.
-    Listed(Vec<Vec<usize>>),
+    Listed(Vec<CpuList>),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -56,7 +56,7 @@ impl Binding {
         let (hwthreads, width) = (request.hwthreads || map.hwthreads, map.width.or(request.cpus_per_rank));
         let (to, width) = match (request.bind_to, map.level) {
             (Some(BindTo::None), _) => return None,
-            (Some(BindTo::Cpus(lists)), _) => return Some(Self::Listed(lists.clone())),
+            (Some(BindTo::Cpus(lists)), _) => return Some(Self::Listed(lists.to_vec())),
             (Some(&BindTo::Part(part, count)), _) => (part, count.or(width)),
             (None, _) if width.is_some() => {
                 (if hwthreads { Resource::Thread } else { Resource::Core }, width)
@@ -113,11 +113,12 @@ impl Binding {
         match self {
             Self::Rule(rule) => rule.masks(machine, before, ranks, reserve),
             Self::Listed(lists) => {
-                let masks: Vec<_> = lists.iter().cycle().take(ranks).cloned().collect();
-                match masks.iter().flatten().find(|&&cpu| !machine.all().any(|at| machine.cpu(at) == cpu)) {
-                    Some(cpu) => Err(format!("the job may not use CPU {cpu}")),
-                    None => Ok(masks),
-                }
+                let allowed = |cpu| match machine.all().any(|position| machine.cpu(position) == cpu) {
+                    true => Ok(cpu),
+                    false => Err(format!("the job may not use CPU {cpu}")),
+                };
+                let mask = |list: &CpuList| list.iter().cloned().flatten().map(allowed).collect();
+                lists.iter().cycle().take(ranks).map(mask).collect()
             }
         }
     }
@@ -177,7 +178,7 @@ impl Rule {
         match self.order {
             RankBy::Slot | RankBy::Node => {}
             RankBy::Fill => dealt.sort_by_key(|&(_, index)| index),
-            RankBy::Span | RankBy::Socket => dealt.sort_unstable(),
+            RankBy::Span | RankBy::Part => dealt.sort_unstable(),
         }
         dealt.into_iter().map(|(_, index)| domains[index].clone()).collect()
     }

@@ -11,7 +11,7 @@ pub fn rank(hosts: &[Host], placed: Vec<usize>, by: RankBy) -> Vec<usize> {
         let in_a_row = match by {
             RankBy::Node => 1,
             RankBy::Span => hosts[index].parts.unwrap_or(u32::MAX),
-            RankBy::Slot | RankBy::Fill | RankBy::Socket => u32::MAX,
+            RankBy::Slot | RankBy::Fill | RankBy::Part => u32::MAX,
         };
         counts[index] += 1;
         ((counts[index] - 1) / in_a_row, index)

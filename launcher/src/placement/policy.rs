@@ -1,6 +1,8 @@
 //! What `--map-by`, `--rank-by` and `--bind-to` ask for, in Open MPI's words and Hydra's.
 
+use std::ops::RangeInclusive;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use rankwire_bootstrap::Resource;
 use serde::{Deserialize, Serialize};
@@ -18,8 +20,7 @@ const PARTS: [(&str, Resource); 8] = [
     ("hwthread", Resource::Thread),
 ];
 
-/// The kernel's limit on the number of CPUs.
-const MAX_CPUS: usize = 8192;
+pub type CpuList = Vec<RangeInclusive<usize>>;
 
 fn part(word: &str, others: &str) -> Result<Resource, String> {
     let found = PARTS.iter().find(|(name, _)| *name == word).map(|&(_, part)| part);
@@ -99,20 +100,32 @@ impl FromStr for MapBy {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RankBy {
-    /// Host by host, in the order of the mapping
+    /// Host by host, in the order of the mapping.
     Slot,
-    /// Round the hosts
+    /// Round the hosts.
     Node,
-    /// Host by host, and part by part
-    #[value(aliases = ["core", "hwthread"])]
+    /// Host by host, and part by part.
     Fill,
-    /// Round the parts of all hosts
+    /// Round the parts of all hosts.
     Span,
-    /// Host by host, and round its parts
-    #[value(aliases = ["package", "numa"])]
-    Socket,
+    /// Host by host, and round its parts.
+    Part,
+}
+
+impl FromStr for RankBy {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Ok(match text.to_ascii_lowercase().as_str() {
+            "slot" => Self::Slot,
+            "node" => Self::Node,
+            "fill" | "core" | "hwthread" => Self::Fill,
+            "span" => Self::Span,
+            word => part(word, "slot, node, fill, span").map(|_| Self::Part)?,
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -120,8 +133,8 @@ pub enum BindTo {
     None,
     /// A kind of part, and for Hydra's `core:2` how many.
     Part(Resource, Option<u32>),
-    /// The CPUs of each rank of a host in turn.
-    Cpus(Vec<Vec<usize>>),
+    /// The CPUs of each rank of a host in turn. One line of a hostfile may give them to many hosts.
+    Cpus(Arc<[CpuList]>),
 }
 
 impl FromStr for BindTo {
@@ -150,16 +163,11 @@ impl FromStr for BindTo {
 }
 
 /// Reads `0+4-7`.
-fn cpu_list(text: &str) -> Result<Vec<usize>, String> {
+fn cpu_list(text: &str) -> Result<CpuList, String> {
     let range = |range: &str| {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let ends = first
-            .parse()
-            .ok()
-            .zip(last.parse().ok())
-            .filter(|&(first, last)| first <= last && last < MAX_CPUS);
-        ends.map(|(first, last)| first..=last)
-            .ok_or_else(|| format!("{text:?} is not a list of CPUs such as 0+4-7"))
+        Some(first.parse().ok()?..=last.parse().ok()?).filter(|range| !range.is_empty())
     };
-    Ok(text.split('+').map(range).collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+    let list: Option<_> = text.split('+').map(range).collect();
+    list.ok_or_else(|| format!("{text:?} is not a list of CPUs such as 0+4-7"))
 }
