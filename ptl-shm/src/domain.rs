@@ -1,4 +1,4 @@
-//! The memory domain: our regions, our keys to those of peers, and our help with their reads.
+//! The memory domain: our regions, our keys to those of peers, and our help with their copies.
 
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -119,7 +119,7 @@ impl Domain {
         moved || self.help()
     }
 
-    /// Copies chunks that readers of our regions have not yet claimed. It starts with the latest read, which they
+    /// Copies chunks that visitors of our regions have not yet claimed. It starts with the latest job, which they
     /// come to last. Returns whether it took any.
     fn help(&mut self) -> bool {
         let mut copied = 0;
@@ -145,10 +145,12 @@ impl Domain {
     fn copy_chunk(&self, partner: &Partner, request: Request, index: u16) -> Option<usize> {
         let start = request.chunk.checked_mul(index.into())?;
         let len = usize::try_from(request.len.checked_sub(start)?.min(request.chunk)).ok()?;
-        let local = self.regions.locate(Region(request.region), request.offset.checked_add(start)?, len)?;
-        // SAFETY: our range is registered, and the reader keeps the destination until the claim ends.
-        unsafe { partner.reach.copy(Way::ToPeer, local, request.destination.checked_add(start)?, len) }
-            .ok()?;
+        let (access, way) =
+            if request.is_write { (Access::ReadWrite, Way::FromPeer) } else { (Access::Read, Way::ToPeer) };
+        let local =
+            self.regions.locate(Region(request.region), request.offset.checked_add(start)?, len, access)?;
+        // SAFETY: our range is registered for this, and the visitor keeps its buffer until the claim ends.
+        unsafe { partner.reach.copy(way, local, request.buffer.checked_add(start)?, len) }.ok()?;
         (len != 0).then_some(len)
     }
 

@@ -110,16 +110,17 @@ impl Regions {
 
     /// Closes a region, and returns what it was.
     pub fn close(&mut self, region: Region) -> Option<Window> {
-        self.locate(region, 0, 0)?;
+        self.locate(region, 0, 0, Access::Read)?;
         entry(&self.table, region).word(KEY).store(0, Relaxed);
         // A reader that sees what the memory or the entry is used for next sees this too.
         fence(Release);
         Some(self.open.remove(index(region)))
     }
 
-    /// The address of a range that lies wholly in an open region.
-    pub fn locate(&self, region: Region, offset: u64, len: usize) -> Option<*mut u8> {
-        let open = self.open.get(index(region)).filter(|open| open.region == region)?;
+    /// The address of a range that lies wholly in a region that is open for `access`.
+    pub fn locate(&self, region: Region, offset: u64, len: usize, access: Access) -> Option<*mut u8> {
+        let suits = |open: &&Window| open.region == region && (open.writable || access == Access::Read);
+        let open = self.open.get(index(region)).filter(suits)?;
         (offset.checked_add(len as u64)? <= open.len as u64).then(|| (open.address + offset) as *mut u8)
     }
 }

@@ -147,17 +147,17 @@ impl Transfers {
         budget != BUDGET
     }
 
-    /// Opens a read to the owner. One that is alone is halved; of several, each rank takes whole ones.
+    /// Opens a job to the owner. One that is alone is halved; of several, each rank takes whole ones.
     fn post(&mut self, job: &mut Job, is_alone: bool) -> Option<Control> {
-        let len =
-            Some(job.len).filter(|&len| job.way == Way::FromPeer && len >= self.limits.split_min.max(1))?;
+        let len = Some(job.len).filter(|&len| len >= self.limits.split_min.max(1))?;
         let share = if is_alone { len.div_ceil(2) } else { len };
         let chunk =
             share.min(self.limits.chunk_size).max(len.div_ceil(u16::MAX.into())).next_multiple_of(LINE);
         let (slot, chunks) = (self.free_slots.pop()?, len.div_ceil(chunk) as u16);
-        let (region, offset, destination) = (job.window.region.0, job.offset as u64, job.local);
+        let (region, offset, is_write) = (job.window.region.0, job.offset as u64, job.way == Way::ToPeer);
         self.serial = self.serial.wrapping_add(1);
-        let request = Request { region, offset, len: len as u64, chunk: chunk as u64, destination };
+        let request =
+            Request { region, offset, len: len as u64, chunk: chunk as u64, buffer: job.local, is_write };
         Slot::new(&self.tables.claims, slot).post(self.serial, request, chunks);
         job.split = Some(Split { slot, chunk, chunks });
         Some(Control::Help(slot as u32, self.serial))

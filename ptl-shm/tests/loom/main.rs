@@ -189,7 +189,8 @@ fn room_in_an_inbox_is_seen_or_wakes_the_sender() {
 
 #[test]
 fn each_chunk_is_copied_once_before_a_read_ends() {
-    const REQUEST: claim::Request = claim::Request { region: 1, offset: 2, len: 3, chunk: 4, destination: 5 };
+    const REQUEST: claim::Request =
+        claim::Request { region: 1, offset: 2, len: 3, chunk: 4, buffer: 5, is_write: true };
     model(|| {
         let (table, chunks) = (Area::new([0], 64), Area::new([0], 24));
         let (their_table, their_chunks) = (table.clone(), chunks.clone());

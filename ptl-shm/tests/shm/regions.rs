@@ -53,6 +53,29 @@ fn a_long_read_gets_the_owners_help_from_the_first_message() {
 }
 
 #[test]
+fn a_long_write_gets_it_too() {
+    let (source, memory) = (Frame::numbered(1, LONG).payload, vec![0; LONG].leak().as_mut_ptr());
+    let (mut rig, mut packed) = (Rig::pair(&crate::setup()), Vec::new());
+    // SAFETY: the memory is never freed.
+    let region = unsafe { domain(&mut rig[1]).register(memory, LONG, Access::ReadWrite) }.unwrap();
+    domain(&mut rig[1]).pack_key(region, PeerId(0), &mut packed);
+    let (key, token) = (domain(&mut rig[0]).unpack_key(PeerId(1), &packed).unwrap(), rig[0].sink.token());
+    // SAFETY: `source` outlives the rig.
+    assert_eq!(
+        unsafe { domain(&mut rig[0]).write(key, 0, source.as_ptr(), LONG, token) },
+        Ok(Transfer::Started)
+    );
+    rig[0].sink.expect_return(token, Vec::new());
+    rig.until("the write ends", |rig| rig[0].sink.outstanding() == 0);
+    // SAFETY: nothing writes to it any more.
+    assert!(
+        rig[0].sink.returns[0].1.is_ok() && unsafe { std::slice::from_raw_parts(memory, LONG) } == source
+    );
+    let (own, helped) = (rig[0].counter("bytes_copied"), rig[1].counter("bytes_copied_for_peers"));
+    assert!(helped > 0 && own + helped == LONG as u64, "{own} and {helped}");
+}
+
+#[test]
 fn of_several_reads_the_owner_takes_the_last_ones_whole() {
     const LEN: usize = 100_000;
     let (source, mut copies) = (&*Frame::numbered(1, LEN).payload.leak(), vec![vec![0; LEN]; 30]);
