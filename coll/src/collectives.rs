@@ -20,7 +20,7 @@ use crate::shape::Outline;
 use crate::share;
 use crate::site::{Hosts, Seat, Site, Team};
 use crate::tag::{self, Topic};
-use crate::task::{Job, Persistent, Task};
+use crate::task::{Job, Persistent, Task, owned};
 use crate::turn::Turns;
 
 /// The collectives of one communicator. All members call them in one order, and one at a time.
@@ -208,7 +208,7 @@ impl Collectives {
         let operation = reduction.as_deref().map_or(&NO_REDUCTION as &AnyReduction, |reduction| reduction);
         let (schedule, turns, turn) = state.plan(collective, operation, form, name)?;
         let (schedule, channel, turns) = (Arc::clone(schedule), Arc::clone(&self.channel), turns.cloned());
-        let (send, recv) = (collective.send.into(), collective.recv.into());
+        let (send, recv) = (owned(collective.send), owned(collective.recv));
         Ok((Job { schedule, channel, turns, send, recv, reduction, name, threads }, tag, turn))
     }
 

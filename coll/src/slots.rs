@@ -308,12 +308,13 @@ impl Slots {
         for (index, word) in
             self.desk(self.me).sleepers.0[..self.counts.len().div_ceil(64)].iter().enumerate()
         {
-            if word.load(Relaxed) != 0 {
-                let bits = word.swap(0, SeqCst);
-                let mates = (0..64).filter(|bit| bits >> bit & 1 != 0).map(|bit| index * 64 + bit);
-                mates
-                    .filter(|&mate| mate < self.counts.len())
-                    .for_each(|mate| wake(mate, self.desk(mate).wake_tag.0.load(Relaxed)));
+            let mut bits = if word.load(Relaxed) == 0 { 0 } else { word.swap(0, SeqCst) };
+            while bits != 0 {
+                let mate = index * 64 + bits.trailing_zeros() as usize;
+                bits &= bits - 1;
+                if mate < self.counts.len() {
+                    wake(mate, self.desk(mate).wake_tag.0.load(Relaxed));
+                }
             }
         }
     }

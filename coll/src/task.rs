@@ -28,6 +28,16 @@ pub struct Job {
     pub threads: Threads,
 }
 
+/// A job's copy of one side of a call. Most have one buffer or none, which needs no loop.
+#[inline(always)]
+pub fn owned(buffers: &[Buffer]) -> SmallVec<[Buffer; 1]> {
+    match buffers {
+        [] => SmallVec::new(),
+        [only] => SmallVec::from_buf([only.clone()]),
+        _ => buffers.into(),
+    }
+}
+
 impl Job {
     #[inline(always)]
     fn work(&self) -> Work<'_> {

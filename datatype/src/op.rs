@@ -112,6 +112,7 @@ impl Op {
         }
     }
 
+    #[inline(always)]
     fn on_integer(self, size: u8, signed: bool) -> Option<Kernels> {
         if matches!(self, Self::Min | Self::Max) {
             return with_integer!(size, signed, T => self.by_order::<T>());

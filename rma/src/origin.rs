@@ -285,7 +285,22 @@ impl Origin {
 
     /// A promise for the accesses so far to one target or to all, unless they have all ended well. It ends when their
     /// buffers are free, and if it `confirms`, when they have taken effect.
+    #[inline]
     pub fn flush(&mut self, peer: Option<PeerId>, confirms: bool, port: &mut Port<'_>) -> Option<RequestId> {
+        let is_settled = |it: &Partner| it.outstanding == 0 && !it.is_unconfirmed && it.failure.is_none();
+        if self.lost.is_empty() && peer.is_some_and(|peer| self.partners.get(&peer).is_none_or(is_settled)) {
+            return None;
+        }
+        self.flush_in_full(peer, confirms, port)
+    }
+
+    #[inline(never)]
+    fn flush_in_full(
+        &mut self,
+        peer: Option<PeerId>,
+        confirms: bool,
+        port: &mut Port<'_>,
+    ) -> Option<RequestId> {
         let mut from = peer.unwrap_or(PeerId(0));
         let to = peer.unwrap_or(PeerId(u32::MAX));
         while confirms
