@@ -4,8 +4,6 @@ set -euo pipefail
 
 CI_CACHE=${CI_CACHE:-$HOME/.cache/rankwire-ci}
 mkdir -p "$CI_CACHE"
-# rdma-sys cannot be built with libclang 16 or later, which the fuzzer's package brings in.
-export LIBCLANG_PATH=${LIBCLANG_PATH:-/usr/lib/llvm-14/lib}
 
 # apt ARG...: apt-get, for one step at a time. Daemons that it starts do not inherit the lock.
 apt() {
@@ -56,7 +54,7 @@ test_program() {
 
 # with_rdma: what follows is built with the RDMA transports, and may use .ci/rxe-guest.
 with_rdma() {
-    apt_install iproute2 ibverbs-providers libibverbs-dev librdmacm-dev libfabric-dev libclang-dev pkg-config
+    apt_install iproute2 ibverbs-providers libibverbs-dev libfabric-dev libclang-dev
     export TEST_FEATURES=verbs,fabric RXE_CACHE=$CI_CACHE/rxe-guest
     # The guest's kernel is downloaded, which takes current lists.
     [ -d "$RXE_CACHE/kernel" ] || apt update

@@ -129,6 +129,8 @@ pub enum FromRank<Path = Vec<u8>> {
         /// The job rank of the first of them.
         world: u32,
     },
+    /// A line for the user on why an RDMA adapter goes unused. Only the job's first is shown.
+    IdleAdapter(String),
 }
 
 /// Held while a message is written. A process has one channel.

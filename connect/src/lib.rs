@@ -12,7 +12,9 @@
 //! | Who is at the other end? | `greeting` |
 //! | How many may wait unauthenticated, and for how long? | `pending` |
 //! | Which of several connections is kept? | `connector` |
+//! | Which RDMA port does the link beside a channel take? | `adapter` |
 
+pub mod adapter;
 mod address;
 mod channel;
 mod connector;

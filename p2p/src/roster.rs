@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rankwire_bootstrap::{Facts, host_key};
+use rankwire_bootstrap::{Facts, FromRank, host_key};
 use rankwire_ptl::{Directory, Error, Identity, Peer, PeerId, Secret};
 
 use crate::address::Address;
@@ -163,6 +163,20 @@ impl Directory for Roster {
 
     fn knows(&self, id: PeerId) -> bool {
         id.0 >= self.facts().size || self.known().contains_key(&id)
+    }
+
+    fn mention_idle_adapter(&self, reason: &str) {
+        static ONCE: std::sync::Once = std::sync::Once::new();
+        ONCE.call_once(|| {
+            let line =
+                format!("{} leaves RDMA unused: {reason} (--ptl shm,tcp silences this)", self.facts().name());
+            match self.membership.take_control() {
+                Some(control) => drop(control.send(&FromRank::IdleAdapter(line))),
+                // Under another launcher nobody could leave out the repeats.
+                None if self.facts().rank == 0 => eprintln!("rankwire: {line}"),
+                None => {}
+            }
+        });
     }
 
     fn identify(&self, identity: Identity) -> Option<Arc<Peer>> {

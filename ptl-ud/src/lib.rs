@@ -11,5 +11,5 @@ mod protocol;
 mod ud;
 mod udp;
 
-pub use ud::{Ud, active_rdma_ports};
+pub use ud::Ud;
 pub use udp::Udp;

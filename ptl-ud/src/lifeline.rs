@@ -22,6 +22,8 @@ const DATAGRAM: u8 = 3;
 pub(crate) struct Proven {
     pub peer: Arc<Peer>,
     pub role: Role,
+    /// Whether we were asked to connect.
+    pub wanted: bool,
     pub key: [u8; 32],
     pub introduction: Vec<u8>,
     pub path: IpPath,
@@ -93,12 +95,12 @@ impl Lifelines {
 
     fn adopt(
         &mut self,
-        Connection { socket, peer, remote, role, key, introduction, .. }: Connection,
+        Connection { socket, peer, remote, role, wanted, key, introduction, .. }: Connection,
     ) -> io::Result<Proven> {
         let local = socket.local_addr()?.as_socket().unwrap_or(remote).ip();
         let path = IpPath { local, remote: remote.ip(), mss: socket.tcp_mss()? };
         self.channels.insert(peer.id, Channel::new(socket, peer.id, self.timeout, &self.connector.reactor)?);
-        Ok(Proven { peer, role, key, introduction, path })
+        Ok(Proven { peer, role, wanted, key, introduction, path })
     }
 
     fn read(&mut self, peer: PeerId) -> Option<Event> {

@@ -78,6 +78,11 @@ pub(crate) trait Medium: Send {
     /// Prepares for a sleep. Says `false` if there is work that the descriptor would not show.
     fn arm(&mut self) -> bool;
 
+    /// Whether a link is to be tried before it counts as up, as another transport may do better.
+    fn needs_trial(&self) -> bool {
+        false
+    }
+
     /// What to check when datagrams do not get through.
     fn advice(&self) -> String;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Directory, Error, Module, Parameter, Values};
+use crate::{Directory, Error, Module, Parameter, Profile, Values};
 
 /// Where modules are being opened.
 #[derive(Clone)]
@@ -35,6 +35,15 @@ impl Site {
             crowded: false,
             named: false,
             agent_pid: None,
+        }
+    }
+
+    /// Tells the user that a module on an RDMA adapter cannot make a link, which a slower transport will now carry.
+    pub fn mention_fallback(&self, module: &Profile, cause: &Error) {
+        if !self.named {
+            let Profile { component, resource, .. } = module;
+            self.directory
+                .mention_idle_adapter(&format!("{component} on {resource} does not reach a peer: {cause}"));
         }
     }
 }

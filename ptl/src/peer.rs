@@ -96,6 +96,11 @@ pub trait Directory: Send + Sync {
         true
     }
 
+    /// Tells the user why an RDMA adapter goes unused. Only a job's first reason is shown.
+    fn mention_idle_adapter(&self, reason: &str) {
+        let _ = reason;
+    }
+
     /// The peer that a dialler claims to be. The claim is proved afterwards, by the handshake. This never
     /// waits, so the peer's addresses may be missing.
     fn identify(&self, identity: Identity) -> Option<Arc<Peer>>;

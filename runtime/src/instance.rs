@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rankwire_bootstrap::{Job, Names};
 use rankwire_p2p::{Call, Error, ErrorKind, Membership, Roster, Worker};
-use rankwire_ptl::{Module, Site};
+use rankwire_ptl::Site;
 
 use crate::comm::Comm;
 use crate::connection::gateway::Gateway;
@@ -65,9 +65,6 @@ impl Instance {
         } else {
             Vec::new()
         };
-        if facts.rank == 0 && !facts.one_host && setup.named.is_none() {
-            mention_idle_rdma(&setup, &modules);
-        }
         let worker = Worker::start(roster.clone(), &setup.settings, modules, rankwire_coll::read_tag, began)?;
         let (everyone, alone) = Comm::predefined(&worker)?;
         let gateway = Arc::new(Gateway::new(&worker, setup.clone(), site));
@@ -170,22 +167,4 @@ fn raise_descriptor_limit() {
         // If this fails, the transport that runs out says what it needs.
         let _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(ENOUGH), hard);
     }
-}
-
-/// Says why a job between hosts runs on TCP beside an RDMA port.
-fn mention_idle_rdma(setup: &Setup, modules: &[Box<dyn Module>]) {
-    let between_hosts =
-        modules.iter().map(|module| module.profile()).filter(|profile| profile.component != "shm");
-    if between_hosts.max_by_key(|profile| profile.priority).is_none_or(|best| best.component != "tcp") {
-        return;
-    }
-    let Some(port) = rankwire_ptl_ud::active_rdma_ports().into_iter().next() else { return };
-    let reason = match rankwire_ptl::Component::query(&rankwire_ptl_ud::Ud, setup.settings.of("ud")) {
-        Err(cause) => cause.to_string(),
-        Ok(resources) => (resources.into_iter().find_map(|resource| resource.rejected))
-            .unwrap_or_else(|| "it is not chosen by default; use --ptl shm,ud".into()),
-    };
-    eprintln!(
-        "rankwire: this job uses TCP although RDMA port {port} is active: {reason} (--ptl shm,tcp silences this)"
-    );
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rankwire_connect::adapter;
 use rankwire_p2p::{Error, ErrorKind};
 use rankwire_ptl::{Component, Module, Registry, Settings, Site};
 
@@ -120,6 +121,27 @@ impl Setup {
                 format!("no transport can be used: {}", causes.join("; ")),
             ));
         }
+        if !site.named && !site.one_host {
+            self.mention_idle_adapter(&site, &modules, &causes);
+        }
         Ok(modules)
+    }
+
+    /// Says why TCP is the best that a rank has for other hosts, if it has an RDMA port.
+    fn mention_idle_adapter(&self, site: &Site, modules: &[Box<dyn Module>], causes: &[String]) {
+        let between_hosts = modules.iter().map(|module| module.profile()).filter(|it| it.component != "shm");
+        if between_hosts.max_by_key(|it| it.priority).is_none_or(|best| best.component != "tcp") {
+            return;
+        }
+        let Some(port) = adapter::active().into_iter().next() else { return };
+        let reason = |component: &dyn Component| {
+            let name = component.name();
+            let failure = causes.iter().find(|cause| cause.starts_with(&format!("{name}:"))).cloned();
+            failure.or_else(|| Some(format!("{name}: {}", component.query(self.settings.of(name)).err()?)))
+        };
+        let drivers = self.registry.iter().filter(|it| ["fabric", "ud"].contains(&it.name()));
+        let reasons = drivers.filter_map(reason).collect::<Vec<_>>().join("; ");
+        site.directory
+            .mention_idle_adapter(&format!("it uses TCP although port {port} is active; {reasons}"));
     }
 }

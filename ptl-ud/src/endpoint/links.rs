@@ -8,6 +8,7 @@ use rankwire_ptl::{Error, Header, PeerId, PeerMap, Sink};
 use rustc_hash::FxHashMap;
 
 use super::stamps::{Stamping, Stamps};
+use super::trial::{Trial, Trying};
 use crate::lifeline::Proven;
 use crate::medium::{BATCH, Medium, Parts, Stamp};
 use crate::protocol::{Flow, Limits, Packet, Session, Tally, Transmit};
@@ -21,6 +22,9 @@ pub(super) struct Link<R> {
     pub mtu: u32,
     /// Whether a ping awaits its pong.
     pub pinged: bool,
+    pub trial: Trial,
+    /// Whether we were asked to connect, so that a failure is reported even before it is up.
+    pub wanted: bool,
     inbound_tag: u64,
     listed: bool,
     broken: bool,
@@ -92,6 +96,8 @@ impl<R> Links<R> {
             route,
             mtu: path.mtu,
             pinged: false,
+            trial: Trial::Passed,
+            wanted: proven.wanted,
             inbound_tag: inbound.tag,
             listed: false,
             broken: false,
@@ -101,6 +107,14 @@ impl<R> Links<R> {
         };
         self.by_tag.insert(inbound.tag, peer);
         self.by_peer.insert(peer, link);
+    }
+
+    /// Puts a new link on trial.
+    pub fn probe(&mut self, peer: PeerId) {
+        let Some(link) = self.by_peer.get_mut(peer) else { return };
+        link.session.push(&Header::default(), &vec![0; link.mtu as usize], &mut self.tally);
+        (link.trial, link.listed) = (Trial::Begun, true);
+        self.active.push(peer);
     }
 
     pub fn remove(&mut self, peer: PeerId) -> Option<Link<R>> {
@@ -117,7 +131,7 @@ impl<R> Links<R> {
 
     /// Copies a frame to its link, if that has room. Says whether a whole datagram now waits.
     pub fn push(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Option<bool> {
-        let link = self.by_peer.get_mut(peer)?;
+        let link = self.by_peer.get_mut(peer).filter(|link| link.trial == Trial::Passed)?;
         let end = link.session.push(header, payload, &mut self.tally)?;
         if self.stamps.is_some() {
             link.unstamped.push_back((end, *header));
@@ -137,12 +151,23 @@ impl<R> Links<R> {
         };
         let Some(link) = self.by_peer.get_mut(peer).filter(|link| !link.broken) else { return };
         self.datagrams_received += 1;
-        let handled = match self.stamps.as_mut().zip(stamp) {
+        let mut stamping;
+        let sink: &mut dyn Sink = match self.stamps.as_mut().zip(stamp) {
             Some((stamps, stamp)) => {
-                let mut sink = Stamping { sink, stamps, stamp, placing: &mut link.placing };
-                link.session.handle_packet(now, &packet, &mut sink, &mut self.tally)
+                stamping = Stamping { sink, stamps, stamp, placing: &mut link.placing };
+                &mut stamping
             }
-            None => link.session.handle_packet(now, &packet, sink, &mut self.tally),
+            None => sink,
+        };
+        let handled = if link.trial == Trial::Passed {
+            link.session.handle_packet(now, &packet, sink, &mut self.tally)
+        } else {
+            let mut sink = Trying { sink, trial: &mut link.trial };
+            let handled = link.session.handle_packet(now, &packet, &mut sink, &mut self.tally);
+            if link.session.acknowledged() > link.mtu.into() {
+                sink.pass(peer);
+            }
+            handled
         };
         if let Err(cause) = handled {
             link.broken = true;

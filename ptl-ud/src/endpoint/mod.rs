@@ -4,6 +4,7 @@ mod links;
 mod stamps;
 #[cfg(test)]
 mod tests;
+mod trial;
 
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use crate::lifeline::{Event, Lifelines, Proven};
 use crate::medium::{Completion, Medium};
 use crate::protocol::Limits;
 use links::{Link, Links};
+use trial::Trial;
 
 /// How long a module whose medium is full sleeps before it tries again.
 const BLOCKED_PAUSE: Duration = Duration::from_micros(200);
@@ -27,6 +29,9 @@ const BLOCKED_PAUSE: Duration = Duration::from_micros(200);
 const TURN_BATCHES: usize = 4;
 /// The most that are read in search of the last datagrams of a peer that has gone.
 const DRAIN_BATCHES: usize = 2048;
+
+/// A link on trial gets this many times fewer retransmissions, as the next transport waits for it.
+const TRIAL_HASTE: u32 = 4;
 
 /// What a module publishes.
 #[derive(Serialize, Deserialize)]
@@ -44,6 +49,7 @@ pub(crate) struct Endpoint<M: Medium> {
     address: Address,
     host: Host,
     retries: u32,
+    site: Site,
     // Routes are dropped before the medium that they belong to.
     links: Links<M::Route>,
     lifelines: Lifelines,
@@ -79,6 +85,7 @@ impl<M: Medium> Endpoint<M> {
             address: Address { lifelines: listening, medium: medium.address() },
             host,
             retries: values.number("retries") as u32,
+            site: site.clone(),
             links: Links::new(values.flag("timestamps")),
             lifelines: Lifelines::new(connector, timeout),
             medium,
@@ -126,9 +133,13 @@ impl<M: Medium> Endpoint<M> {
     }
 
     fn fail(&mut self, peer: PeerId, cause: Error, sink: &mut dyn Sink) {
+        let is_known =
+            self.links.by_peer.get(peer).is_none_or(|link| link.wanted || link.trial == Trial::Passed);
         self.remove_link(peer, false);
         self.report_abandoned(sink);
-        sink.failed(peer, cause);
+        if is_known {
+            sink.failed(peer, cause);
+        }
     }
 
     fn report_abandoned(&mut self, sink: &mut dyn Sink) {
@@ -154,18 +165,27 @@ impl<M: Medium> Endpoint<M> {
     fn handle(&mut self, event: Event, sink: &mut dyn Sink) {
         match event {
             Event::Up(proven) => match self.add_link(&proven) {
+                Ok(()) if self.medium.needs_trial() => self.links.probe(proven.peer.id),
                 Ok(()) => sink.up(proven.peer.id),
-                Err(cause) => self.fail(proven.peer.id, cause, sink),
+                Err(cause) => {
+                    self.site.mention_fallback(&self.profile, &cause);
+                    self.fail(proven.peer.id, cause, sink);
+                }
             },
             Event::Unreachable(peer, cause) => sink.failed(peer, cause),
             Event::Pong(peer) => {
-                if self.links.by_peer.get_mut(peer).is_some_and(|link| link.pong() >= self.retries) {
-                    let cause = format!(
-                        "it runs, but has acknowledged none of {} retransmissions; {}",
-                        self.retries,
+                let Some(link) = self.links.by_peer.get_mut(peer) else { return };
+                let is_up = link.trial == Trial::Passed;
+                let retries = if is_up { self.retries } else { self.retries.div_ceil(TRIAL_HASTE) };
+                if link.pong() >= retries {
+                    let cause = Error::new(format!(
+                        "it runs, but has acknowledged none of {retries} retransmissions; {}",
                         self.medium.advice()
-                    );
-                    self.fail(peer, Error::new(cause), sink);
+                    ));
+                    if !is_up {
+                        self.site.mention_fallback(&self.profile, &cause);
+                    }
+                    self.fail(peer, cause, sink);
                 }
             }
             Event::Datagram(datagram) => self.links.take_in(Instant::now(), &datagram, None, sink),
@@ -208,6 +228,7 @@ unsafe impl<M: Medium> Module for Endpoint<M> {
     }
 
     fn connect(&mut self, peer: &Arc<Peer>) {
+        self.links.by_peer.get_mut(peer.id).into_iter().for_each(|link| link.wanted = true);
         self.lifelines.connector.connect(peer, self.plan(peer));
     }
 

@@ -17,6 +17,8 @@ struct Faults {
     loss: f32,
     /// Also the share that is refused, repeated, or held back until after the next.
     mischief: f32,
+    /// If links are tried, the longest datagram that rank 0 gets through. It is told by its `mtu` of 4096.
+    trial: Option<usize>,
 }
 
 impl Component for Faults {
@@ -72,11 +74,12 @@ impl Medium for Faulty {
     }
 
     fn transmit(&mut self, route: &Self::Route, datagrams: &[Parts]) -> usize {
+        let longest = self.faults.trial.filter(|_| self.limits().mtu == 4096).unwrap_or(usize::MAX);
         for (index, parts) in datagrams.iter().enumerate() {
             let [refused, repeated, late] = [(); 3].map(|()| self.rng.f32() < self.faults.mischief);
             if refused {
                 return index;
-            } else if self.rng.f32() < self.faults.loss {
+            } else if self.rng.f32() < self.faults.loss || parts.concat().len() > longest {
                 self.lost += 1;
             } else if late && self.late.is_none() {
                 self.late = Some((route.clone(), parts.concat()));
@@ -102,6 +105,10 @@ impl Medium for Faulty {
         self.socket.arm()
     }
 
+    fn needs_trial(&self) -> bool {
+        self.faults.trial.is_some()
+    }
+
     fn advice(&self) -> String {
         self.socket.advice()
     }
@@ -111,10 +118,12 @@ impl Medium for Faulty {
     }
 }
 
-const BLACK_HOLE: Faults = Faults { loss: 1.0, mischief: 0.0 };
+const BLACK_HOLE: Faults = Faults { loss: 1.0, mischief: 0.0, trial: None };
 
 fn stormy(loss: f32) -> Setup {
-    let setup = Setup::new(Faults { loss, mischief: 0.05 }).set("frag_size", "64KiB").set("window", "256KiB");
+    let setup = Setup::new(Faults { loss, mischief: 0.05, trial: Some(usize::MAX) })
+        .set("frag_size", "64KiB")
+        .set("window", "256KiB");
     setup.set_side(0, "mtu", "4096").set_side(1, "mtu", "9000")
 }
 
@@ -156,6 +165,17 @@ fn a_silent_peer_is_waited_for_until_it_runs_and_still_hears_nothing() {
     rig.until("the link fails", |rig| !rig[0].sink.failures.is_empty());
     let cause = rig[0].sink.failures[0].1.to_string();
     assert!(cause.contains("it runs, but") && cause.contains("firewall"), "{cause}");
+}
+
+#[test]
+fn a_link_that_loses_all_or_only_full_datagrams_one_way_fails_its_trial() {
+    for (longest, dialler) in [(0, 0), (1024, 1)] {
+        let faults = Faults { loss: 0.0, mischief: 0.0, trial: Some(longest) };
+        let mut rig = Rig::new(&Setup::new(faults).set("retries", "1").set_side(0, "mtu", "4096"), 2);
+        rig[dialler].connect(1 - dialler);
+        rig.until("the dial fails", |rig| !rig[dialler].sink.failures.is_empty());
+        assert!(rig.nodes.iter().all(|node| node.sink.ups.is_empty()));
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 #[cfg(any(feature = "verbs", test))]
 mod clock;
-mod sysfs;
+mod partition;
 #[cfg(feature = "verbs")]
 mod verbs;
 
@@ -10,16 +10,21 @@ use rankwire_connect::{IF_EXCLUDE, IF_INCLUDE, PORT_RANGE};
 use rankwire_ptl::{Component, Error, Kind, Module, Parameter, Resource, Site, Values};
 
 use crate::parameters;
-pub use sysfs::active_rdma_ports;
 
 const PARAMETERS: &[Parameter] = &[
-    Parameter::new("device", Kind::Text, "", "The RDMA device. By default, the first with an active port."),
-    Parameter::new("port", Kind::Count(0, 255), "0", "The device's port. 0 takes the first that is active."),
+    Parameter::new("device", Kind::Text, "", "The RDMA device. By default, the fastest nearest to the rank."),
+    Parameter::new("port", Kind::Count(0, 255), "0", "The device's port. 0 takes the best that is active."),
     Parameter::new(
         "gid_index",
         Kind::Checked(check_gid_index),
         "auto",
         "The port's GID. On RoCE, auto prefers a routable RoCE v2 GID, and IPv4 to IPv6.",
+    ),
+    Parameter::new(
+        "pkey",
+        Kind::Checked(|text| partition::Pkey::parse(text).map(drop)),
+        "auto",
+        "The InfiniBand partition, such as 0x8001. auto takes the first that the port is a full member of.",
     ),
     Parameter::new(
         "rx_depth",

@@ -3,7 +3,7 @@
 use nix::sys::resource::{Resource, setrlimit};
 use rankwire_ptl::conformance::{Frame, Rig, Setup};
 use rankwire_ptl::{Component, Values, conformance_suite};
-use rankwire_ptl_ud::{Ud, active_rdma_ports};
+use rankwire_ptl_ud::Ud;
 
 use crate::{open, stamps_each_frame};
 
@@ -24,7 +24,7 @@ fn a_software_device_is_listed_but_used_only_when_named() {
     let found = Ud.query(&Values::new("ud", Ud.parameters())).unwrap();
     assert_eq!(found.iter().map(|port| &port.name).collect::<Vec<_>>(), ["rxe0:1", "rxe1:1"]);
     assert!(found[0].detail.starts_with("RoCE v2 over IPv4, MTU 4096, GID 1 (198.51.100.1)"), "{found:?}");
-    assert_eq!((open(&Ud, false, &[]), active_rdma_ports()), (Ok(Vec::new()), Vec::new()));
+    assert_eq!((open(&Ud, false, &[]), rankwire_connect::adapter::active()), (Ok(Vec::new()), Vec::new()));
     assert_eq!(open(&Ud, true, &[]), Ok(vec!["rxe0:1".to_owned()]));
     assert_eq!(open(&Ud, false, &[("device", "rxe1")]), Ok(vec!["rxe1:1".to_owned()]));
 }
@@ -35,6 +35,7 @@ fn a_wrong_device_port_or_gid_is_named_with_the_choices() {
     for (setting, expected) in [
         (("device", "mlx5_9"), "no RDMA device named \"mlx5_9\"; set ud.device to one of rxe"),
         (("port", "2"), "rxe0:2: there is no such port; ud.port goes up to 1"),
+        (("pkey", "0x8012"), "the port is not in the partition 0x8012"),
         (("gid_index", "77"), "no GID 77; set ud.gid_index to one of 0 (fe80::"),
     ] {
         let error = open(&Ud, true, &[setting]).unwrap_err();
@@ -52,6 +53,16 @@ fn stamps_come_from_software_on_an_extended_queue() {
     let mut rig = stamps_each_frame(two_devices().set("traffic_class", "104").set("service_level", "3"));
     assert_eq!(rig[0].counter("extended_queues"), 1);
     assert!(rig[1].counter("inline_sends") > 0);
+}
+
+#[test]
+#[ignore = "needs two Soft-RoCE devices"]
+fn registered_memory_is_kept_from_a_child_of_fork() {
+    let _rig = Rig::pair(&two_devices());
+    let maps = std::fs::read_to_string("/proc/self/smaps").unwrap();
+    // An adapter's own mappings are kept from it too, but are shared.
+    let kept = |line: &str| line.starts_with("VmFlags:") && line.contains(" dc") && !line.contains(" sh");
+    assert!(maps.lines().any(kept));
 }
 
 #[test]

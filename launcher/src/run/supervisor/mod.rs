@@ -65,6 +65,7 @@ pub fn supervise(job: &JobArgs, plan: Plan) -> Result<u8, Failure> {
         inquiry: Inquiry::new(0),
         stacks: Stacks::default(),
         witnesses: Vec::new(),
+        mentioned_adapter: false,
         trace: job.trace.as_deref().map(create_trace).transpose()?,
         code: None,
         ending: false,

@@ -49,6 +49,11 @@ impl Supervisor<'_> {
                 self.stacks.add_wait(sender, thread, serial, caller)
             }
             FromRank::Crashed { depth, frame } => self.stacks.add_crash(sender, depth, frame),
+            FromRank::IdleAdapter(line) => {
+                if !std::mem::replace(&mut self.mentioned_adapter, true) {
+                    self.sinks.say(&printable(&line));
+                }
+            }
             FromRank::AwaitsVerdict { rank } => self.witnesses.push((sender, rank)),
             FromRank::LostPeer { .. } if self.ending => {}
             FromRank::LostPeer { rank, cause } => {

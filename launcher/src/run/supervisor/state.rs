@@ -127,6 +127,7 @@ pub struct Supervisor<'a> {
     pub stacks: Stacks,
     /// Each rank that keeps the loss of a peer from its program, and that peer.
     pub witnesses: Vec<(u32, u32)>,
+    pub mentioned_adapter: bool,
     pub trace: Option<Trace>,
     /// The exit code of the first failure.
     pub code: Option<u8>,

@@ -5,8 +5,8 @@ use std::mem::{MaybeUninit, zeroed};
 use std::os::fd::BorrowedFd;
 use std::ptr::null_mut;
 
+use super::sys::*;
 use rankwire_ptl::Clock;
-use rdma_sys::*;
 
 use super::device::Device;
 use super::handle::{Handle, check};
@@ -49,7 +49,7 @@ impl CompletionQueue {
             let queue = unsafe {
                 let mut attributes: ibv_cq_init_attr_ex = zeroed();
                 (attributes.cqe, attributes.channel) = (depth as u32, channel.as_ptr());
-                attributes.wc_flags = fields.0.into();
+                attributes.wc_flags = fields.into();
                 Handle::new(create(context, &mut attributes).cast(), ibv_destroy_cq)
             };
             Some((queue.ok()?, clock))

@@ -4,12 +4,12 @@ use std::ffi::CStr;
 use std::mem::{offset_of, zeroed};
 use std::ptr::null;
 
+use super::sys::*;
+use rankwire_connect::adapter;
 use rankwire_ptl::Error;
-use rdma_sys::*;
 
 use super::handle::{Handle, check};
 use crate::ud::clock::DeviceClock;
-use crate::ud::sysfs;
 
 /// A device's name, and the device or why it cannot be opened.
 type Opened = (String, Result<Device, Error>);
@@ -26,6 +26,7 @@ pub(super) struct Device {
 impl Device {
     /// Opens the device named `only`, or every device if that is empty.
     pub fn open_all(only: &str) -> Result<Vec<Opened>, Error> {
+        load()?;
         let (mut count, mut names, mut opened) = (0, Vec::new(), Vec::new());
         // SAFETY: the list has `count` devices, each with a name, until it is freed. Those that were
         // opened outlive it.
@@ -70,15 +71,14 @@ impl Device {
         };
         Ok(Self {
             name: name.to_owned(),
-            is_software: sysfs::is_software(name),
+            is_software: adapter::is_software(name),
             port_count: attributes.phys_port_cnt,
             max_depth: attributes.max_qp_wr.min(attributes.max_cqe / 2).max(1) as usize,
             context,
         })
     }
 
-    /// The table of extended verbs, which lies before the context. rdma-sys looks for it by a
-    /// 32-bit marker, and so never finds it on a 64-bit machine.
+    /// The table of extended verbs, which lies before the context.
     pub fn extended(&self) -> Option<&verbs_context> {
         let context = self.context.as_ptr();
         // SAFETY: the marker says that the context is the end of a `verbs_context`, and `sz`, which

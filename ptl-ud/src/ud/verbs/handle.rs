@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 /// dropped before those that it was made from.
 pub(super) struct Handle<T> {
     object: NonNull<T>,
-    destroy: unsafe extern "C" fn(*mut T) -> c_int,
+    destroy: unsafe fn(*mut T) -> c_int,
 }
 
 // SAFETY: libibverbs is thread-safe, and ties no object to the thread that made it.
@@ -21,7 +21,7 @@ impl<T> Handle<T> {
     ///
     /// # Safety
     /// `object` is null, or a new object that `destroy` destroys.
-    pub unsafe fn new(object: *mut T, destroy: unsafe extern "C" fn(*mut T) -> c_int) -> io::Result<Self> {
+    pub unsafe fn new(object: *mut T, destroy: unsafe fn(*mut T) -> c_int) -> io::Result<Self> {
         NonNull::new(object).map(|object| Self { object, destroy }).ok_or_else(io::Error::last_os_error)
     }
 

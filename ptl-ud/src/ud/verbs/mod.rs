@@ -7,13 +7,13 @@ mod pool;
 mod port;
 mod queue_pair;
 mod queues;
+mod sys;
 
 use std::sync::Arc;
 
-use rankwire_connect::{Host, PortRange, Selection};
+use rankwire_connect::{Host, PortRange, Selection, adapter};
 use rankwire_ptl::{Error, Module, Profile, Resource, Site, Values};
 
-use super::sysfs;
 use crate::endpoint::Endpoint;
 use device::Device;
 use port::Port;
@@ -34,7 +34,7 @@ pub(super) fn resources(values: &Values) -> Result<Vec<Resource>, Error> {
 
 pub(super) fn open(values: &Values, site: &Site) -> Result<Vec<Box<dyn Module>>, Error> {
     let asked = site.named || !values.text("device").is_empty();
-    if !asked && sysfs::active_rdma_ports().is_empty() {
+    if !asked && adapter::active().is_empty() {
         return Ok(Vec::new());
     }
     let mut causes = Vec::new();
@@ -54,11 +54,11 @@ pub(super) fn open(values: &Values, site: &Site) -> Result<Vec<Box<dyn Module>>,
     Err(Error::during("no RDMA port can be used", causes.join("; ")))
 }
 
-/// The ports that the parameters allow, hardware first.
+/// The ports that the parameters allow, the best first.
 fn survey(values: &Values) -> Result<Vec<Finding>, Error> {
     let mut findings = Vec::new();
     let mut devices = Device::open_all(values.text("device"))?;
-    devices.sort_by_key(|(name, _)| (sysfs::is_software(name), name.clone()));
+    devices.sort_by_key(|(name, _)| (adapter::is_software(name), name.clone()));
     for (name, device) in devices {
         let device = match device {
             Ok(device) => Arc::new(device),
@@ -71,8 +71,9 @@ fn survey(values: &Values) -> Result<Vec<Finding>, Error> {
             0 => 1..=device.port_count,
             number => number..=number,
         };
-        let gid_index = values.text("gid_index").parse().ok();
-        findings.extend(numbers.map(|at| (format!("{name}:{at}"), Port::query(&device, at, gid_index))));
+        findings.extend(numbers.map(|at| (format!("{name}:{at}"), Port::query(&device, at, values))));
     }
+    let active: Vec<_> = adapter::active().iter().map(ToString::to_string).collect();
+    findings.sort_by_key(|(name, _)| active.iter().position(|port| port == name).unwrap_or(usize::MAX));
     Ok(findings)
 }

@@ -4,8 +4,8 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::ptr::NonNull;
 
-use nix::sys::mman::{MapFlags, ProtFlags, mmap_anonymous, munmap};
-use rdma_sys::*;
+use super::sys::*;
+use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap_anonymous, munmap};
 
 use super::handle::Handle;
 
@@ -22,7 +22,9 @@ impl Pool {
         // SAFETY: the kernel picks the address.
         let start = unsafe { mmap_anonymous(None, len, protection, MapFlags::MAP_PRIVATE) }?;
         let memory = Mapping { start, len: len.get() };
-        let access = ibv_access_flags::IBV_ACCESS_LOCAL_WRITE.0 as _;
+        // SAFETY: the mapping is ours, and a child of `fork` never uses its parent's modules.
+        unsafe { madvise(start, memory.len, MmapAdvise::MADV_DONTFORK) }?;
+        let access = ibv_access_flags::IBV_ACCESS_LOCAL_WRITE as _;
         // SAFETY: the domain is open, and the mapping outlives the region.
         let region = unsafe {
             Handle::new(ibv_reg_mr(domain.as_ptr(), start.as_ptr(), memory.len, access), ibv_dereg_mr)?

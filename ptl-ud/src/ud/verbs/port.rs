@@ -5,13 +5,13 @@ use std::mem::zeroed;
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 
-use rankwire_ptl::Error;
-use rdma_sys::*;
+use super::sys::*;
+use rankwire_ptl::{Error, Values};
 use serde::{Deserialize, Serialize};
 
 use super::device::Device;
 use super::handle::check;
-use crate::ud::sysfs;
+use crate::ud::partition::Pkey;
 
 const LINK_LAYER_ETHERNET: u8 = 2;
 const GRH_REQUIRED: u8 = 1;
@@ -42,6 +42,7 @@ pub(super) struct Location {
     pub wire: Wire,
     pub lid: u16,
     pub gid: Ipv6Addr,
+    pub pkey: Pkey,
 }
 
 impl Location {
@@ -68,12 +69,13 @@ pub(super) struct Port {
     pub mtu: usize,
     pub location: Location,
     pub gid_index: u8,
+    pub pkey_index: u16,
     needs_grh: bool,
 }
 
 impl Port {
-    /// The port with the GID that was asked for, or else with its best.
-    pub fn query(device: &Arc<Device>, number: u8, gid_index: Option<u8>) -> Result<Self, Error> {
+    /// The port with the GID and the P_Key that were asked for, or else with its best.
+    pub fn query(device: &Arc<Device>, number: u8, values: &Values) -> Result<Self, Error> {
         if number > device.port_count {
             return Err(Error::new(format!(
                 "there is no such port; ud.port goes up to {}",
@@ -87,14 +89,16 @@ impl Port {
         let status = unsafe {
             match device.extended().and_then(|table| table.query_port) {
                 Some(query) => query(context, number, &mut attributes, size_of::<ibv_port_attr>()),
-                None => ibv_query_port(context, number, (&raw mut attributes).cast()),
+                None => ibv_query_port(context, number, &mut attributes),
             }
         };
         check(status).map_err(|cause| Error::during("cannot query the port", cause))?;
         if attributes.state != ibv_port_state::IBV_PORT_ACTIVE {
             return Err(Error::new("the port is not active; check its link and the subnet manager"));
         }
-        let located = |index| Some((index, locate(device, number, &attributes, index)?));
+        let (pkey_index, pkey) = choose_partition(device, number, &attributes, values)?;
+        let gid_index = values.text("gid_index").parse::<u8>().ok();
+        let located = |index| Some((index, locate(device, number, &attributes, index, pkey)?));
         let gids: Vec<_> = (0..=u8::MAX).take(attributes.gid_tbl_len as usize).filter_map(located).collect();
         let allowed = gids.iter().filter(|(index, _)| gid_index.is_none_or(|wanted| wanted == *index));
         let Some(&(gid_index, location)) = allowed.min_by_key(|(_, location)| location.preference()) else {
@@ -109,7 +113,7 @@ impl Port {
         };
         let (mtu, needs_grh) =
             (128 << attributes.active_mtu.clamp(1, 5), attributes.flags & GRH_REQUIRED != 0);
-        Ok(Self { device: device.clone(), number, mtu, location, gid_index, needs_grh })
+        Ok(Self { device: device.clone(), number, mtu, location, gid_index, pkey_index, needs_grh })
     }
 
     /// What an address handle for `to` is made from.
@@ -134,10 +138,10 @@ impl Port {
 
 impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Location { wire, lid, gid } = self.location;
+        let Location { wire, lid, gid, pkey } = self.location;
         write!(f, "{wire}, MTU {}, GID {} ({})", self.mtu, self.gid_index, gid.to_canonical())?;
         if wire == Wire::InfiniBand {
-            write!(f, ", LID {lid}")?;
+            write!(f, ", LID {lid}, P_Key {pkey}")?;
         }
         let clock = if self.device.clock().is_some() { "device" } else { "software" };
         write!(f, ", {clock} timestamps")?;
@@ -148,8 +152,32 @@ impl fmt::Display for Port {
     }
 }
 
+fn choose_partition(
+    device: &Device,
+    port: u8,
+    attributes: &ibv_port_attr,
+    values: &Values,
+) -> Result<(u16, Pkey), Error> {
+    let table = (0..attributes.pkey_tbl_len).filter_map(|index| {
+        let mut key = 0;
+        // SAFETY: the context is open.
+        check(unsafe { ibv_query_pkey(device.context.as_ptr(), port, index.into(), &mut key) }).ok()?;
+        Some((index, Pkey(u16::from_be(key))))
+    });
+    let wanted = Pkey::parse(values.text("pkey")).map_err(Error::new)?;
+    Pkey::choose(table, wanted).ok_or_else(|| match wanted {
+        Some(key) => Error::new(format!("the port is not in the partition {key}; check ud.pkey")),
+        None => Error::new("the port is in no partition; check the subnet manager"),
+    })
+}
+
+fn is_roce_v2(device: &str, port: u8, gid_index: u8) -> bool {
+    let file = format!("/sys/class/infiniband/{device}/ports/{port}/gid_attrs/types/{gid_index}");
+    std::fs::read_to_string(file).is_ok_and(|kind| kind.trim_end() == "RoCE v2")
+}
+
 /// The entry of a port's GID table, unless it is empty.
-fn locate(device: &Device, port: u8, attributes: &ibv_port_attr, index: u8) -> Option<Location> {
+fn locate(device: &Device, port: u8, attributes: &ibv_port_attr, index: u8, pkey: Pkey) -> Option<Location> {
     let mut gid = ibv_gid { raw: [0; 16] };
     // SAFETY: the context is open, and any sixteen bytes are a GID.
     let gid = unsafe {
@@ -161,11 +189,11 @@ fn locate(device: &Device, port: u8, attributes: &ibv_port_attr, index: u8) -> O
     }
     let wire = match gid.to_ipv4_mapped() {
         _ if attributes.link_layer != LINK_LAYER_ETHERNET => Wire::InfiniBand,
-        _ if !sysfs::is_roce_v2(&device.name, port, index) => Wire::RoceV1,
+        _ if !is_roce_v2(&device.name, port, index) => Wire::RoceV1,
         Some(_) => Wire::RoceV2Ipv4,
         None => Wire::RoceV2Ipv6,
     };
-    Some(Location { wire, lid: attributes.lid, gid })
+    Some(Location { wire, lid: attributes.lid, gid, pkey })
 }
 
 #[cfg(test)]
@@ -173,7 +201,7 @@ mod tests {
     use super::*;
 
     fn at(wire: Wire, gid: &str) -> Location {
-        Location { wire, lid: 1, gid: gid.parse().unwrap() }
+        Location { wire, lid: 1, gid: gid.parse().unwrap(), pkey: Pkey(0xffff) }
     }
 
     #[test]

@@ -6,8 +6,8 @@ use std::mem::{MaybeUninit, zeroed};
 use std::os::fd::BorrowedFd;
 use std::ptr::null_mut;
 
+use super::sys::*;
 use rankwire_ptl::{Counter, Error, Values};
-use rdma_sys::*;
 use serde::{Deserialize, Serialize};
 
 use super::completions::Entry;
@@ -153,6 +153,12 @@ impl QueuePair {
                 "its port uses {theirs} and ours {ours}; choose with --set ud.device=... or ud.gid_index=..."
             )));
         }
+        let (theirs, ours) = (address.location.pkey, self.port.location.pkey);
+        if !ours.reaches(theirs) {
+            return Err(Error::new(format!(
+                "its P_Key {theirs} and our {ours} do not reach each other; choose with --set ud.pkey=..."
+            )));
+        }
         Ok(address)
     }
 
@@ -213,7 +219,7 @@ impl Medium for QueuePair {
         {
             let wr_id = self.posted + 1 + index as u64;
             let element = element.write(self.stage(wr_id, &datagrams[index]));
-            let mut flags = ibv_send_flags(0);
+            let mut flags = 0;
             // Sends complete in order, so the last of a batch speaks for all.
             if next.is_null() || self.stamped {
                 flags |= ibv_send_flags::IBV_SEND_SIGNALED;
@@ -222,18 +228,20 @@ impl Medium for QueuePair {
                 flags |= ibv_send_flags::IBV_SEND_INLINE;
                 self.inline_sends += 1;
             }
-            let to = ud_t { ah: route.handle.as_ptr(), remote_qpn: route.queue_pair, remote_qkey: QUEUE_KEY };
-            next = request.write(ibv_send_wr {
+            let request = request.write(ibv_send_wr {
                 wr_id,
                 next,
                 sg_list: element,
                 num_sge: 1,
                 opcode: ibv_wr_opcode::IBV_WR_SEND,
-                send_flags: flags.0,
-                wr: wr_t { ud: to },
-                // SAFETY: the rest is unions of numbers and pointers, which a send does not read.
+                send_flags: flags,
+                // SAFETY: the rest is unions of numbers and pointers, for which zero is valid.
                 ..unsafe { zeroed() }
             });
+            request.wr.ud.ah = route.handle.as_ptr();
+            request.wr.ud.remote_qpn = route.queue_pair;
+            request.wr.ud.remote_qkey = QUEUE_KEY;
+            next = request;
         }
         // SAFETY: the chain is whole, and its slots and its route are kept until it has completed.
         if let Err(cause) = check(unsafe { ibv_post_send(self.queues.pair.as_ptr(), next, &mut null_mut()) })
@@ -264,6 +272,10 @@ impl Medium for QueuePair {
         let asked = self.queues.completions.notify().map_err(|cause| Error::during("cannot arm it", cause));
         let fetched = asked.and_then(|()| self.fetch()).map_err(|cause| self.break_down(cause));
         fetched.is_ok() && self.entries.is_empty()
+    }
+
+    fn needs_trial(&self) -> bool {
+        true
     }
 
     fn advice(&self) -> String {

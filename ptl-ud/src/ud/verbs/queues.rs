@@ -3,9 +3,9 @@
 use std::io;
 use std::mem::zeroed;
 
+use super::sys::*;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use rankwire_ptl::{Error, Values};
-use rdma_sys::*;
 
 use super::completions::CompletionQueue;
 use super::handle::{Handle, check};
@@ -76,7 +76,7 @@ impl Queues {
             }
         };
         let (pair, max_inline) = create(188).or_else(|_| create(60)).or_else(|_| create(0))?;
-        start(&pair, port.number)?;
+        start(&pair, port)?;
         Ok(Self { pair, completions, receive_pool, send_pool, rx_depth, tx_depth, max_inline })
     }
 }
@@ -85,7 +85,7 @@ fn receive_slot(port: &Port) -> usize {
     (GRH_LEN + port.mtu).next_multiple_of(64)
 }
 
-fn start(pair: &Handle<ibv_qp>, port: u8) -> io::Result<()> {
+fn start(pair: &Handle<ibv_qp>, port: &Port) -> io::Result<()> {
     use ibv_qp_attr_mask as mask;
     let identity = mask::IBV_QP_PKEY_INDEX | mask::IBV_QP_PORT | mask::IBV_QP_QKEY;
     for (state, fields) in [
@@ -96,8 +96,9 @@ fn start(pair: &Handle<ibv_qp>, port: u8) -> io::Result<()> {
         // SAFETY: the attributes are plain numbers, and the pair is open.
         unsafe {
             let mut attributes: ibv_qp_attr = zeroed();
-            (attributes.qp_state, attributes.port_num, attributes.qkey) = (state, port, QUEUE_KEY);
-            check(ibv_modify_qp(pair.as_ptr(), &mut attributes, fields.0 as _))?;
+            (attributes.qp_state, attributes.port_num, attributes.qkey) = (state, port.number, QUEUE_KEY);
+            attributes.pkey_index = port.pkey_index;
+            check(ibv_modify_qp(pair.as_ptr(), &mut attributes, fields as _))?;
         }
     }
     Ok(())
