@@ -170,9 +170,10 @@ static double measure(const char *name) {
     if (!strcmp(name, "ring")) return ring();
     if (!strcmp(name, "start")) return 0; /* the caller times the whole job */
     require(size == 2, "this case needs 2 ranks");
-    if (!strcmp(name, "latency-8B")) return latency(8);
-    if (!strcmp(name, "latency-4KiB")) return latency(4 << 10);
-    if (!strcmp(name, "latency-64KiB")) return latency(64 << 10);
+    int number;
+    char unit;
+    if (sscanf(name, "latency-%d%c", &number, &unit) == 2 && strchr("BK", unit)) /* 8B, 64KiB */
+        return latency(unit == 'K' ? number << 10 : number);
     if (!strcmp(name, "rate-8B")) return stream(8, 64, 100) / 1e6;
     if (!strcmp(name, "bandwidth-1MiB")) return stream(1 << 20, 8, 10) * (1 << 20) / 1e9;
     if (!strcmp(name, "match-16k")) return deep_match(16384);

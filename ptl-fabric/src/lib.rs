@@ -34,20 +34,20 @@ const PARAMETERS: &[Parameter] = &[
         "domain",
         Kind::Text,
         "",
-        "The provider's domain, which is a device or an interface. By default the first that suits the job.",
+        "The provider's domain, which is a device or an interface. By default the fastest nearest to the rank.",
     ),
     Parameter::new(
         "interface",
         Kind::Text,
         "",
-        "The IP interface for side channels between hosts. By default the domain's, or the first that is up.",
+        "The IP interface for side channels between hosts. By default the domain's, or all that are up.",
     ),
     PORT_RANGE,
     Parameter::new(
         "lanes",
         Kind::Count(1, 4096),
         "64",
-        "The operations in flight each way, with a 64 KiB buffer each. The provider's limits may lower it.",
+        "The sends in flight, with a 64 KiB buffer each, and four times the receives. The provider's limits may lower it.",
     ),
     Parameter::new(
         "eager_limit",
@@ -59,8 +59,8 @@ const PARAMETERS: &[Parameter] = &[
     Parameter::new(
         "rma_threshold",
         Kind::Size(0, 1 << 40),
-        "128KiB",
-        "The shortest message that moves by a remote read.",
+        "64KiB",
+        "The shortest message that moves by a remote read. Unless set, it is the eager limit.",
     ),
     Parameter::new(
         "timeout",
@@ -94,16 +94,36 @@ impl Component for Fabric {
 
     #[cfg(feature = "fabric")]
     fn open(&self, values: &Values, site: &Site) -> Result<Vec<Box<dyn Module>>, Error> {
-        if !site.named && (site.one_host || provider::rdma_hardware().is_empty()) {
+        if !site.named && (site.one_host || rankwire_connect::adapter::active().is_empty()) {
             return Ok(Vec::new());
         }
-        let provider = provider::Provider::choose(values, site.one_host)?;
-        if !site.named && !provider.hardware {
-            return Ok(Vec::new());
+        let (mut providers, mut causes) = (provider::Provider::ranked(values, site.one_host)?, Vec::new());
+        providers.retain(|provider| site.named || provider.hardware);
+        let wanted_hardware = providers.first().is_some_and(|best| best.hardware);
+        for provider in providers {
+            let action =
+                format!("cannot open the libfabric provider {} on {}", provider.name, provider.domain);
+            let is_second_best = !provider.hardware && wanted_hardware;
+            if causes.iter().all(|(tried, _)| *tried != action) {
+                match transport::Transport::open(provider, values, site) {
+                    Ok(module) => {
+                        if let Some((action, cause)) = causes.first().filter(|_| is_second_best) {
+                            site.directory.mention_idle_adapter(&format!("{action}: {cause}"));
+                        }
+                        return Ok(vec![Box::new(module)]);
+                    }
+                    Err(cause) => causes.push((action, cause)),
+                }
+            }
         }
-        let action = format!("cannot open the libfabric provider {} on {}", provider.name, provider.domain);
-        let module = transport::Transport::open(provider, values, site);
-        Ok(vec![Box::new(module.map_err(|cause| Error::during(action, cause))?)])
+        let causes: Vec<_> = causes.iter().map(|(action, cause)| format!("{action}: {cause}")).collect();
+        match (&causes[..], values.text("provider")) {
+            ([], "") => {
+                Err(Error::new("libfabric has no usable provider for the adapter; see `rankwire info`"))
+            }
+            ([], _) => Ok(Vec::new()),
+            _ => Err(Error::new(causes.join("; "))),
+        }
     }
 
     #[cfg(not(feature = "fabric"))]

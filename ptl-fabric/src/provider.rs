@@ -2,23 +2,14 @@
 
 use std::net::IpAddr;
 
+use rankwire_connect::adapter::{self, Adapter};
 use rankwire_ptl::{Error, Resource, Values, nearest};
 
 use crate::constants::MAX_MESSAGE;
 use crate::ofi::{Hints, Info, sys};
 
 /// Core providers that drive a network adapter. `verbs` and `psm3` also run without one.
-const HARDWARE: &[&str] = &["verbs", "efa", "psm", "psm2", "psm3", "opx", "gni", "usnic"];
-
-/// The RDMA devices that are not emulated, found without loading any library.
-pub fn rdma_hardware() -> Vec<String> {
-    let devices = std::fs::read_dir("/sys/class/infiniband").into_iter().flatten().flatten();
-    // Soft-RoCE and Soft-iWARP name the Ethernet interface that they run on in `parent`.
-    let real = devices
-        .filter(|device| device.path().join("device").exists() && !device.path().join("parent").exists());
-    let names = real.map(|device| device.file_name().to_string_lossy().into_owned());
-    names.filter(|name| !name.starts_with("siw")).collect()
-}
+const HARDWARE: &[&str] = &["verbs", "efa", "psm", "psm2", "psm3", "opx", "cxi", "gni", "usnic"];
 
 /// One domain of a provider that meets our hints.
 pub struct Provider {
@@ -30,8 +21,8 @@ pub struct Provider {
 }
 
 impl Provider {
-    /// The best provider and domain among those that the settings allow.
-    pub fn choose(values: &Values, one_host: bool) -> Result<Self, Error> {
+    /// The providers and domains that the settings allow, the best first. There is at least one.
+    pub fn ranked(values: &Values, one_host: bool) -> Result<Vec<Self>, Error> {
         let wanted = values.text("provider");
         let found = Self::find(wanted, values)?;
         if found.is_empty() {
@@ -39,12 +30,20 @@ impl Provider {
         }
         let domains = distinct(found.iter().map(|provider| provider.domain.clone())).join(", ");
         let domain = values.text("domain");
-        let allowed = found.into_iter().filter(|provider| domain.is_empty() || provider.domain == domain);
-        allowed.min_by_key(|provider| provider.drawbacks(one_host)).ok_or_else(|| {
-            Error::new(format!(
+        let mut allowed: Vec<_> =
+            found.into_iter().filter(|it| domain.is_empty() || it.domain == domain).collect();
+        if allowed.is_empty() {
+            return Err(Error::new(format!(
                 "libfabric has no usable domain {domain:?}; set fabric.domain to one of {domains}"
-            ))
-        })
+            )));
+        }
+        // libfabric puts an adapter's own provider before the general ones, but its domains in no useful order.
+        let (names, adapters) = (distinct(allowed.iter().map(|it| it.name.clone())), adapter::active());
+        allowed.sort_by_cached_key(|it| {
+            let adapter = position(&adapters, &it.domain).unwrap_or(usize::MAX);
+            (!it.hardware, it.drawbacks(one_host), names.iter().position(|name| *name == it.name), adapter)
+        });
+        Ok(allowed)
     }
 
     /// Whether it reaches only processes on this host.
@@ -59,12 +58,12 @@ impl Provider {
         if infos.is_empty() || name.is_empty() {
             infos.extend(Info::find(Some(hints))?);
         }
-        let devices = rdma_hardware();
+        let adapters = adapter::active();
         let provider = |info: Info| {
             let (name, domain) = (info.provider_name(), info.domain_name());
             let hardware = match core_of(&name) {
-                "verbs" | "psm3" => devices.iter().any(|device| domain.starts_with(device)),
-                core => HARDWARE.contains(&core) && !devices.is_empty(),
+                "verbs" | "psm3" => position(&adapters, &domain).is_some(),
+                core => HARDWARE.contains(&core) && !adapters.is_empty(),
             };
             Self { info, name, domain, hardware }
         };
@@ -74,18 +73,12 @@ impl Provider {
         Ok(infos.into_iter().map(provider).filter(usable).collect())
     }
 
-    /// What speaks against it, the gravest first. Among equals, libfabric's order holds.
-    fn drawbacks(&self, one_host: bool) -> [bool; 5] {
+    /// What speaks against it, the gravest first.
+    fn drawbacks(&self, one_host: bool) -> [bool; 4] {
         let ip = self.info.ip();
         let link_local = matches!(ip, Some(IpAddr::V6(ip)) if ip.is_unicast_link_local());
         let experimental = core_of(&self.name) == "net";
-        [
-            !self.hardware,
-            self.is_local() != one_host,
-            link_local,
-            experimental,
-            ip.is_some_and(|ip| ip.is_ipv6()),
-        ]
+        [self.is_local() != one_host, link_local, experimental, ip.is_some_and(|ip| ip.is_ipv6())]
     }
 }
 
@@ -162,7 +155,7 @@ fn obstacle(name: &str, values: &Values, all: &[Info]) -> String {
         return format!("it has no {endpoint} endpoints; try fabric.endpoint={other}");
     };
     let modes = info.general().mode & !Hints::MODES;
-    let mr_modes = info.domain().mr_mode as u32 & !Hints::MR_MODES;
+    let mr_modes = info.domain().mr_mode as u32 & !Hints::mr_modes(endpoint == "msg");
     if name == "sockets" {
         "libfabric has deprecated it; use tcp".to_owned()
     } else if name.contains(';') && !all.iter().any(|info| info.provider_name() == name) {
@@ -180,6 +173,14 @@ fn obstacle(name: &str, values: &Values, all: &[Info]) -> String {
             "it has no {endpoint} endpoints with ordered sends and managed queues; FI_LOG_LEVEL=info says more"
         )
     }
+}
+
+/// The place of the adapter that a domain such as `mlx5_1-dgram` is on.
+fn position(adapters: &[Adapter], domain: &str) -> Option<usize> {
+    let is_on = |device: &str| {
+        domain.strip_prefix(device).is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
+    };
+    adapters.iter().position(|adapter| is_on(&adapter.device))
 }
 
 fn core_of(name: &str) -> &str {

@@ -64,11 +64,15 @@ impl Endpoint {
             call!(domain.domain.raw(), ops.endpoint(info, out, null_mut()))
         })?;
         domain.vector.as_ref().map_or(Ok(()), |vector| fid.bind(vector, 0))?;
-        domain.events.as_ref().map_or(Ok(()), |events| fid.bind(events.fid(), 0))?;
-        fid.bind(domain.completions.fid(), sys::FI_SEND | sys::FI_RECV)?;
+        domain.events.as_ref().map_or(Ok(()), |events| fid.bind(&events.0.fid, 0))?;
+        fid.bind(&domain.completions.queue.fid, sys::FI_SEND | sys::FI_RECV)?;
         // SAFETY: the command takes no argument.
         check("fi_enable", unsafe { fid.control(sys::FI_ENABLE, null_mut()) })?;
         Ok(Self(fid))
+    }
+
+    pub fn fid(&self) -> &Fid<sys::fid_ep> {
+        &self.0
     }
 
     pub fn name(&self) -> Result<Vec<u8>, Error> {
@@ -187,7 +191,7 @@ impl Listener {
         unsafe {
             let open = |out| call!(domain.fabric.raw(), ops.passive_ep(domain.info.raw(), out, null_mut()));
             let fid = Fid::open("fi_passive_ep", open)?;
-            fid.bind(events.fid(), 0)?;
+            fid.bind(&events.0.fid, 0)?;
             check("fi_listen", call!(fid.raw(), cm.listen()))?;
             Ok(Self(fid))
         }

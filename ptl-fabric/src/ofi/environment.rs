@@ -4,14 +4,41 @@ use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
+use rankwire_connect::adapter;
+
 unsafe extern "C" {
     static mut environ: *mut *mut c_char;
+}
+
+/// Sets what the user has not. This comes before the library is loaded.
+pub fn prepare() {
+    // A cache of registrations needs a monitor that sees memory go. libfabric's usual one rewrites the code of
+    // `munmap` and its kin, which crashes any thread that is in one of them. Where the kernel refuses this one,
+    // providers do without the cache, except for Omni-Path's `opx`, which would not open.
+    if has_userfaultfd() || !adapter::active().iter().any(|adapter| adapter.device.starts_with("hfi1")) {
+        set_default(c"FI_MR_CACHE_MONITOR=userfaultfd");
+    }
+    // `ofi_rxm` fills pools of thousands of buffers, 16 KiB each. Over `tcp` it can do without them.
+    set_default(c"FI_OFI_RXM_ENABLE_PASSTHRU=1");
+    set_default(c"FI_OFI_RXM_BUFFER_SIZE=4160");
+    set_default(c"FI_OFI_RXM_MSG_RX_SIZE=128");
+    if adapter::fork_moves_pages() {
+        [c"RDMAV_FORK_SAFE=1", c"FI_EFA_FORK_SAFE=1", c"CXI_FORK_SAFE=1"].into_iter().for_each(set_default);
+    }
+}
+
+fn has_userfaultfd() -> bool {
+    // SAFETY: the call takes no pointer, and the descriptor that it gives is ours.
+    unsafe {
+        let descriptor = libc::syscall(libc::SYS_userfaultfd, libc::O_CLOEXEC);
+        descriptor >= 0 && libc::close(descriptor as i32) == 0
+    }
 }
 
 /// Adds `entry`, which is `NAME=value`, unless the environment has that name.
 ///
 /// `setenv` may free the list under a thread that reads it. This publishes a longer copy, and frees nothing.
-pub fn set_default(entry: &'static CStr) {
+fn set_default(entry: &'static CStr) {
     let name = entry.to_bytes().split_inclusive(|&byte| byte == b'=').next().unwrap_or_default();
     // SAFETY: the list is null or ends with null, and holds C strings. Whoever changes the environment
     // must see to it that nobody reads it meanwhile, and this needs no more than a reader does.

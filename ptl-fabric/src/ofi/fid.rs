@@ -46,7 +46,7 @@ impl<T> Fid<T> {
 
     pub fn bind<U>(&self, other: &Fid<U>, flags: u32) -> Result<(), Error> {
         // SAFETY: both objects are open.
-        check("fi_ep_bind", unsafe { call!(self.fid(), ops.bind(other.fid(), flags.into())) })
+        check("fi_bind", unsafe { call!(self.fid(), ops.bind(other.fid(), flags.into())) })
     }
 
     /// # Safety

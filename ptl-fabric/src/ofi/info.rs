@@ -26,9 +26,13 @@ pub struct Hints<'a> {
 impl Hints<'_> {
     /// The demands on an application that we meet.
     pub const MODES: u64 = sys::FI_CONTEXT | sys::FI_CONTEXT2 | sys::FI_RX_CQ_DATA;
+
     /// The same for memory registration. A provider that needs a bit that is missing here hides.
-    pub const MR_MODES: u32 =
-        sys::FI_MR_LOCAL | sys::FI_MR_VIRT_ADDR | sys::FI_MR_ALLOCATED | sys::FI_MR_PROV_KEY;
+    pub fn mr_modes(connected: bool) -> u32 {
+        // Memory is bound to one endpoint, which then has to serve all peers.
+        let bound = if connected { 0 } else { sys::FI_MR_ENDPOINT };
+        sys::FI_MR_LOCAL | sys::FI_MR_VIRT_ADDR | sys::FI_MR_ALLOCATED | sys::FI_MR_PROV_KEY | bound
+    }
 }
 
 /// One `fi_info`, with all its parts.
@@ -74,7 +78,7 @@ impl Info {
             (*raw.rx_attr).msg_order = sys::FI_ORDER_SAS.into();
             (*raw.domain_attr).threading = sys::FI_THREAD_DOMAIN;
             (*raw.domain_attr).resource_mgmt = sys::FI_RM_ENABLED;
-            (*raw.domain_attr).mr_mode = Hints::MR_MODES as i32;
+            (*raw.domain_attr).mr_mode = Hints::mr_modes(hints.connected) as i32;
             if !name.is_empty() {
                 (*raw.fabric_attr).prov_name = libc::strdup(name.as_ptr());
             }
@@ -130,6 +134,11 @@ impl Info {
     pub fn provider_name(&self) -> String {
         // SAFETY: as in `tx`.
         unsafe { text((*self.general().fabric_attr).prov_name) }
+    }
+
+    /// The provider without its layers: `tcp` for `tcp;ofi_rxm`.
+    pub fn core_name(&self) -> String {
+        self.provider_name().split(';').next().unwrap_or_default().to_owned()
     }
 
     pub fn domain_name(&self) -> String {

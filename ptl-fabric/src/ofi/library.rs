@@ -44,9 +44,7 @@ pub unsafe fn text(pointer: Text) -> String {
 }
 
 fn load() -> Result<Library, Error> {
-    // To keep its cache of registrations current, libfabric rewrites the code of `munmap` and its kin
-    // as the first domain opens and the last closes. That crashes any thread that is in one of them.
-    environment::set_default(c"FI_MR_CACHE_MONITOR=disabled");
+    environment::prepare();
     // SAFETY: each symbol is taken at the version whose signature `Library` has.
     unsafe {
         let handle = libc::dlopen(c"libfabric.so.1".as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);

@@ -17,6 +17,7 @@ mod library;
 mod name;
 mod queue;
 mod tenancy;
+mod wait;
 
 #[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks)]
 pub mod sys {

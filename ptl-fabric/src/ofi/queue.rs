@@ -1,7 +1,6 @@
 //! The completion queue and the event queue.
 
 use std::ffi::{c_char, c_void};
-use std::os::fd::{BorrowedFd, RawFd};
 use std::ptr::null_mut;
 
 use rankwire_ptl::Error;
@@ -10,38 +9,10 @@ use super::fid::Fid;
 use super::info::Info;
 use super::library::{explain, text};
 use super::sys;
+use super::wait::{Queue, kinds_for};
 
 const BATCH: usize = 16;
 const AGAIN: isize = -(sys::FI_EAGAIN as isize);
-
-/// A queue, with its wait object if the provider has one.
-struct Queue<T> {
-    fid: Fid<T>,
-    descriptor: Option<RawFd>,
-}
-
-impl<T> Queue<T> {
-    fn open(function: &str, open: impl Fn(sys::fi_wait_obj, *mut *mut T) -> i32) -> Result<Self, Error> {
-        if let Ok(fid) = Fid::open(function, |out| open(sys::FI_WAIT_FD, out)) {
-            let mut descriptor: RawFd = -1;
-            // SAFETY: the wait object of `FI_WAIT_FD` is an int.
-            let code = unsafe { fid.control(sys::FI_GETWAIT, (&raw mut descriptor).cast()) };
-            if code == 0 && descriptor >= 0 {
-                return Ok(Self { fid, descriptor: Some(descriptor) });
-            }
-        }
-        Ok(Self { fid: Fid::open(function, |out| open(sys::FI_WAIT_NONE, out))?, descriptor: None })
-    }
-
-    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        // SAFETY: the descriptor is open for as long as the queue.
-        self.descriptor.map(|descriptor| unsafe { BorrowedFd::borrow_raw(descriptor) })
-    }
-
-    fn waitable(&self) -> Option<*mut sys::fid> {
-        self.descriptor.map(|_| self.fid.fid())
-    }
-}
 
 /// Joins libfabric's word for an error and the provider's.
 fn diagnose(number: i32, provider_number: i32, detail: impl FnOnce(&mut [c_char]) -> String) -> Error {
@@ -66,7 +37,7 @@ pub enum Completion {
 
 /// Where all operations of a domain complete.
 pub struct Completions {
-    queue: Queue<sys::fid_cq>,
+    pub(super) queue: Queue<sys::fid_cq>,
     batch: [sys::fi_cq_msg_entry; BATCH],
     unread: std::ops::Range<usize>,
 }
@@ -75,8 +46,8 @@ pub struct Completions {
 unsafe impl Send for Completions {}
 
 impl Completions {
-    pub(super) fn open(domain: &Fid<sys::fid_domain>, size: usize) -> Result<Self, Error> {
-        let queue = Queue::open("fi_cq_open", |wait_obj, out| {
+    pub(super) fn open(domain: &Fid<sys::fid_domain>, info: &Info, size: usize) -> Result<Self, Error> {
+        let queue = Queue::open("fi_cq_open", kinds_for(info), |wait_obj, out| {
             let mut attributes =
                 sys::fi_cq_attr { size, format: sys::FI_CQ_FORMAT_MSG, wait_obj, ..Default::default() };
             // SAFETY: the domain is open.
@@ -85,17 +56,9 @@ impl Completions {
         Ok(Self { queue, batch: Default::default(), unread: 0..0 })
     }
 
-    pub(super) fn fid(&self) -> &Fid<sys::fid_cq> {
-        &self.queue.fid
-    }
-
-    /// The wait object, if the provider has one.
-    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        self.queue.descriptor()
-    }
-
-    pub(super) fn waitable(&self) -> Option<*mut sys::fid> {
-        self.queue.waitable()
+    /// Whether a completion ends a sleep.
+    pub fn can_wake(&self) -> bool {
+        self.queue.waitable().is_some()
     }
 
     /// The next completion. When none is at hand, the provider gets a turn.
@@ -159,28 +122,16 @@ pub enum Event {
 }
 
 /// Where connected endpoints report.
-pub struct Events(Queue<sys::fid_eq>);
+pub struct Events(pub(super) Queue<sys::fid_eq>);
 
 impl Events {
     pub(super) fn open(fabric: &Fid<sys::fid_fabric>) -> Result<Self, Error> {
-        let queue = Queue::open("fi_eq_open", |wait_obj, out| {
+        let queue = Queue::open("fi_eq_open", &[sys::FI_WAIT_FD], |wait_obj, out| {
             let mut attributes = sys::fi_eq_attr { wait_obj, ..Default::default() };
             // SAFETY: the fabric is open.
             unsafe { call!(fabric.raw(), ops.eq_open(&mut attributes, out, null_mut())) }
         });
         queue.map(Self)
-    }
-
-    pub(super) fn fid(&self) -> &Fid<sys::fid_eq> {
-        &self.0.fid
-    }
-
-    pub(super) fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        self.0.descriptor()
-    }
-
-    pub(super) fn waitable(&self) -> Option<*mut sys::fid> {
-        self.0.waitable()
     }
 
     /// The next event. Its source is never followed, because that endpoint may be closed by now.

@@ -20,7 +20,7 @@ impl Tenancy {
     pub fn new(endpoint: &Endpoint, domain: &Domain) -> Self {
         let (count, objects) = &mut *TENANTS.lock().unwrap_or_else(PoisonError::into_inner);
         *count += 1;
-        objects.extend([&endpoint.0.1, &domain.completions.fid().1].map(Arc::clone));
+        objects.extend([&endpoint.0.1, &domain.completions.queue.fid.1].map(Arc::clone));
         objects.extend(domain.vector.iter().map(|vector| vector.1.clone()));
         objects.extend([&domain.domain.1, &domain.fabric.1].map(Arc::clone));
         Self(())

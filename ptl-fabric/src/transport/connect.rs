@@ -54,21 +54,28 @@ impl Transport {
         while let Some(link) = self.links.get_mut(id) {
             match Record::receive(&mut link.side) {
                 Ok(None) => break,
-                Ok(Some(Record::Offer(tag, name))) => self.take_offer(id, tag, &name, sink)?,
+                Ok(Some(Record::Offer(tag, name))) => self.take_offer(id, tag, &name)?,
                 Ok(Some(Record::Ack(ack))) => link.advanced |= link.window.acknowledge(ack),
                 Ok(Some(Record::Ping)) => {
                     link.announce(false);
                     Record::Pong.send(&mut link.side);
                 }
                 Ok(Some(Record::Pong)) => link.hear_pong(),
-                Err(cause) if is_hang_up(&cause) => return Err(Error::new("the peer closed the connection")),
+                Ok(Some(Record::Heard)) => {
+                    link.trial.confirmed = true;
+                    link.raise(sink);
+                }
+                Err(cause) if is_hang_up(&cause) => {
+                    link.has_left = true;
+                    return Err(Error::new("the peer closed the connection"));
+                }
                 Err(cause) => return Err(Error::during("lost the side channel", plain(&cause))),
             }
         }
         Ok(())
     }
 
-    fn take_offer(&mut self, id: PeerId, tag: Tag, name: &[u8], sink: &mut dyn Sink) -> Result<(), Error> {
+    fn take_offer(&mut self, id: PeerId, tag: Tag, name: &[u8]) -> Result<(), Error> {
         let Some(link) = self.links.get_mut(id) else { return Ok(()) };
         if link.theirs.replace(tag).is_some() {
             return Err(Error::new("the peer made a second offer"));
@@ -80,22 +87,11 @@ impl Transport {
             link.endpoint = Some(Endpoint::connect(&self.domain, name, &ticket)?);
             self.stock(Some(id))?;
         }
-        self.raise(id, sink);
-        Ok(())
-    }
-
-    /// Reports the link as up, if it has all that it needs.
-    fn raise(&mut self, id: PeerId, sink: &mut dyn Sink) {
-        let complete = |link: &&mut Link| link.theirs.is_some() && link.address.is_some() && !link.is_up;
-        if let Some(link) = self.links.get_mut(id).filter(complete) {
-            (link.is_up, link.advanced) = (true, true);
-            sink.up(id);
-            link.deliver_kept(sink);
-        }
+        self.probe(id)
     }
 
     /// Takes the events of connected endpoints, and says whether there were any.
-    pub(super) fn take_events(&mut self, sink: &mut dyn Sink) -> bool {
+    pub(super) fn take_events(&mut self) -> bool {
         let mut moved = false;
         while let Some(event) = self.domain.events.as_mut().and_then(|events| events.next()) {
             moved = true;
@@ -105,7 +101,9 @@ impl Transport {
                     if let Some(link) = self.link_with(source) {
                         link.address = Some(0);
                         let id = link.peer.id;
-                        self.raise(id, sink);
+                        if let (Err(cause), Some(link)) = (self.probe(id), self.links.get_mut(id)) {
+                            link.end(cause);
+                        }
                     }
                 }
                 Event::Ended(source, cause) => self.link_with(source).map_or((), |link| link.end(cause)),
@@ -148,6 +146,9 @@ impl Transport {
     /// Reports the end of a link, and lets the peer's next dial in.
     pub(super) fn fail(&mut self, id: PeerId, cause: Error, sink: &mut dyn Sink) {
         let known = self.links.get(id).is_some_and(|link| link.is_up || link.wanted);
+        if self.links.get(id).is_some_and(|link| !link.is_up && !link.has_left) {
+            self.site.mention_fallback(&self.profile, &cause);
+        }
         self.remove(id, &cause);
         if known {
             sink.failed(id, cause);
@@ -175,5 +176,20 @@ impl Transport {
         }
         self.unposted.retain(|lane| self.lanes.duty(*lane) != Duty::Retired);
         self.rma.end_link(id, cause, &mut self.reports);
+    }
+
+    /// Closes the endpoint that all peers share, which is the only way to take lent memory back from the provider.
+    #[cold]
+    pub(super) fn give_up(&mut self, sink: &mut dyn Sink) {
+        let cause = Error::new(format!(
+            "the endpoint was closed, as the provider held on to a transfer with a lost peer for {:?}",
+            self.limits.timeout
+        ));
+        self.port = Port::Closed(cause.clone());
+        for peer in self.links.iter().map(|(peer, _)| peer).collect::<Vec<_>>() {
+            self.fail(peer, cause.clone(), sink);
+        }
+        self.rma.abandon_all(&mut self.reports);
+        (self.lanes, self.unposted) = Default::default();
     }
 }

@@ -68,7 +68,7 @@ impl Transport {
                 }
             }
         }
-        let lane = match self.lanes.take(&self.domain, Duty::Send(peer)) {
+        let lane = match self.lanes.take(&self.domain, &self.port, Duty::Send(peer)) {
             Ok(lane) => lane,
             Err(cause) => {
                 link.end(cause);
@@ -88,7 +88,7 @@ impl Transport {
     /// Gives an endpoint its receives: that of a link, or the shared one.
     pub(super) fn stock(&mut self, owner: Option<PeerId>) -> Result<(), Error> {
         for _ in 0..self.limits.receives {
-            self.unposted.push(self.lanes.take(&self.domain, Duty::Receive(owner))?);
+            self.unposted.push(self.lanes.take(&self.domain, &self.port, Duty::Receive(owner))?);
         }
         self.post_receives();
         Ok(())
@@ -186,11 +186,12 @@ impl Transport {
         let parts = message.split_first_chunk().and_then(|(prefix, frame)| {
             let prefix = Prefix::decode(prefix);
             let link = self.links.get_mut(prefix.tag.peer()).filter(|link| link.ours == prefix.tag)?;
-            Some((link, prefix, frame, frame.split_first_chunk()?))
+            Some((link, prefix, frame))
         });
-        let Some((link, prefix, frame, (header, payload))) = parts else {
-            self.counts.strays += 1;
-            return;
+        let Some((link, prefix, frame)) = parts else { return self.counts.strays += 1 };
+        let Some((header, payload)) = frame.split_first_chunk() else {
+            link.hear_probe();
+            return link.raise(sink);
         };
         self.counts.frames_received += 1;
         enlist(&mut self.active, link);

@@ -1,11 +1,13 @@
 //! Lanes: the context and the buffer of one operation each.
 
-use std::alloc::{Layout, alloc_zeroed};
 use std::ffi::c_void;
+use std::num::NonZeroUsize;
 use std::ptr::{NonNull, null_mut};
 
+use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap_anonymous, munmap};
 use rankwire_ptl::{Error, PeerId};
 
+use super::port::Port;
 use super::window::Prefix;
 use crate::constants::{MAX_MESSAGE, PREFIX_LEN};
 use crate::ofi::{Buffer, Domain, Registration, sys};
@@ -33,13 +35,16 @@ pub enum Duty {
     Retired,
 }
 
-/// The provider writes to this while we hold no reference to it.
+/// The provider writes to this while we hold no reference to it. Its pages hold nothing else, as a child of `fork`
+/// does not get them.
 #[repr(C)]
 struct Memory {
     context: sys::fi_context2,
     lane: usize,
     bytes: [u8; MAX_MESSAGE],
 }
+
+const MEMORY_LEN: NonZeroUsize = NonZeroUsize::new(size_of::<Memory>()).unwrap();
 
 struct Lane {
     memory: NonNull<Memory>,
@@ -53,13 +58,13 @@ unsafe impl Send for Lane {}
 impl Drop for Lane {
     fn drop(&mut self) {
         self.registration = None;
-        // SAFETY: it was allocated with its type's layout, and no endpoint gets another turn.
+        // SAFETY: it was mapped with this length, and no endpoint gets another turn.
         unsafe {
             // A peer on the `shm` provider may still copy from here. With no tag, it drops what it gets.
             (&raw mut (*self.memory.as_ptr()).bytes)
                 .cast::<[u8; Prefix::LEN]>()
                 .write_volatile([0; Prefix::LEN]);
-            drop(Box::from_raw(self.memory.as_ptr()));
+            let _ = munmap(self.memory.cast(), MEMORY_LEN.get());
         }
     }
 }
@@ -74,8 +79,8 @@ pub struct Lanes {
 
 impl Lanes {
     #[inline]
-    pub fn take(&mut self, domain: &Domain, duty: Duty) -> Result<usize, Error> {
-        let lane = self.free.pop().map_or_else(|| self.grow(domain), Ok)?;
+    pub fn take(&mut self, domain: &Domain, port: &Port, duty: Duty) -> Result<usize, Error> {
+        let lane = self.free.pop().map_or_else(|| self.grow(domain, port), Ok)?;
         self.all[lane].duty = duty;
         Ok(lane)
     }
@@ -139,18 +144,22 @@ impl Lanes {
     }
 
     #[cold]
-    fn grow(&mut self, domain: &Domain) -> Result<usize, Error> {
+    fn grow(&mut self, domain: &Domain, port: &Port) -> Result<usize, Error> {
         let number = self.all.len();
         // SAFETY: all zeros is a valid `Memory`, and the registration is dropped before the memory.
         unsafe {
-            let memory = NonNull::new(alloc_zeroed(Layout::new::<Memory>()).cast::<Memory>());
-            let memory = memory.ok_or_else(|| Error::new("out of memory; lower fabric.lanes"))?;
+            let protection = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
+            let failed = |cause| Error::new(format!("cannot map a buffer: {cause}; lower fabric.lanes"));
+            let memory =
+                mmap_anonymous(None, MEMORY_LEN, protection, MapFlags::MAP_PRIVATE).map_err(failed)?;
+            let memory = memory.cast::<Memory>();
             (*memory.as_ptr()).lane = number;
             let mut lane = Lane { memory, registration: None, duty: Duty::Free };
+            madvise(memory.cast(), MEMORY_LEN.get(), MmapAdvise::MADV_DONTFORK).map_err(failed)?;
             if domain.info.needs(sys::FI_MR_LOCAL) {
                 let access = sys::FI_SEND | sys::FI_RECV | sys::FI_READ | sys::FI_WRITE;
                 let start = (&raw mut (*memory.as_ptr()).bytes).cast();
-                lane.registration = Some(domain.register(start, MAX_MESSAGE, access)?);
+                lane.registration = Some(port.register(domain, (start, MAX_MESSAGE), access)?);
             }
             self.all.push(lane);
         }

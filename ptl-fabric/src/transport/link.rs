@@ -10,6 +10,7 @@ use rankwire_ptl::{Error, HEADER_LEN, Peer, PeerId, Sink};
 
 use super::port::Port;
 use super::side::Record;
+use super::trial::Trial;
 use super::window::{Tag, Window};
 use crate::ofi::{Endpoint, Route, random, sys};
 
@@ -20,8 +21,9 @@ pub struct Link {
     pub peer: Arc<Peer>,
     /// Which end of the side channel we are.
     pub role: Role,
-    /// Whether it has the peer's offer, and a connection if it needs one.
+    /// Whether it has passed its trial.
     pub is_up: bool,
+    pub trial: Trial,
     /// Its own endpoint, where the provider's are connected.
     pub endpoint: Option<Endpoint>,
     pub side: Channel,
@@ -40,6 +42,8 @@ pub struct Link {
     pub lanes: usize,
     /// Why it ends, once the frames that did arrive are delivered.
     pub ending: Option<Error>,
+    /// Whether the peer has closed the side channel.
+    pub has_left: bool,
     /// Whether it is in the module's list of links with work.
     pub listed: bool,
     /// Whether the peer may be asleep on something that we posted.
@@ -65,6 +69,7 @@ impl Link {
             peer,
             role,
             is_up: false,
+            trial: Trial::default(),
             endpoint: None,
             side,
             address: None,
@@ -75,6 +80,7 @@ impl Link {
             transfers: VecDeque::new(),
             lanes: 0,
             ending: None,
+            has_left: false,
             listed: false,
             unannounced: false,
             advanced: false,
@@ -99,10 +105,10 @@ impl Link {
         self.is_sending() || self.window.owes_ack() || !self.is_usable()
     }
 
-    /// The way to the peer, once the link is up.
+    /// The way to the peer, once the link has its address.
     #[inline]
     pub fn route<'a>(&'a self, port: &'a Port) -> Route<'a> {
-        let endpoint = self.endpoint.as_ref().or(port.shared()).expect("a link that is up has an endpoint");
+        let endpoint = self.endpoint.as_ref().or(port.shared()).expect("a link that sends has an endpoint");
         endpoint.to(self.address.unwrap_or_default())
     }
 
@@ -130,19 +136,21 @@ impl Link {
     }
 
     /// Ends the link if the peer runs and still nothing moves. A stopped peer answers no ping.
+    /// A trial has half the time, as the next transport waits for it.
     pub fn watch(&mut self, now: Instant, timeout: Duration) {
         let waiting = self.is_sending() || !self.is_up;
         if std::mem::take(&mut self.advanced) || !waiting {
             self.stall = None;
             return;
         }
+        let (pings, timeout) = if self.is_up { (PINGS, timeout) } else { (PINGS / 2, timeout / 2) };
         let stall = self.stall.get_or_insert(Stall { since: Some(now), pongs: 0 });
-        if stall.pongs >= PINGS {
+        if stall.pongs >= pings {
             self.end(Error::new(format!(
                 "the peer is running, but the provider has carried nothing to it for {timeout:?}; \
                  check the fabric, or choose another with fabric.provider or fabric.domain"
             )));
-        } else if stall.since.take_if(|since| now - *since >= timeout / PINGS).is_some() {
+        } else if stall.since.take_if(|since| now - *since >= timeout / pings).is_some() {
             Record::Ping.send(&mut self.side);
         }
     }

@@ -10,6 +10,7 @@ mod progress;
 mod rma;
 mod side;
 mod transfers;
+mod trial;
 mod window;
 
 use std::collections::VecDeque;
@@ -82,6 +83,7 @@ pub struct Transport {
     _tenancy: Option<Tenancy>,
     connector: Connector,
     host: Host,
+    site: Site,
     profile: Profile,
     address: Address,
     limits: Limits,
@@ -105,16 +107,21 @@ impl Transport {
         let (connected, peers, lanes) = (info.is_connected(), site.job_size as usize, values.number("lanes"));
         let limits = Limits {
             sends: lanes.min(info.tx().size).max(1),
-            receives: (if connected { lanes / 4 } else { lanes }).min(info.rx().size).max(1),
+            receives: (lanes / 4).min(info.rx().size).max(1),
             timeout: values.duration("timeout").max(Duration::from_secs(1)),
         };
         let (connector, side) =
             Connector::listen(&host, 0, Options::new(site, limits.timeout, limits.timeout))?;
         let mut profile = Profile::new(NAME, format!("{name} on {domain}"), if hardware { 80 } else { 10 });
         (profile.eager_limit, profile.frag_size) = (values.number("eager_limit"), MAX_PAYLOAD);
+        if name == "shm" && !values.is_set("eager_limit") {
+            // Above its inject size the provider has a rendezvous of its own, and our two copies would be extra.
+            profile.eager_limit = info.tx().inject_size.min(MAX_PAYLOAD);
+        }
         let scratch = vec![0; info.tx().inject_size.min(MAX_MESSAGE)].into();
-        // Closing its endpoint ends a link's operations, and so does an adapter whose peer is gone.
-        let rma = Rma::new(&info, values, connected || hardware && !name.ends_with("ofi_rxd"));
+        let threshold =
+            if values.is_set("rma_threshold") { values.number("rma_threshold") } else { profile.eager_limit };
+        let rma = Rma::new(&info, values.flag("rma").then_some(threshold));
         let completions = limits.sends + peers + limits.receives * if connected { peers } else { 1 };
         let domain = Domain::open(info, peers, completions.clamp(1024, 16384))?;
         let port = if connected {
@@ -132,6 +139,7 @@ impl Transport {
             domain,
             connector,
             host,
+            site: site.clone(),
             profile,
             limits,
             active: Vec::new(),
@@ -150,6 +158,7 @@ impl Transport {
 
     /// Where to dial `peer`.
     fn locate(&self, peer: &Peer) -> Result<Plan, Error> {
+        self.port.check().map_err(Error::clone)?;
         let theirs = peer.addresses_of(NAME).next().ok_or_else(|| Error::new("it has no fabric module"))?;
         let theirs: Address =
             postcard::from_bytes(theirs).map_err(|_| Error::new("its fabric address is malformed"))?;
@@ -169,7 +178,8 @@ impl Transport {
     }
 }
 
-/// Where side channels listen: on one interface, or on loopback alone if the provider reaches no further.
+/// Where side channels listen: on the domain's interface if it has one, and otherwise on all. It is loopback alone
+/// if the provider reaches no further.
 fn side_host(provider: &Provider, values: &Values, site: &Site) -> Result<Host, Error> {
     let mut site = site.clone();
     site.one_host |= provider.is_local();
@@ -183,7 +193,7 @@ fn side_host(provider: &Provider, values: &Values, site: &Site) -> Result<Host, 
         parameter: "interface",
         include: &include,
         exclude: "",
-        limit: 1,
+        limit: usize::MAX,
         joined: true,
     };
     Host::survey(&selection, PortRange::of(values), &site)

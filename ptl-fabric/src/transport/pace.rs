@@ -1,5 +1,6 @@
 //! What times the slow parts of a turn.
 
+use std::os::fd::RawFd;
 use std::time::Instant;
 
 #[derive(Default)]
@@ -9,5 +10,6 @@ pub struct Pace {
     pub quiet_since: Option<Instant>,
     /// Whether a link waits for its side channel or an event, so that each turn looks.
     pub expectant: bool,
-    pub armed: bool,
+    /// During a sleep, the provider's descriptors that can end it.
+    pub armed: Option<Vec<RawFd>>,
 }

@@ -2,11 +2,13 @@
 
 use rankwire_ptl::Error;
 
-use crate::ofi::{Endpoint, Listener};
+use crate::ofi::{Domain, Endpoint, Listener, Registration};
 
 pub enum Port {
     Shared(Endpoint),
     Listener(Listener),
+    /// The module has given up, and calls the provider no more.
+    Closed(Error),
 }
 
 impl Port {
@@ -14,7 +16,7 @@ impl Port {
     pub fn shared(&self) -> Option<&Endpoint> {
         match self {
             Self::Shared(endpoint) => Some(endpoint),
-            Self::Listener(_) => None,
+            Self::Listener(_) | Self::Closed(_) => None,
         }
     }
 
@@ -22,6 +24,25 @@ impl Port {
         match self {
             Self::Shared(endpoint) => endpoint.name(),
             Self::Listener(listener) => listener.name(),
+            Self::Closed(cause) => Err(cause.clone()),
         }
+    }
+
+    #[inline]
+    pub fn check(&self) -> Result<(), &Error> {
+        if let Self::Closed(cause) = self { Err(cause) } else { Ok(()) }
+    }
+
+    /// # Safety
+    /// As for [`Domain::register`].
+    pub unsafe fn register(
+        &self,
+        domain: &Domain,
+        memory: (*mut u8, usize),
+        access: u32,
+    ) -> Result<Registration, Error> {
+        self.check().map_err(Error::clone)?;
+        // SAFETY: the caller's promise.
+        unsafe { domain.register(self.shared().map(Endpoint::fid), memory, access) }
     }
 }

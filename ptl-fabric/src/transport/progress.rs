@@ -1,5 +1,6 @@
 //! A turn, and the sleep between turns.
 
+use std::os::fd::{BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use rankwire_connect::Event;
@@ -21,11 +22,16 @@ const DRAIN_LIMIT: u32 = 1024;
 /// The bounds of a sleep that the provider may not end. It lasts a quarter of the quiet before it.
 const NAP: (Duration, Duration) = (Duration::from_micros(100), Duration::from_millis(50));
 
+fn borrow(descriptor: RawFd) -> BorrowedFd<'static> {
+    // SAFETY: it is one of the provider's, which gets no turn from the start of a sleep to its end.
+    unsafe { BorrowedFd::borrow_raw(descriptor) }
+}
+
 impl Drop for Transport {
     fn drop(&mut self) {
         // `ofi_rxm` can crash when it is closed with a step of its own protocols still to take.
         let mut drained = 0;
-        while drained < DRAIN_LIMIT {
+        while drained < DRAIN_LIMIT && self.port.check().is_ok() {
             drained += if self.domain.completions.next().is_some() { 1 } else { DRAIN_LIMIT / DRAIN_TURNS };
         }
     }
@@ -36,9 +42,9 @@ impl Transport {
     pub(super) fn turn(&mut self, sink: &mut dyn Sink, ready: bool) -> Turn {
         let mut moved = self.report(sink);
         self.post_receives();
-        let completed = self.take_completions(sink);
+        let completed = self.port.check().is_ok() && self.take_completions(sink);
         self.pace.turns = self.pace.turns.wrapping_add(1);
-        let ticked = (ready || self.pace.turns.is_multiple_of(TURNS_PER_CLOCK)) && self.tick();
+        let ticked = (ready || self.pace.turns.is_multiple_of(TURNS_PER_CLOCK)) && self.tick(sink);
         if ready || ticked || self.pace.expectant {
             moved |= self.attend(sink);
         }
@@ -62,19 +68,22 @@ impl Transport {
     }
 
     /// Looks the links over if it is time, and says whether it was.
-    fn tick(&mut self) -> bool {
+    fn tick(&mut self, sink: &mut dyn Sink) -> bool {
         let now = Instant::now();
         if self.pace.last_tick.is_some_and(|last| now - last < TICK) {
             return false;
         }
         self.pace.last_tick = Some(now);
-        let wake = self.domain.completions.descriptor().is_none();
+        let wake = !self.domain.completions.can_wake();
         for peer in &self.active {
             let Some(link) = self.links.get_mut(*peer) else { continue };
             if !link.advanced {
                 link.announce(wake);
             }
             link.watch(now, self.limits.timeout);
+        }
+        if self.rma.oldest_orphan().is_some_and(|since| now - since > self.limits.timeout) {
+            self.give_up(sink);
         }
         true
     }
@@ -91,7 +100,7 @@ impl Transport {
                 Event::Other(_) => {}
             }
         }
-        self.take_events(sink) | moved
+        self.take_events() | moved
     }
 
     /// Moves the work of each link on, and says whether any did move.
@@ -136,8 +145,11 @@ impl Transport {
     }
 
     pub(super) fn prepare_sleep(&mut self) -> Arm {
+        if self.port.check().is_err() {
+            return if self.reports.is_empty() { Arm::Sleep(None) } else { Arm::Busy };
+        }
         self.post_receives();
-        let waitable = self.domain.completions.descriptor().is_some();
+        let waitable = self.domain.completions.can_wake();
         let mut busy = !self.reports.is_empty() || !self.domain.may_sleep();
         for peer in &self.active {
             let Some(link) = self.links.get_mut(*peer) else { continue };
@@ -151,11 +163,13 @@ impl Transport {
         }
         // The provider's descriptors are in the set only now: they stay readable between sleeps, and
         // each packet would pay for waking a second epoll.
-        self.pace.armed = true;
-        let watched = self.domain.descriptors().all(|fd| self.connector.reactor.watch(fd).is_ok());
+        let descriptors = self.domain.descriptors();
+        let watch = |fd: &RawFd| self.connector.reactor.watch(borrow(*fd)).is_ok();
+        let watched = descriptors.as_ref().is_some_and(|descriptors| descriptors.iter().all(watch));
+        self.pace.armed = Some(descriptors.unwrap_or_default());
         // Providers retransmit, connect and serve remote reads on timers that no descriptor shows.
         let timed = self.is_pending() || self.rma.has_regions() || !self.unposted.is_empty();
-        if !timed && (waitable && watched || self.links.iter().next().is_none()) {
+        if !timed && (watched || self.links.iter().next().is_none()) {
             return Arm::Sleep(None);
         }
         let now = Instant::now();
@@ -164,9 +178,9 @@ impl Transport {
     }
 
     pub(super) fn end_sleep(&mut self) {
-        if std::mem::take(&mut self.pace.armed) {
-            for descriptor in self.domain.descriptors() {
-                let _ = self.connector.reactor.deregister(descriptor);
+        if let Some(descriptors) = self.pace.armed.take() {
+            for descriptor in descriptors {
+                let _ = self.connector.reactor.deregister(borrow(descriptor));
             }
             // What woke us may have been an event, which no longer shows on the descriptor.
             self.pace.expectant = true;

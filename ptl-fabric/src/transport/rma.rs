@@ -1,8 +1,8 @@
 //! The memory domain: remote reads and writes, cut into pieces.
 //!
-//! libfabric cannot cancel a posted read, and a software provider with one endpoint for all peers may
-//! never complete one whose peer is gone. There each piece passes through a lane's buffer, so that a
-//! loan can end with its link. Elsewhere the provider gets the lent memory itself.
+//! The provider gets the lent memory itself. libfabric cannot cancel a posted read, so a loan outlasts its link until
+//! the provider fails the read, or the endpoint is closed. `ofi_rxd` never fails one, and copies all data anyway.
+//! There each piece passes through a lane's buffer, so that a loan can end with its link.
 
 use std::ops::Range;
 
@@ -41,8 +41,9 @@ impl Transport {
         let access = if is_write { sys::FI_WRITE } else { sys::FI_READ };
         let registered = self.rma.direct && self.domain.info.needs(sys::FI_MR_LOCAL);
         // SAFETY: the registration ends with the job, before the loan does.
-        let registration =
-            registered.then(|| unsafe { self.domain.register(local, len, access) }).transpose()?;
+        let registration = registered
+            .then(|| unsafe { self.port.register(&self.domain, (local, len), access) })
+            .transpose()?;
         link.transfers.push_back(self.rma.jobs.insert(Job {
             peer: tag.peer(),
             token,
@@ -54,7 +55,7 @@ impl Transport {
             posted: 0,
             pieces: 0,
             queued: true,
-            orphaned: false,
+            orphaned: None,
             result: Ok(()),
         }));
         enlist(&mut self.active, link);
@@ -79,7 +80,7 @@ impl Transport {
             }
             let (offset, len) = (job.posted, self.rma.piece.min(job.len - job.posted));
             let duty = Duty::Piece { peer, transfer: index, offset, len };
-            let posted = self.lanes.take(&self.domain, duty).and_then(|lane| {
+            let posted = self.lanes.take(&self.domain, &self.port, duty).and_then(|lane| {
                 let (route, mut buffer) = (link.route(&self.port), self.lanes.buffer(lane, len));
                 let remote = Remote { address: job.remote.address + offset as u64, ..job.remote };
                 // SAFETY: the piece lies within the loan, which lasts until the provider is done with
@@ -143,8 +144,8 @@ impl Transport {
             Err(_) => {}
         }
         match (job.orphaned, job.peer) {
-            (true, _) => self.lanes.assign(lane, Duty::Free),
-            (false, peer) => self.release(lane, peer),
+            (Some(_), _) => self.lanes.assign(lane, Duty::Free),
+            (None, peer) => self.release(lane, peer),
         }
         self.rma.settle(index, &mut self.reports);
     }
@@ -162,7 +163,7 @@ unsafe impl MemoryDomain for Transport {
         let writable = access == Access::ReadWrite;
         let access = sys::FI_REMOTE_READ | if writable { sys::FI_REMOTE_WRITE } else { 0 };
         // SAFETY: the caller keeps the memory until `deregister`.
-        let registration = unsafe { self.domain.register(start, len, access) }?;
+        let registration = unsafe { self.port.register(&self.domain, (start, len), access) }?;
         let address =
             if self.domain.info.needs(sys::FI_MR_VIRT_ADDR) { start.expose_provenance() } else { 0 };
         let key = Key { address: address as u64, len: len as u64, key: registration.key(), writable };

@@ -16,6 +16,8 @@ pub enum Record {
     /// Asks whether the peer is running.
     Ping,
     Pong,
+    /// The speaker has got the probe.
+    Heard,
 }
 
 impl Record {

@@ -1,8 +1,9 @@
 //! The regions, keys and transfers of the memory domain.
 
 use std::collections::VecDeque;
+use std::time::Instant;
 
-use rankwire_ptl::{Error, PeerId, Token, Values};
+use rankwire_ptl::{Error, PeerId, Token};
 use serde::{Deserialize, Serialize};
 use slab::Slab;
 
@@ -39,8 +40,8 @@ pub struct Job {
     pub pieces: usize,
     /// Whether it is in its link's queue.
     pub queued: bool,
-    /// Whether its link has ended.
-    pub orphaned: bool,
+    /// When its link ended.
+    pub orphaned: Option<Instant>,
     pub result: Result<(), Error>,
 }
 
@@ -58,13 +59,14 @@ pub struct Rma {
 }
 
 impl Rma {
-    /// With `direct`, every operation is sure to end in bounded time.
-    pub fn new(info: &Info, values: &Values, direct: bool) -> Self {
+    /// With no `threshold`, it is off.
+    pub fn new(info: &Info, threshold: Option<usize>) -> Self {
+        let direct = !info.provider_name().ends_with("ofi_rxd");
         Self {
             regions: Slab::new(),
             keys: Slab::new(),
             jobs: Slab::new(),
-            threshold: (info.has_rma() && values.flag("rma")).then(|| values.number("rma_threshold")),
+            threshold: threshold.filter(|_| info.has_rma()),
             direct,
             piece: if direct { info.endpoint().max_msg_size.min(MAX_PIECE) } else { MAX_PAYLOAD },
         }
@@ -102,13 +104,28 @@ impl Rma {
 
     /// Fails the transfers of a link that is gone.
     pub fn end_link(&mut self, peer: PeerId, cause: &Error, reports: &mut VecDeque<Report>) {
-        let ended: Vec<_> =
-            self.jobs.iter().filter(|(_, job)| job.peer == peer).map(|(index, _)| index).collect();
+        let ended: Vec<_> = self
+            .jobs
+            .iter()
+            .filter(|(_, job)| job.peer == peer && job.orphaned.is_none())
+            .map(|(index, _)| index)
+            .collect();
         for index in ended {
             let job = &mut self.jobs[index];
-            (job.result, job.queued, job.orphaned) = (Err(cause.clone()), false, true);
+            (job.result, job.queued, job.orphaned) = (Err(cause.clone()), false, Some(Instant::now()));
             self.settle(index, reports);
         }
+    }
+
+    /// Since when the provider has kept memory of a link that is gone.
+    pub fn oldest_orphan(&self) -> Option<Instant> {
+        self.jobs.iter().filter_map(|(_, job)| job.orphaned).min()
+    }
+
+    /// Ends all registrations and loans, once all links are gone and their endpoint is to close.
+    pub fn abandon_all(&mut self, reports: &mut VecDeque<Report>) {
+        self.regions.clear();
+        reports.extend(self.jobs.drain().map(|job| Report(job.token, job.result)));
     }
 
     /// Ends the loan if nothing of the transfer is left.

@@ -58,6 +58,17 @@ fn a_fabric_that_carries_nothing_to_a_running_peer_ends_the_link() {
 
 #[test]
 #[ignore = "needs libfabric, root and nftables"]
+fn a_link_is_not_up_until_the_fabric_has_carried_something() {
+    isolate();
+    drop_packets("meta l4proto udp");
+    let mut rig = Rig::new(&on("udp", "rdm").set_side(0, "timeout", "1s"), 2);
+    rig[0].connect(1);
+    assert!(failure(&mut rig).contains("the peer is running"));
+    assert!(rig.nodes.iter().all(|node| node.sink.ups.is_empty()));
+}
+
+#[test]
+#[ignore = "needs libfabric, root and nftables"]
 fn a_sleeping_module_lets_its_provider_retransmit() {
     isolate();
     drop_packets("meta l4proto udp numgen inc mod 50 == 7");

@@ -22,13 +22,12 @@ fn the_fewest_and_the_most_lanes_carry_every_size() {
 
 #[test]
 #[ignore = "needs libfabric"]
-fn small_frames_are_injected_once_the_backlog_has_left() {
+fn small_frames_are_injected() {
     let mut rig = Rig::pair(&on("shm", "rdm"));
     rig.exchange(0, 1);
     let before = rig[0].counter("frames_injected");
     rig.exchange(0, 1);
     assert_eq!(rig[0].counter("frames_injected"), before + 3);
-    assert!(rig[0].counter("frames_backlogged") > 0, "the provider refuses a first send while it connects");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The conformance suite on each software provider.
 
 use rankwire_ptl::conformance::{Rig, Setup};
-use rankwire_ptl::conformance_suite;
+use rankwire_ptl::{Access, PeerId, conformance_suite};
 use rankwire_ptl_fabric::Fabric;
 
 pub fn on(provider: &str, endpoint: &str) -> Setup {
@@ -58,4 +58,31 @@ fn verbs_leaves_the_code_of_the_c_library_alone() {
         (munmap.cast::<[u8; 16]>().read_volatile(), path, munmap.addr() - info.dli_fbase.addr())
     };
     assert_eq!(code, std::fs::read(path).unwrap()[offset..][..16], "munmap differs from that in {path}");
+}
+
+#[test]
+#[ignore = "needs a Soft-RoCE device"]
+fn verbs_registers_a_buffer_once_and_again_when_its_pages_have_changed() {
+    const LEN: usize = 1 << 20;
+    let mut rig = Rig::pair(&on_soft_roce("verbs", "msg", "rxe0"));
+    let mut key_of = |start: *mut libc::c_void| {
+        let (domain, mut key) = (rig[0].module().domain().unwrap(), Vec::new());
+        // SAFETY: the mapping outlives the region.
+        let region = unsafe { domain.register(start.cast(), LEN, Access::Read) }.unwrap();
+        domain.pack_key(region, PeerId(1), &mut key);
+        domain.deregister(region);
+        key
+    };
+    let (access, private) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: the second mapping replaces only the first.
+    unsafe {
+        let start = libc::mmap(std::ptr::null_mut(), LEN, access, private | libc::MAP_POPULATE, -1, 0);
+        let first = key_of(start);
+        assert_eq!(key_of(start), first);
+        assert_eq!(
+            libc::mmap(start, LEN, access, private | libc::MAP_POPULATE | libc::MAP_FIXED, -1, 0),
+            start
+        );
+        assert_ne!(key_of(start), first);
+    }
 }

@@ -1,5 +1,7 @@
 //! Real ranks on libfabric's software providers, on hosts that are namespaces.
 
+mod adapters;
+
 use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -57,6 +59,17 @@ fn programs_pass_on_shm() {
 #[ignore = "needs root, libfabric and the feature fabric"]
 fn programs_pass_on_udp() {
     programs_pass(UDP_RXD, "h0,h1:2");
+}
+
+#[test]
+#[ignore = "needs root, libfabric and the feature fabric"]
+fn a_rank_stays_under_20_mib() {
+    let cluster = cluster();
+    for provider in [TCP_RDM, TCP_MSG, SHM, UDP_RXD] {
+        let outcome =
+            run(&cluster, &format!("--host h0:2 --ptl fabric {provider}"), "small_footprint").succeeds();
+        println!("{provider}: {}", outcome.stdout);
+    }
 }
 
 #[test]

@@ -93,6 +93,36 @@ static void bounded_memory(void) {
     CHECK(peak_kib() - before < 48 << 10);
 }
 
+/* After traffic of all sizes, a rank's share of the memory that it has touched is under 20 MiB. */
+static void small_footprint(void) {
+    static char out[1 << 18], in[sizeof out], line[256];
+    long kib = 0;
+    for (int round = 0; round < 200; round++) {
+        int len = sizeof out >> round % 4 * 2;
+        MPI_Sendrecv(out, len, MPI_BYTE, 1 - rank, 7, in, len, MPI_BYTE, 1 - rank, 7, WORLD, MPI_STATUS_IGNORE);
+    }
+    FILE *sums = fopen("/proc/self/smaps_rollup", "r");
+    while (fgets(line, sizeof line, sums)) sscanf(line, "Pss: %ld", &kib);
+    printf("%ld KiB, and a peak of %ld with shared pages\n", kib, peak_kib());
+    CHECK(kib > 0 && kib < 20 << 10);
+}
+
+/* Rank 1 dies once rank 0 has begun to fetch its message. */
+static void death_in_a_read(void) {
+    static char message[1 << 20];
+    MPI_Request request;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    if (rank == 1) {
+        MPI_Isend(message, sizeof message, MPI_BYTE, 0, 8, WORLD, &request);
+        MPI_Recv(NULL, 0, MPI_BYTE, 0, 8, WORLD, MPI_STATUS_IGNORE);
+        _exit(7);
+    }
+    MPI_Probe(1, 8, WORLD, MPI_STATUS_IGNORE);
+    MPI_Irecv(message, sizeof message, MPI_BYTE, 1, 8, WORLD, &request);
+    MPI_Send(NULL, 0, MPI_BYTE, 1, 8, WORLD);
+    CHECK(MPI_Wait(&request, MPI_STATUS_IGNORE) != MPI_SUCCESS);
+}
+
 /* Rank 1 prints its process id and stops itself while messages pass, which they do until an error. */
 static void endless(void) {
     static int out[1 << 16], in[1 << 16];
@@ -122,7 +152,8 @@ int main(int argc, char **argv) {
         const char *name;
         void (*run)(void);
     } programs[] = {PROGRAM(every_size),     PROGRAM(parting_reply), PROGRAM(overlap),       PROGRAM(idle_sleep),
-                    PROGRAM(bounded_memory), PROGRAM(endless),       PROGRAM(report_library)};
+                    PROGRAM(bounded_memory), PROGRAM(endless),       PROGRAM(report_library), PROGRAM(small_footprint),
+                    PROGRAM(death_in_a_read)};
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
