@@ -54,6 +54,7 @@ pub fn enter(user: User) -> Result<&'static Instance> {
     std::hint::black_box(STARTER.get_or_init(std::thread::current));
     instance.worker().set_callers(if is_funneled { Callers::Funneled } else { Callers::Any });
     instance.worker().use_c_names();
+    crate::object::region::watch_for_devices();
     users.count += 1;
     Phase::Running.begin();
     Ok(instance)

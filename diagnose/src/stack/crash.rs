@@ -12,7 +12,7 @@ use std::{mem, ptr};
 use libc::{SIG_DFL, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, siginfo_t};
 use nix::sys::signal::{SigSet, Signal};
 
-use super::frame::{Frame, locate};
+use super::frame::{Frame, locate, uses_a_gpu};
 use super::unwind::{MOST_FRAMES, walk};
 
 const SIGNALS: [c_int; 5] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT];
@@ -22,6 +22,11 @@ const STACK_BYTES: usize = 128 << 10;
 
 /// How long a report may take.
 const PATIENCE_SECONDS: libc::time_t = 2;
+
+/// The code of a fault on memory that is mapped, but closed to the processor. So is most of a GPU's.
+const SEGV_ACCERR: c_int = 2;
+const GPU_HINT: &[u8] =
+    b"rankwire: the memory that caused this fault may be a GPU's; MPI buffers must be on the host\n";
 
 /// Takes each frame and its depth, in no order. It runs in a signal handler.
 pub type Reporter = Box<dyn Fn(u8, Frame<&[u8]>) + Send + Sync>;
@@ -97,6 +102,10 @@ extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_voi
         guard(signal);
         record();
         report(setup);
+        if (signal, code) == (SIGSEGV, SEGV_ACCERR) && uses_a_gpu() {
+            // SAFETY: the pointer comes with its length.
+            unsafe { libc::write(libc::STDERR_FILENO, GPU_HINT.as_ptr().cast(), GPU_HINT.len()) };
+        }
     }
     // The signal comes again in the program's own frame, so that a core dump shows that.
     set_handler(signal, SIG_DFL);

@@ -35,19 +35,36 @@ pub fn caller() -> Option<Frame> {
 
 /// Calls `found` with the index and the place of each address that is mapped. It neither allocates nor locks.
 pub(super) fn locate(addresses: &[usize], mut found: impl FnMut(usize, Frame<&[u8]>)) {
+    for_each_mapping(|(range, start, file)| {
+        for (index, address) in addresses.iter().enumerate().filter(|(_, address)| range.contains(address)) {
+            let file_len = stat(file).map_or(0, |status| status.st_size as u64);
+            found(index, Frame { file, file_len, offset: (start + (address - range.start)) as u64 });
+        }
+    });
+}
+
+/// Whether the library of CUDA, HIP or Level Zero is loaded. It neither allocates nor locks.
+pub(super) fn uses_a_gpu() -> bool {
+    let mut found = false;
+    for_each_mapping(|(_, _, path)| {
+        let file = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        found |= ["libcuda.so", "libamdhip64", "libze_loader"]
+            .iter()
+            .any(|name| file.starts_with(name.as_bytes()));
+    });
+    found
+}
+
+/// The addresses, the offset in the file, and its path.
+type Mapping<'a> = (std::ops::Range<usize>, usize, &'a [u8]);
+
+fn for_each_mapping(mut visit: impl FnMut(Mapping)) {
     let Ok(maps) = open(c"/proc/self/maps", OFlag::O_CLOEXEC, Mode::empty()) else { return };
     let (mut buffer, mut held) = ([0; 2 * LONGEST_PATH], 0);
     while let Ok(len @ 1..) = nix::unistd::read(&maps, &mut buffer[held..]) {
         let end = held + len;
         let whole = buffer[..end].iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
-        for (range, start, file) in buffer[..whole].split(|&byte| byte == b'\n').filter_map(mapping) {
-            for (index, address) in
-                addresses.iter().enumerate().filter(|(_, address)| range.contains(address))
-            {
-                let file_len = stat(file).map_or(0, |status| status.st_size as u64);
-                found(index, Frame { file, file_len, offset: (start + (address - range.start)) as u64 });
-            }
-        }
+        buffer[..whole].split(|&byte| byte == b'\n').filter_map(mapping).for_each(&mut visit);
         buffer.copy_within(whole..end, 0);
         // A line that fills the buffer is dropped.
         held = (end - whole) % buffer.len();
@@ -55,7 +72,7 @@ pub(super) fn locate(addresses: &[usize], mut found: impl FnMut(usize, Frame<&[u
 }
 
 /// Reads `START-END PERMISSIONS OFFSET DEVICE INODE PATH`.
-fn mapping(line: &[u8]) -> Option<(std::ops::Range<usize>, usize, &[u8])> {
+fn mapping(line: &[u8]) -> Option<Mapping<'_>> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let number = |digits| usize::from_str_radix(digits, 16).ok();
     let (start, end) = str::from_utf8(fields.next()?).ok()?.split_once('-')?;

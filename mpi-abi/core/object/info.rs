@@ -44,6 +44,7 @@ pub fn environment() -> Entries {
         ("command", arguments.next()),
         ("argv", Some(arguments.collect::<Vec<_>>().join(&b' '))),
         ("maxprocs", std::env::var_os("PMI_SIZE").map(OsStringExt::into_vec)),
+        ("mpi_memory_alloc_kinds", Some("mpi,system".into())),
         ("host", Some(host_name())),
         ("arch", Some(std::env::consts::ARCH.into())),
         ("wdir", std::env::current_dir().ok().map(|path| path.into_os_string().into_vec())),

@@ -4,6 +4,7 @@ pub mod array;
 pub mod attribute;
 pub mod comm;
 pub mod datatype;
+mod device;
 pub mod file;
 pub mod group;
 pub mod handler;

@@ -2,12 +2,13 @@
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rankwire_datatype::Datatype;
 use rankwire_runtime::{Buffer, Worker};
 
 use super::datatype::for_count;
-use super::predefined;
+use super::{device, predefined};
 use crate::abi::*;
 
 /// Checked arguments that describe a program's memory.
@@ -21,12 +22,22 @@ pub struct Region {
     layout: Option<&'static Arc<Datatype>>,
 }
 
-/// No data lies within a page of address zero, where the buffer constants point.
+const PAGE: usize = 4096;
+/// No data lies in so many bytes around address zero, where the buffer constants point.
+const NO_DATA: usize = 2 * PAGE;
+/// A buffer in so many bytes around address zero gets a closer look.
+static SUSPECT: AtomicUsize = AtomicUsize::new(NO_DATA);
+
 #[inline(always)]
-fn is_no_data(address: usize) -> bool {
-    const PAGE: usize = 4096;
-    let below = if (MPI_IN_PLACE.addr() as isize) < 0 { PAGE } else { 0 };
-    address.wrapping_add(below) < below + PAGE
+fn is_near_zero(address: usize, span: usize) -> bool {
+    address.wrapping_add(PAGE) < span
+}
+
+/// In a program that uses a GPU, checks from now on where each buffer lies. Others pay nothing for that.
+pub fn watch_for_devices() {
+    if device::find_driver() {
+        SUSPECT.store(usize::MAX, Relaxed);
+    }
 }
 
 /// Keeps the code of a branch out of the straight path.
@@ -51,7 +62,7 @@ impl Region {
         let Some(size) = predefined::scalar_size(datatype).filter(|_| (count as u64) < 1 << 56) else {
             return declined();
         };
-        if is_no_data(buf.addr()) {
+        if is_near_zero(buf.addr(), SUSPECT.load(Relaxed)) {
             return declined().or((count == 0).then_some(Self::EMPTY));
         }
         Some(Self { start: buf, len: size * count as usize, layout: None })
@@ -68,8 +79,15 @@ impl Region {
         if len > 0 && buf == MPI_IN_PLACE {
             bail!(MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed as the buffer for {name}");
         }
-        if len > 0 && is_no_data(buf.addr().wrapping_add_signed(layout.true_bounds().lower)) {
+        let first = buf.addr().wrapping_add_signed(layout.true_bounds().lower);
+        if len > 0 && is_near_zero(first, NO_DATA) {
             bail!(MPI_ERR_BUFFER, "the buffer is a null pointer, but {name} is {count}");
+        }
+        if len > 0 && device::holds(first) {
+            bail!(
+                MPI_ERR_BUFFER,
+                "the buffer is in a GPU's memory, which rankwire cannot use; copy it to the host"
+            );
         }
         Ok(match layout.contiguous_at(count) {
             // Through an integer, because `buf` may be `MPI_BOTTOM`.

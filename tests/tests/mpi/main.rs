@@ -2,6 +2,7 @@
 
 mod collectives;
 mod files;
+mod gpu;
 mod handles;
 mod header;
 mod install;
