@@ -18,8 +18,8 @@ class Rankwire(Package):
     """An MPI library and launcher, with the standard ABI and MPICH's."""
 
     version("0.1.0")
-    variant("verbs", default=False, description="The transport on RDMA datagrams")
-    variant("fabric", default=False, description="The transport on libfabric")
+    variant("verbs", default=True, description="The transport on RDMA datagrams")
+    variant("fabric", default=True, description="The transport on libfabric")
     provides("mpi@:5.0")
 
     depends_on("c", type="build")
@@ -27,8 +27,7 @@ class Rankwire(Package):
     depends_on("rdma-core", when="+verbs")
     depends_on("libfabric", when="+fabric")
     for feature in ["+verbs", "+fabric"]:
-        depends_on("llvm@:15 +clang", type="build", when=feature)
-        depends_on("pkgconfig", type="build", when=feature)
+        depends_on("llvm +clang", type="build", when=feature)
 
     @property
     def libs(self) -> object:
@@ -36,7 +35,7 @@ class Rankwire(Package):
 
     def install(self, spec: Spec, prefix: Prefix) -> None:
         features = [f"--features={name}" for name in ["verbs", "fabric"] if spec.satisfies(f"+{name}")]
-        Executable("mpi-abi/package")("--prefix", prefix, *features)
+        Executable("mpi-abi/package")("--prefix", prefix, *features or ["--no-rdma"])
 
     def setup_dependent_package(self, _module: object, _dependent: Spec) -> None:
         self.spec.mpicc = self.prefix.bin.mpicc

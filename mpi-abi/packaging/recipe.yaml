@@ -8,7 +8,7 @@ source:
 
 build:
   skip: not linux
-  script: mpi-abi/package --prefix "$PREFIX"
+  script: mpi-abi/package --prefix "$PREFIX" --no-rdma
 
 requirements:
   build:

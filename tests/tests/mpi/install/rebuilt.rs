@@ -50,6 +50,9 @@ fn the_archive_runs_on_glibc_2_28() {
         |program| Job::new("unshare").args(["-m", "sh", "-c", inside, program]).current_dir(root).succeeds();
     run("/a.out").prints("ok");
     run("/for-mpich").prints("rankwire 3");
+    // It carries both RDMA transports, whose libraries are not in that root.
+    let info = || Job::new("chroot").arg(root).args(["/opt/bin/rankwire", "info"]);
+    info().succeeds().prints("cannot load libibverbs").prints("cannot load libfabric");
 }
 
 /// A repository of the tree as it is now, so that the test needs neither a commit nor a clone.
