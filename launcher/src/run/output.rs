@@ -48,6 +48,8 @@ struct Held {
 
 struct Floor {
     writer: Writer,
+    /// A stream so long that its agent may have cut it for lack of credit. The writer's other one must then wait too.
+    only: Option<Stream>,
     /// When the line is ended for the writer, if another one waits.
     until: Instant,
 }
@@ -153,10 +155,10 @@ impl Merger {
 
     /// Who writes next, and how many bytes.
     fn next_turn(&self, now: Instant, last: bool) -> Option<(Key, usize)> {
-        if let Some(Floor { writer, until }) = self.floor {
-            if let Some((&key, held)) =
-                self.held.range((writer, Stream::Stdout)..=(writer, Stream::Stderr)).next()
-            {
+        if let Some(Floor { writer, only, until }) = self.floor {
+            let only = only.filter(|_| !self.ended.contains(&writer));
+            let streams = (writer, only.unwrap_or(Stream::Stdout))..=(writer, only.unwrap_or(Stream::Stderr));
+            if let Some((&key, held)) = self.held.range(streams).next() {
                 return Some((key, if held.whole > 0 { held.whole } else { held.bytes.len() }));
             }
             if now < until && !last && !self.ended.contains(&writer) {
@@ -196,7 +198,9 @@ impl Merger {
         if !bytes.ends_with(b"\n") {
             // On a terminal, a progress bar must not keep the floor for the whole job.
             let trickle = continued.filter(|_| self.terminal && len < STDIO_BLOCK);
-            self.floor = Some(Floor { writer, until: trickle.map_or(now + PATIENCE, |floor| floor.until) });
+            let only = self.totals.get(&key).filter(|&&total| total >= OUTPUT_WINDOW).map(|_| stream);
+            self.floor =
+                Some(Floor { writer, only, until: trickle.map_or(now + PATIENCE, |floor| floor.until) });
         }
         held.bytes.drain(..len);
         if !held.bytes.is_empty() {
@@ -258,6 +262,18 @@ mod tests {
         let mut steps: Vec<_> = (0..RANKS).map(|rank| (0, rank, &unfinished[..])).collect();
         steps.extend((0..RANKS).map(|_| (0, RANKS, "y\n")));
         assert!(play(false, &steps).concat() == "y\n".repeat(RANKS as usize));
+    }
+
+    #[test]
+    fn a_line_that_the_window_cut_is_not_continued_by_the_other_stream() {
+        let (mut merger, start) = (Merger::new(false, false), Instant::now());
+        merger.push(Writer::Rank(0), Stream::Stdout, ("\n".repeat(OUTPUT_WINDOW) + "a").as_bytes(), start);
+        let now = start + PROMPT_DELAY;
+        assert!(merger.take(now, false).bytes.ends_with(b"\na"));
+        merger.push(Writer::Rank(0), Stream::Stderr, b"error\n", now);
+        assert_eq!(merger.take(now, false).bytes, b"");
+        merger.push(Writer::Rank(0), Stream::Stdout, b"b\n", now);
+        assert_eq!(merger.take(now, false).bytes, b"b\nerror\n");
     }
 
     #[test]
