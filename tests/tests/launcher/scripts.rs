@@ -79,7 +79,7 @@ fn each_ranks_output_goes_to_its_own_files() {
 #[test]
 fn a_hostfile_gives_the_port_of_ssh() {
     let (job, _folder) = beside("localhost port=2222", "-f file --rsh");
-    job.args(["sh -c 'echo $0 $1 $2 >&2'", "true"]).exits_with(1).says("-p 2222 localhost");
+    job.args(["sh -c 'echo $0 $1 $2 >&2; exit 255'", "true"]).exits_with(1).says("-p 2222 localhost");
 }
 
 #[test]
