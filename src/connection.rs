@@ -16,7 +16,8 @@ use crate::{Communicator, Result, World};
 /// | `tcp:HOST:PORT` | whoever has the secret |
 ///
 /// The secret is any text of 16 characters or more, from [`Endpoint::secret`] or else from the variable
-/// `RANKWIRE_SECRET`. Both ends prove it without sending it. **Traffic is not encrypted.**
+/// `RANKWIRE_SECRET`. Both ends prove it without sending it. Traffic between hosts is encrypted, except over
+/// RDMA or with `link.encrypt=false`.
 #[derive(Clone)]
 #[must_use]
 pub struct Endpoint(runtime::Endpoint);

@@ -124,6 +124,11 @@ pub enum FromRank<Path = Vec<u8>> {
         /// The job rank of its first process.
         world: u32,
     },
+    /// The first of the rank's links has healed.
+    Healed {
+        /// What to tell the user, if it is the first of the job.
+        notice: String,
+    },
     /// The spawn of a world has failed for its parents, so its processes are of no use.
     Abandons {
         /// The job rank of the first of them.

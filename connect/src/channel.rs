@@ -13,19 +13,19 @@ use socket2::Socket;
 
 use crate::options::Options;
 use crate::reactor::{Reactor, Source};
+use crate::records::Records;
 use crate::socket;
 
-/// A record starts with its length, in this many bytes.
-const HEAD: usize = 2;
 /// A stopped peer is owed too few records to fill the socket. One that leaves this much more unread is faulty.
 const MAX_UNSENT: usize = 4096;
 
 /// Records of under 64 KiB on a socket. It never blocks, and an error in sending shows in `receive`.
 pub struct Channel {
     socket: Socket,
+    records: Records,
     input: Vec<u8>,
-    /// The length of the record at the start of `input` that was handed out.
-    taken: usize,
+    /// The content of the record that was handed out.
+    taken: Vec<u8>,
     output: Vec<u8>,
     error: Option<io::Error>,
 }
@@ -35,7 +35,18 @@ impl Channel {
     pub fn new(socket: Socket, peer: PeerId, timeout: Duration, reactor: &Reactor) -> io::Result<Self> {
         socket::keep_alive(&socket, Options::probe_seconds(timeout), timeout)?;
         reactor.reregister(&socket, Source::Link(peer), Interest::READABLE | Interest::WRITABLE)?;
-        Ok(Self { socket, input: Vec::new(), taken: 0, output: Vec::new(), error: None })
+        let (records, [input, taken, output]) = (Records::default(), Default::default());
+        Ok(Self { socket, records, input, taken, output, error: None })
+    }
+
+    /// Goes on with the connection's records, which may be encrypted.
+    pub fn with(self, records: Records) -> Self {
+        Self { records, ..self }
+    }
+
+    /// Whether the other end's kernel has acknowledged all that was sent.
+    pub fn is_acknowledged(&self) -> bool {
+        socket::unacknowledged(&self.socket) == 0
     }
 
     /// Sends a record.
@@ -47,12 +58,12 @@ impl Channel {
     /// The next record, or `None` until the next event.
     pub fn receive(&mut self) -> io::Result<Option<&[u8]>> {
         self.flush();
-        self.input.drain(..std::mem::take(&mut self.taken));
         loop {
-            let len = self.input.first_chunk().map(|head| HEAD + usize::from(u16::from_le_bytes(*head)));
-            if let Some(len) = len.filter(|&len| len <= self.input.len()) {
-                self.taken = len;
-                return Ok(Some(&self.input[HEAD..len]));
+            if let Some(record) = self.input.get(..Records::length(&self.input)?) {
+                self.taken.resize(record.len(), 0);
+                let len = self.records.open(record, &mut self.taken)?;
+                self.input.drain(..self.taken.len());
+                return Ok(Some(&self.taken[..len]));
             }
             let mut buffer = [0; 4096];
             match (&self.socket).read(&mut buffer) {
@@ -81,9 +92,10 @@ impl Channel {
     }
 
     fn append(&mut self, record: &[u8]) {
-        let len = u16::try_from(record.len()).expect("a record is under 64 KiB");
-        self.output.extend(len.to_le_bytes());
-        self.output.extend_from_slice(record);
+        let start = self.output.len();
+        self.output.resize(start + record.len() + Records::OVERHEAD, 0);
+        let len = self.records.seal(record, &mut self.output[start..]);
+        self.output.truncate(start + len);
     }
 
     fn flush(&mut self) {

@@ -8,6 +8,7 @@ use rankwire_ptl::{Error, Peer};
 use socket2::SockAddr;
 
 use crate::failure::{Failure, descriptor_advice};
+use crate::terms::Claim;
 
 /// The head start of an address over the next, and so the cost of one that swallows packets.
 const STAGGER: Duration = Duration::from_millis(100);
@@ -58,7 +59,7 @@ impl From<Unreachable> for Error {
                 Some("the peer has ended, or a firewall rejects the port".to_owned())
             }
             Some(Failure::NobodyListens) => Some("the peer has ended".to_owned()),
-            Some(Failure::Network(_)) | None => plan.network_advice,
+            Some(Failure::Stranger | Failure::Network(_)) | None => plan.network_advice,
             Some(_) => None,
         };
         Self::new(tried.chain(plan.skipped).chain(advice).collect::<Vec<_>>().join("; "))
@@ -79,15 +80,17 @@ struct Attempt {
 /// The wish for a connection to one peer.
 pub(crate) struct Dial {
     pub peer: Arc<Peer>,
+    /// Present if it is for a link that exists.
+    pub claim: Option<Claim>,
     plan: Plan,
     /// One for each route.
     attempts: Vec<Attempt>,
 }
 
 impl Dial {
-    pub fn new(peer: Arc<Peer>, plan: Plan, now: Instant) -> Self {
+    pub fn new(peer: Arc<Peer>, plan: Plan, claim: Option<Claim>, now: Instant) -> Self {
         let attempt = |place| Attempt { state: State::Due(now + STAGGER * place), tries: 0 };
-        Self { peer, attempts: (0..plan.routes.len() as u32).map(attempt).collect(), plan }
+        Self { peer, claim, attempts: (0..plan.routes.len() as u32).map(attempt).collect(), plan }
     }
 
     /// A route whose time has come, and its number. It counts as being tried until `failed` names it.
@@ -123,8 +126,14 @@ impl Dial {
         self.attempts.iter().all(|attempt| matches!(attempt.state, State::Failed(_)))
     }
 
+    /// Those of the routes that are given up.
+    pub fn failures(&self) -> impl Iterator<Item = &Failure> {
+        self.attempts
+            .iter()
+            .filter_map(|it| if let State::Failed(failure) = &it.state { Some(failure) } else { None })
+    }
+
     pub fn give_up(self) -> Unreachable {
-        let failure = |attempt: Attempt| if let State::Failed(it) = attempt.state { Some(it) } else { None };
-        Unreachable { failures: self.attempts.into_iter().filter_map(failure).collect(), plan: self.plan }
+        Unreachable { failures: self.failures().cloned().collect(), plan: self.plan }
     }
 }

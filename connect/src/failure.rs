@@ -9,6 +9,12 @@ use nix::sys::resource::{Resource, getrlimit};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Failure {
     WrongSecret,
+    /// One end wants encryption and the other does not.
+    Disagreement {
+        ours: bool,
+    },
+    /// The peer has dropped the link that we dialled for.
+    Forgotten,
     /// The other end is no peer that we can talk to.
     Handshake(String),
     OutOfDescriptors,
@@ -18,7 +24,9 @@ pub(crate) enum Failure {
     /// A Unix socket's queue is full.
     Busy,
     NobodyListens,
-    /// The address leads nowhere, or to someone else.
+    /// The address leads to someone else.
+    Stranger,
+    /// The address leads nowhere.
     Network(String),
 }
 
@@ -44,6 +52,12 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::WrongSecret => "the other end does not have the same secret",
+            Self::Disagreement { ours } => {
+                let advice = "give both the same value, with --set or RANKWIRE_LINK_ENCRYPT";
+                return write!(f, "link.encrypt is {ours} here and {} at the other end; {advice}", !ours);
+            }
+            Self::Forgotten => "the peer has dropped the link",
+            Self::Stranger => "another rank or job answered",
             Self::Handshake(cause) | Self::Network(cause) => cause,
             Self::OutOfDescriptors => {
                 let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE).unwrap_or_default();
@@ -70,10 +84,10 @@ pub(crate) fn is_out_of_descriptors(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
 }
 
-/// Whether the other end closed the connection, or reset it.
+/// Whether the other end closed the connection, or somebody reset it.
 pub fn is_hang_up(error: &io::Error) -> bool {
-    use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof, WriteZero};
-    matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof | WriteZero)
+    use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof, WriteZero};
+    matches!(error.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof | WriteZero)
 }
 
 /// An error in words, without its number.

@@ -11,6 +11,7 @@ use crate::failure::{Failure, descriptor_advice, is_out_of_descriptors, plain};
 use crate::interface::{self, Interface, Selection, is_link_local};
 use crate::options::Options;
 use crate::range::PortRange;
+use crate::siblings::Siblings;
 use crate::socket::{self, is_absent};
 
 /// The most addresses of one interface that a module listens at, and the most of all its interfaces.
@@ -64,6 +65,7 @@ pub struct Host {
     pub(crate) job_size: u32,
     /// What to try when a peer's addresses lead nowhere.
     pub(crate) advice: String,
+    pub(crate) siblings: Siblings,
 }
 
 impl Host {
@@ -89,7 +91,8 @@ impl Host {
             "check the firewall ({component}.port_range fixes the ports), or choose an interface with \
              --set {component}.{parameter}=NAME"
         );
-        Ok(Self { rails, addresses, joined: selection.joined, ports, job_size: site.job_size, advice })
+        let (joined, job_size, siblings) = (selection.joined, site.job_size, Siblings::default());
+        Ok(Self { rails, addresses, joined, ports, job_size, advice, siblings })
     }
 
     /// Binds a UDP socket that does not block at each of a module's addresses.

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rankwire_ptl::{Directory, Site};
+use rankwire_ptl::{Directory, LinkPolicy, Site};
 use socket2::Socket;
 
 /// How many unauthenticated peers may wait, beyond one for each rank of the job.
@@ -32,6 +32,10 @@ pub struct Options {
     pub(crate) connect_timeout: Duration,
     pub(crate) dead_timeout: Duration,
     pub(crate) introduction: Vec<u8>,
+    /// Where the module listens, for a peer that has to dial again.
+    pub(crate) listening: Vec<u8>,
+    /// With none, connections are in clear text, and links end with them.
+    pub(crate) policy: Option<LinkPolicy>,
     pub(crate) prepare: Option<Box<Prepare>>,
 }
 
@@ -47,6 +51,8 @@ impl Options {
             connect_timeout,
             dead_timeout,
             introduction: Vec::new(),
+            listening: Vec::new(),
+            policy: None,
             prepare: None,
         }
     }
@@ -55,6 +61,11 @@ impl Options {
     /// inherit what it sets.
     pub fn preparing(self, prepare: impl Fn(&Socket, IpAddr) -> io::Result<()> + Send + 'static) -> Self {
         Self { prepare: Some(Box::new(prepare)), ..self }
+    }
+
+    /// Has connections encrypted, and links healed, where `policy` says so.
+    pub fn following(self, policy: LinkPolicy) -> Self {
+        Self { policy: Some(policy), ..self }
     }
 
     /// Has up to 255 bytes told to each peer that has proved itself, as an acceptor knows nothing else of a dialler.

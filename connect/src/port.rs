@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use mio::Waker;
-use rankwire_ptl::{Directory, Error, Identity, Peer, PeerId, Secret};
+use rankwire_ptl::{Directory, Error, Identity, LinkPolicy, Peer, PeerId, Secret};
 use socket2::Socket;
 
 pub use crate::address::Address;
@@ -15,6 +15,7 @@ use crate::connector::{Connection, Connector, Event};
 use crate::dial::{Plan, Route};
 use crate::failure::Failure;
 use crate::options::{Options, Purpose};
+use crate::records::Records;
 
 /// How long the other end may take over a step that waits for no program.
 pub const PATIENCE: Duration = Duration::from_secs(30);
@@ -30,6 +31,8 @@ pub struct Terms {
     pub key: Secret,
     /// Whether it must also run as our user, which only a Unix socket tells.
     pub same_user: bool,
+    /// Says whether a stream over TCP is encrypted. The other end's must say the same.
+    pub policy: LinkPolicy,
 }
 
 impl Terms {
@@ -47,6 +50,8 @@ impl Terms {
             connect_timeout: PATIENCE,
             dead_timeout: 2 * PATIENCE,
             introduction: Vec::new(),
+            listening: Vec::new(),
+            policy: Some(self.policy),
             prepare: None,
         }
     }
@@ -68,16 +73,18 @@ pub struct Stream {
     pub socket: Socket,
     /// Known to the two ends alone, and new for each stream.
     pub key: Secret,
+    /// What is said on it goes through these.
+    pub records: Records,
 }
 
 impl Stream {
-    fn new(Connection { socket, key, .. }: Connection, connector: &Connector) -> io::Result<Self> {
+    fn new(Connection { socket, key, records, .. }: Connection, connector: &Connector) -> io::Result<Self> {
         connector.reactor.deregister(&socket)?;
         socket.set_nonblocking(false)?;
-        Ok(Self { socket, key: Secret(key) })
+        Ok(Self { socket, key: Secret(key), records })
     }
 
-    /// Dials a server. The error is `InvalidInput` for another secret, and `ConnectionRefused` for no server.
+    /// Dials a server. The error is `InvalidInput` for other terms, and `ConnectionRefused` for no server.
     pub fn dial(address: &Address, terms: &Terms, deadline: Instant) -> io::Result<Self> {
         let routes = address.resolve()?.into_iter().map(|target| Route { target, source: None }).collect();
         let mut connector = Connector::new(Vec::new(), terms.options())?;
@@ -89,7 +96,7 @@ impl Stream {
                 Some(Event::Failed(_, unreachable)) => {
                     let failure = unreachable.failures.into_iter().min().unwrap_or(Failure::NobodyListens);
                     let kind = match failure {
-                        Failure::WrongSecret => ErrorKind::InvalidInput,
+                        Failure::WrongSecret | Failure::Disagreement { .. } => ErrorKind::InvalidInput,
                         Failure::NobodyListens => ErrorKind::ConnectionRefused,
                         _ => ErrorKind::Other,
                     };

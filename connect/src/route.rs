@@ -159,6 +159,7 @@ mod tests {
             joined: false,
             job_size: 2,
             advice: String::new(),
+            siblings: Default::default(),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::mem::MaybeUninit;
 use std::net::{IpAddr, SocketAddr};
+use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
@@ -68,6 +69,14 @@ pub(crate) fn keep_alive(socket: &Socket, probe_seconds: u16, timeout: Duration)
     let probes = TcpKeepalive::new().with_time(period).with_interval(period).with_retries(PROBES);
     socket.set_tcp_keepalive(&probes)?;
     socket.set_tcp_user_timeout(Some(timeout.min(Duration::from_millis(i32::MAX as u64))))
+}
+
+/// The bytes that were written and that the other end's kernel has not acknowledged.
+pub fn unacknowledged(socket: &Socket) -> usize {
+    let mut bytes: libc::c_int = 0;
+    // SAFETY: this request writes one int. On failure it stays zero.
+    unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &mut bytes) };
+    bytes as usize
 }
 
 /// Throws away what has arrived, and says whether more may come. Closing a socket with unread input

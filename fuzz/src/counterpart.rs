@@ -5,7 +5,9 @@ use std::net::TcpStream;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rankwire_connect::{Connector, Host, Options, PORT_RANGE, PortRange, Selection, decode_addresses};
+use rankwire_connect::{
+    Connector, Host, Options, PORT_RANGE, PortRange, Records, Selection, decode_addresses,
+};
 use rankwire_ptl::handshake::{Challenge, Hello, Role};
 use rankwire_ptl::{Directory, Error, Identity, Peer, PeerId, Secret, Site, Values};
 
@@ -35,6 +37,7 @@ impl Pair {
     /// The rank's connector, and the other rank, which has dialled it on loopback.
     pub fn dialled(&self) -> (Connector, Counterpart<TcpStream>) {
         let options = Options::new(&self.site(), Duration::from_secs(30), Duration::from_secs(30));
+        let options = options.following(Default::default());
         let (connector, address) = Connector::listen(&self.host(), 0, options).unwrap();
         let stream = TcpStream::connect(decode_addresses(&address).next().unwrap()).unwrap();
         // Its reset leaves no port waiting.
@@ -64,6 +67,8 @@ pub struct Counterpart<S> {
     tested: Arc<Peer>,
     hello: Hello,
     heard: Vec<u8>,
+    /// What it says of itself under its proof.
+    pub terms: [u8; 21],
     /// Whether it has sent a true proof.
     pub proved: bool,
 }
@@ -72,15 +77,24 @@ impl<S: Read + Write> Counterpart<S> {
     /// `stream` does not block, and leads to the rank `tested`.
     pub fn new(stream: S, role: Role, tested: u32) -> Self {
         let tested = Pair(tested ^ 1).other();
-        Self { stream, role, hello: Hello::new(&tested).unwrap(), tested, heard: Vec::new(), proved: false }
+        Self {
+            stream,
+            role,
+            hello: Hello::new(&tested).unwrap(),
+            tested,
+            heard: Vec::new(),
+            terms: [0; 21],
+            proved: false,
+        }
     }
 
-    /// Says a true hello, a true proof or any bytes. Returns whether the input had another step.
+    /// Says a true hello, a true proof, a record or any bytes. Returns whether the input had another step.
     pub fn speak(&mut self, input: &mut Input) -> bool {
-        let bytes = match input.step(3) {
+        let bytes = match input.step(4) {
             None => return false,
             Some(0) => self.hello.as_bytes().to_vec(),
             Some(1) => self.proof(input.flag()).unwrap_or_default(),
+            Some(2) => Records::default().wrap(input.chunk()),
             Some(_) => input.chunk().to_vec(),
         };
         let _ = self.stream.write(&bytes);
@@ -92,7 +106,7 @@ impl<S: Read + Write> Counterpart<S> {
         let theirs = Hello::parse(self.heard.first_chunk()?).ok()?;
         let challenge = Challenge::new(&self.tested, self.role, &self.hello, &theirs).ok()?;
         self.proved = true;
-        // The terms of the first module, and then an offer with no introduction.
-        Some([&challenge.proof()[..], &[0, 0, 1, 0], &[1, 0][..2 * usize::from(offers)]].concat())
+        let offer = if offers { Records::default().wrap(&[1, 0]) } else { Vec::new() };
+        Some([&challenge.proof_of(&self.terms)[..], &self.terms, &offer].concat())
     }
 }

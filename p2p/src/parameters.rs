@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use rankwire_ptl::{Kind, Parameter, Settings};
+use rankwire_ptl::{Kind, LinkPolicy, Parameter, Settings};
 
 const PML: &[Parameter] = &[
     Parameter::new(
         "budget",
         Kind::Size(0, 1 << 40),
         "24MiB",
-        "The memory that a rank gives to messages that arrive before their receives. Past it, senders wait.",
+        "The memory that a rank gives to messages that arrive before their receives. Past it, senders wait. \
+         Between hosts, a quarter of it is for copies that tcp may have to send again.",
     ),
     Parameter::new(
         "strict",
@@ -73,6 +74,7 @@ const TRACE: &[Parameter] = &[
 /// Makes them known.
 pub fn declare_parameters(settings: &mut Settings) {
     settings.declare("pml", PML);
+    settings.declare("link", LinkPolicy::PARAMETERS);
     settings.declare("rma", RMA);
     settings.declare("wait", rankwire_progress::PARAMETERS);
     settings.declare("hang", HANG);

@@ -1,5 +1,6 @@
 //! A worker's start and end, and its dealings with the launcher in between.
 
+use std::io::Write;
 use std::os::fd::RawFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
@@ -210,6 +211,22 @@ impl Supervisor for Worker {
                 Purpose::Messages => Reach::Wildcards,
             };
             pml.alarm(context, reach, failure.clone());
+        }
+    }
+
+    /// `rankwire run` prints the first such notice of the job.
+    fn healed(&self, peer: PeerId) {
+        let notice = format!(
+            "a connection between {} and {} failed, and its link went on over a new one with nothing lost; \
+             `rankwire status` counts these as links_healed",
+            self.roster.facts().name(),
+            self.roster.name(peer)
+        );
+        if self.launcher.fd().is_some() {
+            self.launcher.tell(&FromRank::Healed { notice });
+        } else {
+            // Unlike `eprintln`, this does not panic on a closed stream.
+            let _ = writeln!(std::io::stderr(), "rankwire: {notice}");
         }
     }
 

@@ -2,7 +2,8 @@
 //!
 //! Half of the budget is given out as *shares*: a peer sends whole messages only while it has credit
 //! from its share, and gets the credit back as they are received. The other half is the *reserve*,
-//! from which the receiver fetches the messages of senders that ran out.
+//! from which the receiver fetches the messages of senders that ran out. What modules keep for replay comes
+//! out of the reserve.
 
 use crate::frame::{Breach, MAX_CREDIT};
 
@@ -144,6 +145,11 @@ impl Budget {
         let bytes = len.checked_add(RESERVE_OVERHEAD)?;
         self.reserve = self.reserve.checked_sub(bytes)?;
         Some(Charge::Reserve(bytes))
+    }
+
+    /// Takes room from the reserve for good.
+    pub fn set_aside(&mut self, bytes: usize) {
+        self.reserve = self.reserve.saturating_sub(bytes);
     }
 
     pub fn unreserve(&mut self, bytes: usize) {

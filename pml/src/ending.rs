@@ -261,7 +261,12 @@ impl Ledger {
             && matches!(failure, Failure::Closed(_))
             && request.role == Role::Send
             && request.len <= SELF_EAGER_LIMIT;
-        if !request.cancelled && !excused {
+        // A peer closes only when its matched receives are done. The end of a loan may lag behind that, on another link.
+        let has_arrived = matches!(failure, Failure::Closed(peer) if *peer == request.peer)
+            && (request.is_send()
+                && request.state == State::Streaming
+                && request.moved.prefix == request.len);
+        if !request.cancelled && !excused && !has_arrived {
             request.failure = Some(Box::new(failure.clone()));
         }
         request.state = State::Failing;

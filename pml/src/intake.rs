@@ -202,6 +202,10 @@ unsafe impl Sink for Intake<'_> {
         self.ledger.on_up(peer, self.module);
     }
 
+    fn healed(&mut self, peer: PeerId) {
+        self.ledger.on_healed(peer);
+    }
+
     fn failed(&mut self, peer: PeerId, cause: Error) {
         let cause = Error::during(&self.ledger.labels[self.module], cause);
         self.ledger.on_failed(peer, self.module, cause);

@@ -55,6 +55,7 @@ impl Pml {
             format!("{component} on {resource}")
         });
         self.ledger.longest_whole = self.ledger.longest_whole.min(port::longest_whole(module.profile()));
+        self.ledger.budget.set_aside(module.profile().replay_budget);
         self.modules.push(module);
         Ok(())
     }

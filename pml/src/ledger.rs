@@ -45,6 +45,8 @@ pub struct News {
     /// Ranks of the job whose links failed before any word came from them, and why. The owner finds out whether
     /// they have finalized, and then calls [`Pml::excuse`](crate::Pml::excuse) or [`Pml::lose`](crate::Pml::lose).
     pub silent: Vec<(PeerId, Error)>,
+    /// The peer of the first link that has healed. Later ones are only counted, by their modules.
+    pub healed: Option<PeerId>,
 }
 
 /// Work that a sink or a handler could not do on the spot.
@@ -88,6 +90,7 @@ pub(crate) struct Ledger {
     pub awaited: u32,
     pub news: News,
     pub has_news: bool,
+    pub has_healed: bool,
     /// How many requests have a waker.
     pub watched: usize,
 
@@ -122,6 +125,7 @@ impl Ledger {
             awaited: u32::MAX,
             news: News::default(),
             has_news: false,
+            has_healed: false,
             watched: 0,
             alarms: Vec::new(),
             closing: false,

@@ -118,6 +118,12 @@ impl Ledger {
         self.attend(peer);
     }
 
+    pub fn on_healed(&mut self, peer: PeerId) {
+        if !std::mem::replace(&mut self.has_healed, true) {
+            (self.news.healed, self.has_news) = (Some(peer), true);
+        }
+    }
+
     pub fn on_failed(&mut self, peer: PeerId, module: usize, cause: Error) {
         let Some(remote) = self.remotes.get_mut(peer) else { return };
         let bit = 1 << module;
@@ -130,7 +136,10 @@ impl Ledger {
             remote.primary = None;
             remote.direct = 0;
         }
-        if (remote.up | remote.dialling) & bit != 0 && remote.wanted && remote.frames_sent == 0 {
+        // A reset at the very end of a handshake leaves one end with a link that the other never had.
+        if (remote.up, remote.dialling) == (bit, 0) && !std::mem::replace(&mut remote.has_retried, true) {
+            (remote.tried, remote.causes) = (None, Vec::new());
+        } else if (remote.up | remote.dialling) & bit != 0 && remote.wanted && remote.frames_sent == 0 {
             remote.causes.push(cause.to_string());
         }
         remote.up &= !bit;

@@ -50,6 +50,8 @@ pub(crate) struct Remote {
     /// Whether we need a link, and the priority of the modules that were tried last.
     pub wanted: bool,
     pub tried: Option<u32>,
+    /// Whether the dials have started over, after a link that failed unused.
+    pub has_retried: bool,
     /// Whether its address has been asked for.
     pub looked_up: bool,
     /// Why each module that was tried gave no link.

@@ -50,7 +50,7 @@ impl Pml {
         let size =
             members(rails).map(|module| self.modules[module].profile().frag_size.max(1)).min().unwrap_or(0);
         // A fence covers only the link that it takes.
-        let pages_from = self.modules[primary].pages_from().filter(|_| rails == 1 << primary);
+        let pages_from = self.modules[primary].pages_from(peer).filter(|_| rails == 1 << primary);
         let (mut total, mut moved) = (0, false);
         while total < TURN_BYTES
             && let remote = self.ledger.remote(peer)

@@ -34,6 +34,9 @@ pub trait Supervisor: Send + Sync {
     /// A peer was lost. The caller is inside the engine, so the program knows nothing of it yet.
     fn lost(&self, pml: &mut Pml, peer: PeerId, cause: Error);
 
+    /// The first of this rank's links has healed. The caller is outside the engine.
+    fn healed(&self, peer: PeerId);
+
     /// The calling thread's wait has lasted. It is outside the engine.
     fn look(&self, look: Look);
 }
@@ -211,10 +214,11 @@ impl Engine {
         let (rings_thread, rings_sleeper, takes_bias) = guard.with(|state| {
             let rings_thread = by_mutex && self.brief_thread(state);
             while state.pml.has_news() {
-                let News { wakers, losses, look_ups, silent } = state.pml.take_news();
+                let News { wakers, losses, look_ups, silent, healed } = state.pml.take_news();
                 news.wakers.extend(wakers);
                 news.look_ups.extend(look_ups);
                 news.silent.extend(silent);
+                news.healed = news.healed.or(healed);
                 for (peer, cause) in losses {
                     let supervisor = supervisor.get_or_insert_with(|| self.supervisor());
                     supervisor
@@ -247,6 +251,9 @@ impl Engine {
         if !news.wakers.is_empty() {
             news.wakers.into_iter().for_each(wake);
             self.waking.fetch_sub(1, Release);
+        }
+        if let Some((peer, supervisor)) = news.healed.and_then(|peer| Some((peer, self.supervisor()?))) {
+            supervisor.healed(peer);
         }
         for peer in news.look_ups {
             let outcome = self.directory.peer(peer).map(drop);

@@ -28,7 +28,7 @@ pub(crate) const PARAMETERS: &[Parameter] = &[
         "frag_size",
         Kind::Size(256, MAX_PAYLOAD as u64),
         "256KiB",
-        "The pieces that longer messages are cut into, and spread over interfaces in. Unless set, they are four times as long in a job on one host.",
+        "The pieces that longer messages are cut into, and spread over interfaces in. Unless set, they are four times as long where one interface is in use.",
     ),
     Parameter::new(
         "zero_copy",
@@ -72,6 +72,8 @@ pub(crate) struct Config {
     pub rcvbuf: usize,
     pub connect_timeout: Duration,
     pub dead_timeout: Duration,
+    /// Whether a link can move to another interface.
+    pub has_detours: bool,
     free_list: [usize; 3],
 }
 
@@ -91,6 +93,7 @@ impl Config {
             connect_timeout: at_least("connect_timeout", Duration::from_millis(10))?,
             // Keepalive counts in whole seconds, and one lost probe must not be fatal.
             dead_timeout: at_least("dead_timeout", Duration::from_secs(3))?,
+            has_detours: false,
             free_list: ["free_list_num", "free_list_max", "free_list_inc"].map(|name| values.number(name)),
         })
     }
@@ -100,13 +103,18 @@ impl Config {
         FreeList::new(initial, max, step)
     }
 
-    /// The seconds between keepalive probes, and between looks at whether links are silent.
+    /// The seconds between keepalive probes.
     pub fn probe_seconds(&self) -> u16 {
         Options::probe_seconds(self.dead_timeout)
     }
 
+    /// The seconds between looks at whether links are silent.
+    pub fn look_seconds(&self) -> u16 {
+        if self.has_detours { 1 } else { self.probe_seconds() }
+    }
+
     /// How many looks in a row find a dead link silent. It fell silent before the first of them.
     pub fn silent_looks(&self) -> u32 {
-        (self.dead_timeout.as_secs() / u64::from(self.probe_seconds())) as u32 - 1
+        (self.dead_timeout.as_secs() / u64::from(self.look_seconds())) as u32 - 1
     }
 }

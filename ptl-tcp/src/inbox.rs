@@ -4,9 +4,10 @@ use std::io::{self, ErrorKind};
 use std::mem::MaybeUninit;
 
 use rankwire_ptl::{FreeList, PeerId, Placement, Sink, Token};
-use socket2::{MaybeUninitSlice, Socket};
 
-use crate::frame::{self, MAX_PAYLOAD};
+use crate::cipher::Spares;
+use crate::frame::{self, MAX_PAYLOAD, Notes};
+use crate::stream::Stream;
 
 /// What a read takes when the next frame's length is unknown. It holds hundreds of small frames,
 /// and leaves most of a long one in the socket, to be read into place.
@@ -38,6 +39,7 @@ struct Landing {
     placement: Placement,
     len: usize,
     filled: usize,
+    notes: Notes,
 }
 
 #[derive(Default)]
@@ -49,11 +51,14 @@ pub(crate) struct Inbox {
     gathering: bool,
     /// Whether a frame has asked to be acknowledged at once.
     owes_ack: bool,
+    /// The notes of the frames that have come whole, for the link to take.
+    pub heard: Notes,
 }
 
 /// What the inboxes of a module share.
 pub(crate) struct Receiving {
     pub fragments: FreeList<Vec<u8>>,
+    spares: Spares,
     /// The links that are in mid-frame.
     pub unfinished: usize,
     pub reads: u64,
@@ -66,7 +71,7 @@ impl Inbox {
     #[inline]
     pub fn receive(
         &mut self,
-        socket: &Socket,
+        stream: &mut Stream,
         peer: PeerId,
         shared: &mut Receiving,
         sink: &mut dyn Sink,
@@ -76,10 +81,10 @@ impl Inbox {
         else {
             return Ok(Read::Starved);
         };
-        let result = self.read_frames(socket, peer, &mut fragment, shared, sink);
+        let result = self.read_frames(stream, peer, &mut fragment, shared, sink);
         if std::mem::take(&mut self.owes_ack) {
             // Where this fails, the sender's own pushes move its frames.
-            let _ = socket.set_tcp_quickack(true);
+            let _ = stream.socket().set_tcp_quickack(true);
         }
         if fragment.is_empty() && self.landing.is_none() {
             shared.fragments.give(fragment);
@@ -108,7 +113,7 @@ impl Inbox {
     #[inline]
     fn read_frames(
         &mut self,
-        socket: &Socket,
+        stream: &mut Stream,
         peer: PeerId,
         fragment: &mut Vec<u8>,
         shared: &mut Receiving,
@@ -117,13 +122,14 @@ impl Inbox {
         for round in 0..READS {
             let (ahead, last) = self.reach(fragment, shared);
             shared.reads += 1;
-            let short = match self.read(socket, fragment, ahead) {
+            let short = match self.read(stream, fragment, ahead, &mut shared.spares) {
                 Ok(short) => short,
                 Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
                 Err(_) => return Ok(if round == 0 { Read::Nothing } else { Read::Drained }),
             };
             if let Some(landing) = self.landing.take_if(|landing| landing.filled == landing.len) {
                 sink.landed(landing.placement.token, true);
+                self.heard.add(landing.notes);
             }
             let wanted = self.deliver(peer, fragment, shared, sink)?;
             if short {
@@ -150,13 +156,19 @@ impl Inbox {
         (missing.min(fragment.len().max(GROWTH)) + if last { 0 } else { beyond }, last)
     }
 
-    /// One system call: the rest of the landing, then `ahead` bytes. Says whether it fell short.
+    /// One read: the rest of the landing, then `ahead` bytes. Says whether it fell short.
     #[inline]
-    fn read(&mut self, socket: &Socket, fragment: &mut Vec<u8>, ahead: usize) -> io::Result<bool> {
+    fn read(
+        &mut self,
+        stream: &mut Stream,
+        fragment: &mut Vec<u8>,
+        ahead: usize,
+        spares: &mut Spares,
+    ) -> io::Result<bool> {
         fragment.reserve_exact(ahead);
         let spare = &mut fragment.spare_capacity_mut()[..ahead];
         let (got, placed, asked) = match &mut self.landing {
-            None => (socket.recv(spare)?, 0, ahead),
+            None => (stream.read([&mut [], spare], spares)?, 0, ahead),
             Some(landing) => {
                 let missing = landing.len - landing.filled;
                 // SAFETY: the placement is valid for writes of `len` bytes until it has landed.
@@ -164,16 +176,12 @@ impl Inbox {
                     let start = landing.placement.destination.add(landing.filled);
                     std::slice::from_raw_parts_mut(start.cast::<MaybeUninit<u8>>(), missing)
                 };
-                let (got, _) =
-                    socket.recv_vectored(&mut [MaybeUninitSlice::new(rest), MaybeUninitSlice::new(spare)])?;
+                let got = stream.read([rest, spare], spares)?;
                 landing.filled += got.min(missing);
                 (got, got.min(missing), missing + ahead)
             }
         };
-        if got == 0 {
-            return Err(ErrorKind::UnexpectedEof.into());
-        }
-        // SAFETY: the kernel wrote the bytes that were not placed to the start of `spare`.
+        // SAFETY: the stream wrote the bytes that were not placed to the start of `spare`.
         unsafe { fragment.set_len(fragment.len() + got - placed) };
         Ok(got < asked)
     }
@@ -191,20 +199,27 @@ impl Inbox {
         let (mut rest, mut wanted) = (&fragment[..], true);
         while let Some((header, len, after)) = frame::split(rest) {
             if let Some((payload, after)) = after.split_at_checked(len) {
-                wanted &= sink.frame(peer, header, payload);
+                let notes = frame::notes(rest).inspect(|&(notes, _)| self.heard.add(notes));
+                if notes.is_none_or(|(_, is_bare)| !is_bare) {
+                    wanted &= sink.frame(peer, header, payload);
+                    shared.count(len);
+                }
                 self.owes_ack |= frame::awaits_ack(rest);
                 (rest, self.gathering) = (after, false);
-                shared.count(len);
                 continue;
             }
             if len > MAX_PAYLOAD {
-                return Err(io::Error::other(format!("the peer announced a frame of {len} bytes")));
+                return Err(io::Error::new(
+                    ErrorKind::InvalidData,
+                    format!("the peer announced a frame of {len} bytes"),
+                ));
             }
             if len >= PLACE_FROM && !self.gathering {
                 if let Some(placement) = sink.shelter(peer, header, len) {
                     // SAFETY: the placement has room for `len` bytes, and `after` is shorter.
                     unsafe { placement.destination.copy_from_nonoverlapping(after.as_ptr(), after.len()) };
-                    self.landing = Some(Landing { placement, len, filled: after.len() });
+                    let (notes, _) = frame::notes(rest).unwrap_or_default();
+                    self.landing = Some(Landing { placement, len, filled: after.len(), notes });
                     rest = &[];
                     shared.count(len);
                 } else {
@@ -220,6 +235,10 @@ impl Inbox {
 }
 
 impl Receiving {
+    pub fn new(fragments: FreeList<Vec<u8>>) -> Self {
+        Self { fragments, spares: Spares::default(), unfinished: 0, reads: 0, frames: 0, bytes: 0 }
+    }
+
     #[inline]
     fn count(&mut self, len: usize) {
         self.frames += 1;
@@ -240,13 +259,13 @@ mod tests {
     fn an_announced_length_takes_no_memory_until_its_bytes_come() {
         let (ours, mut theirs) = UnixStream::pair().unwrap();
         ours.set_nonblocking(true).unwrap();
-        let (ours, mut inbox, mut sink) = (Socket::from(ours), Inbox::default(), Recorder::default());
-        let fragments = FreeList::new(1, 2, 1);
-        let mut shared = Receiving { fragments, unfinished: 0, reads: 0, frames: 0, bytes: 0 };
+        let mut ours = Stream::new(ours.into(), Default::default(), None);
+        let (mut inbox, mut sink) = (Inbox::default(), Recorder::default());
+        let mut shared = Receiving::new(FreeList::new(1, 2, 1));
         sink.up(PeerId(1));
         theirs.write_all(&frame::prefix(&[0; 16], MAX_PAYLOAD)).unwrap();
         for _ in 0..2 {
-            inbox.receive(&ours, PeerId(1), &mut shared, &mut sink).unwrap();
+            inbox.receive(&mut ours, PeerId(1), &mut shared, &mut sink).unwrap();
         }
         assert!(inbox.fragment.unwrap().capacity() < MAX_PAYLOAD / 8);
     }

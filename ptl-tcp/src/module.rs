@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mio::Interest;
-use rankwire_connect::{Connector, Event, Host, Options, Plan, Source, discard_input};
+use rankwire_connect::{Connector, Event, Host, Need, Options, Plan, Source, discard_input, unacknowledged};
 use rankwire_ptl::{
     Arm, Counter, Error, Header, Lent, Module, Peer, PeerId, Profile, Sent, Sink, Site, Token, Turn,
 };
@@ -14,9 +14,7 @@ use slab::Slab;
 use socket2::Socket;
 
 use crate::config::{Config, NAME};
-use crate::connection::Connection;
 use crate::links::Links;
-use crate::stripe::Striper;
 use crate::{socket, splice};
 
 /// How soon a sleeper is woken to offer again a fragment that was declined.
@@ -46,14 +44,15 @@ impl TcpModule {
         config: &Config,
         site: &Site,
         (host, rail): (&Arc<Host>, usize),
-        striper: Option<Striper>,
+        links: Links,
     ) -> Result<Self, Error> {
         let tuning = config.clone();
         let options = Options::new(site, config.connect_timeout, config.dead_timeout)
+            .following(site.links)
             .preparing(move |socket, address| socket::prepare(socket, address, &tuning));
         let (connector, address) = Connector::listen(host, rail, options)?;
         Ok(Self {
-            links: Links::new(config, site.local_size, striper),
+            links,
             connector,
             closing: Slab::new(),
             next_look: None,
@@ -98,11 +97,14 @@ impl TcpModule {
         self.links.flush(&self.connector.reactor);
         self.links.report(sink);
         self.links.receive(&self.connector.reactor, sink);
+        while let Some(peer) = self.links.broken.pop() {
+            self.connector.mend(peer, Need::Broken);
+        }
         while let Some(peer) = self.links.lost.pop() {
             self.connector.release(peer);
         }
         let turn = Turn {
-            moved: std::mem::take(&mut self.links.moved),
+            moved: self.links.take_moved(),
             pending: self.links.pending() || self.connector.is_busy(),
         };
         self.is_in_use |= turn.moved;
@@ -115,9 +117,16 @@ impl TcpModule {
             match event {
                 Event::Link(peer, readiness) => self.links.on_event(peer, readiness),
                 Event::Up(up) => {
-                    self.links.insert(up.peer.id, Connection::new(up.socket, up.remote));
                     sink.up(up.peer.id);
+                    self.links.insert(*up);
                 }
+                Event::Again(new, has_healed) => {
+                    let peer = new.peer.id;
+                    if self.links.resume(*new, &self.connector.reactor) && has_healed {
+                        sink.healed(peer);
+                    }
+                }
+                Event::Lost(peer, waited) => self.links.give_up(peer, waited, &self.connector.reactor, sink),
                 Event::Failed(peer, cause) => sink.failed(peer, (*cause).into()),
                 Event::Other(key) => {
                     self.links.moved = true;
@@ -136,11 +145,11 @@ impl TcpModule {
     /// Does the periodic work if it is due, and keeps the timer set for it.
     fn look(&mut self) {
         let (now, config) = (Instant::now(), &self.config);
-        let period = Duration::from_secs(config.probe_seconds().into());
+        let period = Duration::from_secs(config.look_seconds().into());
         let mut next = self.next_look.unwrap_or(now + period);
         if next <= now {
-            self.links.look_for_silence(config);
-            self.closing.retain(|_, socket| discard_input(socket) && socket::unacknowledged(socket) > 0);
+            self.links.look(config, &mut self.connector);
+            self.closing.retain(|_, socket| discard_input(socket) && unacknowledged(socket) > 0);
             next = now + period;
         }
         self.next_look = (!self.links.is_empty() || !self.closing.is_empty()).then_some(next);
@@ -150,7 +159,7 @@ impl TcpModule {
     }
 }
 
-// SAFETY: only a link's outbox and inbox touch lent memory, within the length given. Each holds a
+// SAFETY: only a link's outbox, replay and inbox touch lent memory, within the length given. Each holds a
 // loan's token until it stops touching the memory, and then gives it up, once, to be reported.
 unsafe impl Module for TcpModule {
     fn profile(&self) -> &Profile {
@@ -174,9 +183,10 @@ unsafe impl Module for TcpModule {
 
     fn disconnect(&mut self, peer: PeerId) {
         self.connector.disconnect(peer);
+        self.links.leave(peer);
         let cause = Error::new("the peer was disconnected");
         let Some(socket) = self.links.remove(peer, &cause, &self.connector.reactor) else { return };
-        let open = discard_input(&socket) && socket::unacknowledged(&socket) > 0;
+        let open = discard_input(&socket) && unacknowledged(&socket) > 0;
         // Unlike a close, this ends the stream even if a forked child holds the socket too.
         let source = Source::Other(self.closing.vacant_key());
         if socket.shutdown(Shutdown::Write).is_ok()
@@ -202,8 +212,8 @@ unsafe impl Module for TcpModule {
         self.stripe(peer, payload.len(), Lent::Copied(Sent::Busy), offer)
     }
 
-    fn pages_from(&self) -> Option<usize> {
-        (self.links.splices() && self.profile.frag_size >= splice::SHORTEST).then_some(splice::SHORTEST)
+    fn pages_from(&self, peer: PeerId) -> Option<usize> {
+        (self.links.splices(peer) && self.profile.frag_size >= splice::SHORTEST).then_some(splice::SHORTEST)
     }
 
     unsafe fn lend_pages(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: Token) -> Lent {
@@ -230,15 +240,17 @@ unsafe impl Module for TcpModule {
 
     fn describe(&self, peer: PeerId) -> Option<String> {
         let remote = self.links.remote(peer)?;
-        Some(if remote.ip().is_loopback() {
+        let way = if remote.ip().is_loopback() {
             "over loopback".to_owned()
         } else {
             format!("to {}", remote.ip())
-        })
+        };
+        Some(if self.links.is_encrypted(peer) { way + ", encrypted" } else { way })
     }
 
     fn counters(&self) -> Vec<Counter> {
         let mut counters = self.links.counters();
+        counters.extend(self.connector.counters());
         counters.push(Counter::new("strays_dropped", self.connector.dropped()));
         counters
     }

@@ -1,12 +1,13 @@
-//! The sending half of a link: what the socket has not taken yet.
+//! The sending half of a link: what its stream has not taken yet.
 
-use std::io::{self, ErrorKind, IoSlice};
+use std::io;
 
 use rankwire_ptl::{FreeList, Token};
 use socket2::Socket;
 
 use crate::frame::{self, Prefix};
 use crate::splice::{Pipe, Splicer};
+use crate::stream::{Stream, Writing, unless_full, unsent};
 
 /// The most bytes that frames are gathered to: one segment on loopback.
 const BATCH: usize = 64_000;
@@ -29,28 +30,29 @@ impl Loan {
     }
 
     /// Writes on from byte `from`, and says how many left.
-    fn write(&mut self, socket: &Socket, from: usize, shared: &mut Sending) -> io::Result<usize> {
+    fn write(&mut self, stream: &mut Stream, from: usize, shared: &mut Sending) -> io::Result<usize> {
         // SAFETY: the loan has not ended, so the caller of `write_or_borrow` keeps the payload.
         let (head, tail) = unsent(&self.prefix, unsafe { &*self.payload }, from);
-        let Some(pipe) = &mut self.pipe else { return shared.write(socket, head, tail) };
-        if !head.is_empty() {
-            shared.writes += 1;
-            let sent = unless_full(socket.send_with_flags(head, libc::MSG_NOSIGNAL | libc::MSG_MORE))?;
-            if sent < head.len() {
-                return Ok(sent);
+        let (pipe, Sending { splicer, writing, bytes_spliced, .. }) = (&mut self.pipe, shared);
+        let splice = pipe.is_some().then_some(|socket: &Socket| {
+            if !head.is_empty() {
+                let sent = unless_full(socket.send_with_flags(head, libc::MSG_NOSIGNAL | libc::MSG_MORE))?;
+                if sent < head.len() {
+                    return Ok(sent);
+                }
             }
-        }
-        let sent = match shared.splicer.write(pipe, socket, tail)? {
-            Some(sent) => {
-                shared.bytes_spliced += sent as u64;
-                sent
-            }
-            None => {
-                shared.splicer.give(self.pipe.take());
-                shared.write(socket, tail, &[])?
-            }
-        };
-        Ok(head.len() + sent)
+            let spliced = pipe.as_mut().map_or(Ok(None), |pipe| splicer.write(pipe, socket, tail));
+            let sent = spliced.transpose().map(|sent| sent.inspect(|&sent| *bytes_spliced += sent as u64));
+            let sent = sent.unwrap_or_else(|| {
+                splicer.give(pipe.take());
+                unless_full(socket.send_with_flags(tail, libc::MSG_NOSIGNAL))
+            });
+            // The head has left, so that is reported. The next call meets the error again.
+            if head.is_empty() { sent } else { Ok(head.len() + sent.unwrap_or(0)) }
+        });
+        writing.writes += u64::from(splice.is_some() && !head.is_empty());
+        // SAFETY: a stream that heals gets the token when the loan has been written, or is dropped with its link.
+        unsafe { stream.write_lent((head, tail), splice, writing) }
     }
 
     fn end(&mut self, shared: &mut Sending) -> Token {
@@ -71,11 +73,13 @@ pub(crate) struct Outbox {
 /// What the outboxes of a module share.
 pub(crate) struct Sending {
     pub fragments: FreeList<Vec<u8>>,
-    /// Loans that were sent whole, and are yet to be reported.
+    /// Loans that have ended well, and are yet to be reported.
     pub returned: Vec<Token>,
     pub splicer: Splicer,
-    pub writes: u64,
+    pub writing: Writing,
     pub bytes_spliced: u64,
+    /// Whether anything that was queued has left, since the module last took this.
+    pub moved: bool,
 }
 
 impl Outbox {
@@ -111,12 +115,12 @@ impl Outbox {
     #[inline]
     pub fn write_or_copy(
         &mut self,
-        socket: &Socket,
+        stream: &mut Stream,
         prefix: &Prefix,
         payload: &[u8],
         shared: &mut Sending,
     ) -> io::Result<()> {
-        let sent = shared.write(socket, prefix, payload)?;
+        let sent = stream.write(prefix, payload, &mut shared.writing)?;
         if sent < prefix.len() + payload.len() {
             let mut fragment = shared.fragments.take(frame::fragment).expect("a fragment is available");
             let (head, tail) = unsent(prefix, payload, sent);
@@ -127,53 +131,65 @@ impl Outbox {
         Ok(())
     }
 
-    /// Writes a frame from the caller's memory, and borrows what the socket refuses. The outbox must
-    /// be empty. With `as_pages`, the socket may get the payload's pages.
+    /// Writes a frame from the caller's memory, and says whether that stays borrowed: because the stream refuses
+    /// some, or may need it again. The outbox must be empty. With `as_pages`, the socket may get the payload's pages.
     ///
     /// # Safety
-    /// Unless the outbox is still empty, `payload` stays valid and unchanged until `token` comes back
-    /// through [`Sending::returned`] or [`Self::abandon`].
+    /// A borrowed `payload` stays valid and unchanged until `token` comes back through [`Sending::returned`], or
+    /// the outbox and the stream's replay are abandoned.
     pub unsafe fn write_or_borrow(
         &mut self,
-        socket: &Socket,
+        stream: &mut Stream,
         prefix: Prefix,
         payload: &[u8],
         token: Token,
         as_pages: bool,
         shared: &mut Sending,
-    ) -> io::Result<()> {
-        let pipe = as_pages.then(|| shared.splicer.take()).flatten();
+    ) -> io::Result<bool> {
+        let pipe = (as_pages && !stream.is_encrypted()).then(|| shared.splicer.take()).flatten();
         let mut loan = Loan { prefix, payload, token, pipe };
-        let sent = loan.write(socket, 0, shared);
+        let sent = loan.write(stream, 0, shared);
         match sent {
             Ok(sent) if sent < loan.len() => (self.loan, self.sent) = (Some(loan), sent),
-            _ => _ = loan.end(shared),
+            _ => {
+                loan.end(shared);
+                stream.replay.iter_mut().for_each(|replay| replay.hold(token));
+            }
         }
-        sent.map(drop)
+        sent.map(|_| self.loan.is_some() || stream.replay.is_some())
     }
 
-    /// Writes what is queued, as far as the socket has room, and says whether anything left.
-    pub fn drain(&mut self, socket: &Socket, shared: &mut Sending) -> io::Result<bool> {
-        let mut moved = false;
+    /// Writes what is queued, as far as the stream has room.
+    #[inline]
+    pub fn drain(&mut self, stream: &mut Stream, shared: &mut Sending) -> io::Result<()> {
+        shared.moved |= stream.flush(&mut shared.writing)?;
+        if self.is_empty() { Ok(()) } else { self.write_queue(stream, shared) }
+    }
+
+    fn write_queue(&mut self, stream: &mut Stream, shared: &mut Sending) -> io::Result<()> {
         if let Some(loan) = &mut self.loan {
-            let sent = loan.write(socket, self.sent, shared)?;
+            let sent = loan.write(stream, self.sent, shared)?;
             self.sent += sent;
+            shared.moved |= sent > 0;
             if self.sent < loan.len() {
-                return Ok(sent > 0);
+                return Ok(());
             }
             let token = loan.end(shared);
-            shared.returned.push(token);
-            (self.loan, self.sent, moved) = (None, 0, true);
+            match &mut stream.replay {
+                Some(replay) => replay.hold(token),
+                None => shared.returned.push(token),
+            }
+            (self.loan, self.sent) = (None, 0);
         }
         if let Some(fragment) = &self.fragment {
-            let sent = shared.write(socket, &fragment[self.sent..], &[])?;
+            let sent = stream.write(&fragment[self.sent..], &[], &mut shared.writing)?;
             self.sent += sent;
-            moved |= sent > 0;
+            shared.moved |= sent > 0;
             if self.sent == fragment.len() {
                 self.release(shared);
             }
         }
-        Ok(moved)
+        Ok(())
     }
 
     /// Drops what is queued, and gives the token of a loan that this ends.
@@ -192,25 +208,8 @@ impl Outbox {
 }
 
 impl Sending {
-    /// One system call. A full socket takes zero bytes.
-    #[inline]
-    fn write(&mut self, socket: &Socket, head: &[u8], tail: &[u8]) -> io::Result<usize> {
-        self.writes += 1;
-        let result = if tail.is_empty() {
-            socket.send_with_flags(head, libc::MSG_NOSIGNAL)
-        } else {
-            socket.send_vectored_with_flags(&[IoSlice::new(head), IoSlice::new(tail)], libc::MSG_NOSIGNAL)
-        };
-        unless_full(result)
+    pub fn new(fragments: FreeList<Vec<u8>>, splicer: Splicer) -> Self {
+        let (returned, writing) = Default::default();
+        Self { fragments, returned, splicer, writing, bytes_spliced: 0, moved: false }
     }
-}
-
-#[inline]
-fn unless_full(sent: io::Result<usize>) -> io::Result<usize> {
-    sent.or_else(|error| if error.kind() == ErrorKind::WouldBlock { Ok(0) } else { Err(error) })
-}
-
-/// What is left of a frame after `sent` bytes.
-fn unsent<'a>(prefix: &'a Prefix, payload: &'a [u8], sent: usize) -> (&'a [u8], &'a [u8]) {
-    (&prefix[sent.min(prefix.len())..], &payload[sent.saturating_sub(prefix.len())..])
 }

@@ -4,6 +4,7 @@ use std::io;
 use std::net::IpAddr;
 use std::os::fd::AsRawFd;
 
+use rankwire_connect::unacknowledged;
 use socket2::Socket;
 
 use crate::config::Config;
@@ -77,12 +78,4 @@ pub(crate) struct Delivery {
 pub(crate) fn delivery(socket: &Socket) -> Option<Delivery> {
     let TcpInfo { bytes_acked: delivered, delivery_rate: rate, .. } = info(socket);
     (delivered != 0).then(|| Delivery { delivered, backlog: unacknowledged(socket), rate })
-}
-
-/// The bytes that were written and that the other end's kernel has not acknowledged.
-pub(crate) fn unacknowledged(socket: &Socket) -> usize {
-    let mut bytes: libc::c_int = 0;
-    // SAFETY: this request writes one int. On failure it stays zero.
-    unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &mut bytes) };
-    bytes as usize
 }

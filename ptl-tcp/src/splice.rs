@@ -69,7 +69,7 @@ impl Splicer {
                 Err(Errno::EINTR) => {}
                 Err(Errno::EAGAIN) => break,
                 // The next call meets the error again, with nothing to report before it.
-                Err(Errno::EFAULT | Errno::ENOMEM) if sent > 0 => break,
+                Err(_) if sent > 0 => break,
                 // The memory is of a kind that the kernel does not lend, such as a device's.
                 Err(Errno::EFAULT | Errno::ENOMEM) => return Ok(None),
                 // A sandbox forbids one of the calls.

@@ -57,6 +57,11 @@ pub(crate) trait Medium: Send {
     /// Whether a route to another medium's address is worth trying.
     fn reaches(&self, address: &[u8]) -> Result<(), Error>;
 
+    /// Whether its links are encrypted and heal, as the parameters `link.*` say. They may then be given new routes.
+    fn follows_link_policy(&self) -> bool {
+        false
+    }
+
     /// A route to `address`, and the longest datagram that it carries.
     fn route(&mut self, address: &[u8], path: IpPath) -> Result<(Self::Route, u32), Error>;
 

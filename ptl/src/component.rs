@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Directory, Error, Module, Parameter, Profile, Values};
+use crate::{Directory, Error, LinkPolicy, Module, Parameter, Profile, Values};
 
 /// Where modules are being opened.
 #[derive(Clone)]
@@ -22,6 +22,8 @@ pub struct Site {
     pub named: bool,
     /// The process that all of the job's ranks on this host descend from, if known.
     pub agent_pid: Option<u32>,
+    /// What the user wants of links between hosts.
+    pub links: LinkPolicy,
 }
 
 impl Site {
@@ -35,6 +37,7 @@ impl Site {
             crowded: false,
             named: false,
             agent_pid: None,
+            links: LinkPolicy::default(),
         }
     }
 

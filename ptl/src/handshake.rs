@@ -122,12 +122,22 @@ impl Challenge {
 
     /// Our proof.
     pub fn proof(&self) -> [u8; PROOF_LEN] {
-        self.hash(self.role as u8).into()
+        self.proof_of(&[])
+    }
+
+    /// Our proof, which also vouches for `terms`.
+    pub fn proof_of(&self, terms: &[u8]) -> [u8; PROOF_LEN] {
+        self.hash(self.role as u8, terms).into()
     }
 
     /// Checks the other end's proof, in constant time.
     pub fn verify(&self, proof: &[u8; PROOF_LEN]) -> Result<(), Error> {
-        if self.hash(self.role as u8 ^ 1) == *proof {
+        self.verify_terms(proof, &[])
+    }
+
+    /// The same, for a proof that vouches for `terms`.
+    pub fn verify_terms(&self, proof: &[u8; PROOF_LEN], terms: &[u8]) -> Result<(), Error> {
+        if self.hash(self.role as u8 ^ 1, terms) == *proof {
             Ok(())
         } else {
             Err(Error::new("the other end does not have the same secret"))
@@ -136,12 +146,17 @@ impl Challenge {
 
     /// A key that both ends derive, for this link alone.
     pub fn session_key(&self) -> [u8; 32] {
-        self.hash(2).into()
+        self.key_for("")
     }
 
-    fn hash(&self, purpose: u8) -> blake3::Hash {
+    /// Another such key for each `purpose`. None tells anything of the others.
+    pub fn key_for(&self, purpose: &str) -> [u8; 32] {
+        self.hash(2, purpose.as_bytes()).into()
+    }
+
+    fn hash(&self, kind: u8, rest: &[u8]) -> blake3::Hash {
         let mut hasher = blake3::Hasher::new_keyed(&self.secret.0);
-        hasher.update(&[purpose]).update(&self.hellos[0].0).update(&self.hellos[1].0).finalize()
+        hasher.update(&[kind]).update(&self.hellos[0].0).update(&self.hellos[1].0).update(rest).finalize()
     }
 }
 

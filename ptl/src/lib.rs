@@ -13,6 +13,7 @@ mod domain;
 mod error;
 mod free_list;
 pub mod handshake;
+mod link;
 mod module;
 mod parameter;
 mod peer;
@@ -23,6 +24,7 @@ pub use copy::copy_payload;
 pub use domain::{Access, MemoryDomain, Region, RemoteKey, Transfer};
 pub use error::Error;
 pub use free_list::FreeList;
+pub use link::LinkPolicy;
 pub use module::{
     Arm, Clock, Counter, Direction, HEADER_LEN, Header, Lent, Module, Placement, Profile, Sent, Sink,
     Timestamp, Token, Turn,

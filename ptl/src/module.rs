@@ -31,6 +31,8 @@ pub struct Profile {
     pub eager_limit: usize,
     /// The payload that bulk data is cut into.
     pub frag_size: usize,
+    /// The bytes of the rank's memory budget that it takes, for copies of what it has sent.
+    pub replay_budget: usize,
 }
 
 impl Profile {
@@ -39,7 +41,8 @@ impl Profile {
 
     /// A profile with an eager limit and a fragment size of 64 KiB.
     pub fn new(component: &'static str, resource: impl Into<String>, priority: u32) -> Self {
-        Self { component, resource: resource.into(), priority, eager_limit: 64 << 10, frag_size: 64 << 10 }
+        let (eager_limit, frag_size) = (64 << 10, 64 << 10);
+        Self { component, resource: resource.into(), priority, eager_limit, frag_size, replay_budget: 0 }
     }
 
     /// The longest payload that the module is asked to send or lend. A peer's may be longer.
@@ -129,6 +132,11 @@ pub unsafe trait Sink {
 
     /// A link came up, whichever end dialled. This comes before the link's first frame.
     fn up(&mut self, peer: PeerId);
+
+    /// A link has lost its connection, and goes on over another with nothing missing.
+    fn healed(&mut self, peer: PeerId) {
+        let _ = peer;
+    }
 
     /// A link could not be made, or has ended, after every frame that did arrive. The peer's
     /// `disconnect` or exit ends a link like any other cause. The module has forgotten the link,
@@ -237,8 +245,9 @@ pub unsafe trait Module: Send {
         Lent::Copied(self.send(peer, header, payload, false))
     }
 
-    /// The length of message from which [`Module::lend_pages`] pays, if it does.
-    fn pages_from(&self) -> Option<usize> {
+    /// The length of message from which [`Module::lend_pages`] pays on the link to `peer`, if it does.
+    fn pages_from(&self, peer: PeerId) -> Option<usize> {
+        let _ = peer;
         None
     }
 

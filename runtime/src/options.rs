@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rankwire_connect::adapter;
 use rankwire_p2p::{Error, ErrorKind};
-use rankwire_ptl::{Component, Module, Registry, Settings, Site};
+use rankwire_ptl::{Component, LinkPolicy, Module, Registry, Settings, Site};
 
 /// The variable that lists the transports to use.
 pub const PTL_VARIABLE: &str = "RANKWIRE_PTL";
@@ -77,6 +77,11 @@ impl Options {
 }
 
 impl Setup {
+    /// What the parameters ask of links between hosts, and of ports.
+    pub fn link_policy(&self) -> LinkPolicy {
+        LinkPolicy::new(self.settings.of("link"), self.settings.of("pml").number("budget"))
+    }
+
     /// Opens the modules of the transports that were named, or else of all that suit the site.
     pub(crate) fn open(&self, site: &Site) -> Result<Vec<Box<dyn Module>>, Error> {
         self.open_only(site, |_| true)
@@ -89,7 +94,7 @@ impl Setup {
         wanted: impl Fn(&str) -> bool,
     ) -> Result<Vec<Box<dyn Module>>, Error> {
         let mut site = site.clone();
-        site.named = self.named.is_some();
+        (site.named, site.links) = (self.named.is_some(), self.link_policy());
         let (mut modules, mut causes) = (Vec::new(), Vec::new());
         for component in self.registry.iter() {
             let name = component.name();

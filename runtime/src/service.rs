@@ -63,33 +63,40 @@ impl Instance {
     /// Listens for clients of this process alone.
     pub fn listen(&self, endpoint: &Endpoint) -> Result<Listener, Error> {
         let gateway = Arc::clone(self.gateway());
-        let server = Server::open(endpoint, Backlog::new(self.worker())?, move |line, place| {
-            let gateway = Arc::clone(&gateway);
-            let meet = move || {
-                let (party, deadline) = (Party::alone(&gateway.worker, Ok(line)), Instant::now() + PATIENCE);
-                if let Ok(connection) =
-                    gateway.meet(party, Role::Server, &Call::named("accept").until(Some(deadline)))
-                {
-                    place.fill(connection);
-                }
-            };
-            // With no thread to spare the line closes, and the client reports that.
-            let _ = thread::Builder::new().name("rankwire-meet".into()).spawn(meet);
-        })?;
+        let server = Server::open(
+            (endpoint, self.setup().link_policy()),
+            Backlog::new(self.worker())?,
+            move |line, place| {
+                let gateway = Arc::clone(&gateway);
+                let meet = move || {
+                    let (party, deadline) =
+                        (Party::alone(&gateway.worker, Ok(line)), Instant::now() + PATIENCE);
+                    if let Ok(connection) =
+                        gateway.meet(party, Role::Server, &Call::named("accept").until(Some(deadline)))
+                    {
+                        place.fill(connection);
+                    }
+                };
+                // With no thread to spare the line closes, and the client reports that.
+                let _ = thread::Builder::new().name("rankwire-meet".into()).spawn(meet);
+            },
+        )?;
         self.gateway().modules(true)?;
         Ok(Listener(server))
     }
 
     /// Listens for clients that a whole communicator will accept.
     pub fn open_port(&self, endpoint: &Endpoint) -> Result<Port, Error> {
-        Server::open(endpoint, Backlog::new(self.worker())?, |line, place| place.fill(line)).map(Port)
+        let backlog = Backlog::new(self.worker())?;
+        Server::open((endpoint, self.setup().link_policy()), backlog, |line, place| place.fill(line))
+            .map(Port)
     }
 
     /// Connects this process alone to a server. Any number of threads may do so at once.
     pub fn connect(&self, endpoint: &Endpoint, call: &Call) -> Result<Connection, Error> {
         let _outside = self.worker().open_to_outside();
         self.gateway().meet(
-            Party::alone(self.worker(), Line::dial(endpoint, call.deadline)),
+            Party::alone(self.worker(), Line::dial(endpoint, self.setup().link_policy(), call.deadline)),
             Role::Client,
             call,
         )
@@ -103,7 +110,7 @@ impl Instance {
         call: &Call,
     ) -> Result<Connection, Error> {
         let _outside = self.worker().open_to_outside();
-        let dial = || Line::dial(&endpoint()?, call.deadline);
+        let dial = || Line::dial(&endpoint()?, self.setup().link_policy(), call.deadline);
         self.gateway().meet(Party::of(comm, root, dial, call)?, Role::Client, call)
     }
 

@@ -119,7 +119,7 @@ unsafe impl Module for Scripted {
         if link.up && !link.busy { Sent::Gone } else { Sent::Busy }
     }
 
-    fn pages_from(&self) -> Option<usize> {
+    fn pages_from(&self, _: PeerId) -> Option<usize> {
         Some(300)
     }
 

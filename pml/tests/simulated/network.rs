@@ -330,7 +330,7 @@ unsafe impl Module for Simulated {
         if self.push(peer, packet, payload.len()) { Lent::Borrowed } else { Lent::Copied(Sent::Busy) }
     }
 
-    fn pages_from(&self) -> Option<usize> {
+    fn pages_from(&self, _: PeerId) -> Option<usize> {
         self.net.lock().shape.pages_from
     }
 

@@ -97,7 +97,7 @@ impl Transport {
                 Event::Up(connection) => self.admit(*connection, sink),
                 Event::Failed(peer, cause) => sink.failed(peer, (*cause).into()),
                 Event::Link(peer, _) => self.hear(peer, sink),
-                Event::Other(_) => {}
+                Event::Other(_) | Event::Again(..) | Event::Lost(..) => {}
             }
         }
         self.take_events() | moved

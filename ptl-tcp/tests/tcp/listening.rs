@@ -5,13 +5,14 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::process::Command;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use rankwire_connect::Records;
 use rankwire_ptl::PeerId;
 use rankwire_ptl::conformance::{Node, Rig, Setup};
 use rankwire_ptl::handshake::{Challenge, HELLO_LEN, Hello, PROOF_LEN, Role};
 use rankwire_ptl_tcp::Tcp;
 
 /// Where a module of a job on one host listens: at one address, on loopback.
-fn listener(node: &mut Node) -> SocketAddr {
+pub fn listener(node: &mut Node) -> SocketAddr {
     let [4, 127, 0, 0, 1, low, high] = node.module().address()[..] else { panic!("it is not on loopback") };
     (Ipv4Addr::LOCALHOST, u16::from_le_bytes([low, high])).into()
 }
@@ -33,7 +34,7 @@ fn failure(rig: &mut Rig, rank: usize) -> String {
 }
 
 /// Points rank 0 at `listener` when it dials rank 1.
-fn divert(rig: &mut Rig, listener: &TcpListener) {
+pub fn divert(rig: &mut Rig, listener: &TcpListener) {
     let port = listener.local_addr().unwrap().port().to_le_bytes();
     rig[0].edit_peer(1, |peer| peer.addresses[0].1[5..].copy_from_slice(&port));
 }
@@ -105,12 +106,12 @@ fn a_frame_past_the_limit_fails_the_link() {
         rig[0].poll(true);
     }
     let theirs = Hello::parse(answer.first_chunk().unwrap()).unwrap();
-    let proof = Challenge::new(&peer, Role::Dialler, &hello, &theirs).unwrap().proof();
-    let (terms, offer) = ([0, 0, 1, 0], [1, 0]);
+    let (terms, offer) = ([0; 21], Records::default().wrap(&[1, 0]));
+    let proof = Challenge::new(&peer, Role::Dialler, &hello, &theirs).unwrap().proof_of(&terms);
     stream.write_all(&[&proof[..], &terms, &offer].concat()).unwrap();
     rig.until("the link is up", |rig| rig[0].sink.is_up(PeerId(1)));
     stream.write_all(&[0xff; 48]).unwrap();
-    assert!(failure(&mut rig, 0).contains("a frame of 2147483647 bytes"));
+    assert!(failure(&mut rig, 0).contains("a frame of 134217727 bytes"));
 }
 
 /// Runs `case` in a process of its own, whose descriptors it may use up.

@@ -172,7 +172,11 @@ impl Rank<'_> {
     /// The links that are up, such as "eth0 to 10.0.0.2".
     pub fn links(&self) -> Vec<String> {
         let link = |rail: &Rail| {
-            Some(format!("{} {}", rail.module.profile().resource, rail.module.describe(OTHER)?))
+            Some(format!(
+                "{} {}",
+                rail.module.profile().resource,
+                rail.module.describe(OTHER)?.replace(", encrypted", "")
+            ))
         };
         self.rails.iter().filter_map(link).collect()
     }

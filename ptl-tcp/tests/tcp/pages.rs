@@ -89,12 +89,12 @@ fn what_cannot_be_spliced_is_copied() {
             let mut rig = Rig::pair(&narrow());
             deny_calls(&[call], errno);
             assert_eq!(show(&mut rig, 1), 0);
-            assert_eq!(rig[0].module().pages_from().is_some(), tries_again);
+            assert_eq!(rig[0].module().pages_from(PeerId(1)).is_some(), tries_again);
         };
         std::thread::spawn(case).join().unwrap();
     }
     let mut rig = Rig::pair(&Setup::new(Tcp).set("zero_copy", "false"));
-    assert_eq!((rig[0].module().pages_from(), show(&mut rig, 1)), (None, 0));
+    assert_eq!((rig[0].module().pages_from(PeerId(1)), show(&mut rig, 1)), (None, 0));
 }
 
 #[test]

@@ -3,10 +3,12 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
+use rankwire_connect::Datagrams;
 use rankwire_ptl::handshake::Role;
 use rankwire_ptl::{Error, Header, PeerId, PeerMap, Sink};
 use rustc_hash::FxHashMap;
 
+use super::sealing::{self, Sealer};
 use super::stamps::{Stamping, Stamps};
 use super::trial::{Trial, Trying};
 use crate::lifeline::Proven;
@@ -19,6 +21,7 @@ const WARM_LINKS: usize = 16;
 pub(super) struct Link<R> {
     pub session: Session,
     pub route: R,
+    pub cipher: Option<Datagrams>,
     pub mtu: u32,
     /// Whether a ping awaits its pong.
     pub pinged: bool,
@@ -61,10 +64,15 @@ pub(super) struct Links<R> {
     pub datagrams_sent: u64,
     pub datagrams_received: u64,
     pub datagrams_foreign: u64,
+    /// Those that bore the tag of an encrypted link, and were changed, repeated, or under its old keys.
+    pub datagrams_rejected: u64,
     /// Whether the medium had no room for a datagram.
     pub blocked: bool,
     by_tag: FxHashMap<u64, PeerId>,
     batch: Vec<Transmit>,
+    sealer: Sealer,
+    /// Room for a decrypted datagram, once any link is encrypted.
+    opened: Option<Vec<u8>>,
 }
 
 impl<R> Links<R> {
@@ -78,23 +86,32 @@ impl<R> Links<R> {
             datagrams_sent: 0,
             datagrams_received: 0,
             datagrams_foreign: 0,
+            datagrams_rejected: 0,
             blocked: false,
             by_tag: FxHashMap::default(),
             batch: Vec::with_capacity(BATCH),
+            sealer: Sealer::default(),
+            opened: None,
         }
     }
 
-    pub fn add(&mut self, proven: &Proven, route: R, path: Limits, ours: Limits) {
+    pub fn add(&mut self, proven: &mut Proven, route: R, path: Limits, ours: Limits) {
         let flow = |at: usize| Flow {
             tag: u64::from_le_bytes(std::array::from_fn(|i| proven.key[at + i])),
             first: u32::from_le_bytes(std::array::from_fn(|i| proven.key[at + 8 + i])),
         };
         let [outbound, inbound] = if proven.role == Role::Dialler { [0, 16] } else { [16, 0] }.map(flow);
         let peer = proven.peer.id;
+        let (cipher, mtu, mut path) = (proven.cipher.take(), path.mtu, path);
+        if cipher.is_some() {
+            path.mtu -= Datagrams::OVERHEAD as u32;
+            self.opened.get_or_insert_default();
+        }
         let link = Link {
             session: Session::new(peer, outbound, inbound, path, ours),
             route,
-            mtu: path.mtu,
+            cipher,
+            mtu,
             pinged: false,
             trial: Trial::Passed,
             wanted: proven.wanted,
@@ -142,6 +159,20 @@ impl<R> Links<R> {
         Some(link.session.has_full_segment())
     }
 
+    /// As [`Self::take_in`], for a datagram from the medium, which must be encrypted if its link is.
+    pub fn receive(&mut self, now: Instant, datagram: &[u8], stamp: Option<Stamp>, sink: &mut dyn Sink) {
+        let peer = self.opened.as_ref().and_then(|_| self.by_tag.get(&sealing::tag_of(datagram)?));
+        let Some(cipher) = peer.and_then(|&peer| self.by_peer.get_mut(peer)?.cipher.as_mut()) else {
+            return self.take_in(now, datagram, stamp, sink);
+        };
+        let mut room = self.opened.replace(Vec::new()).unwrap_or_default();
+        match sealing::open(cipher, datagram, &mut room) {
+            Some(datagram) => self.take_in(now, datagram, stamp, sink),
+            None => self.datagrams_rejected += 1,
+        }
+        self.opened = Some(room);
+    }
+
     /// Hands a datagram to the link whose tag it bears, if any does.
     pub fn take_in(&mut self, now: Instant, datagram: &[u8], stamp: Option<Stamp>, sink: &mut dyn Sink) {
         let find = |packet: Packet<'_>| self.by_tag.get(&packet.tag()).copied();
@@ -186,13 +217,19 @@ impl<R> Links<R> {
             let next = || link.session.poll_transmit(now, &mut self.tally);
             self.batch.extend(std::iter::from_fn(next).take(BATCH));
             let parts = |transmit| link.session.parts(transmit);
+            let mut send = |datagrams: &[Parts]| match &mut link.cipher {
+                Some(cipher) => {
+                    self.sealer.transmit(cipher, datagrams, |it| medium.transmit(&link.route, it))
+                }
+                None => medium.transmit(&link.route, datagrams),
+            };
             let taken = match &self.batch[..] {
                 [] => return,
-                [only] => medium.transmit(&link.route, &[parts(only)]),
+                [only] => send(&[parts(only)]),
                 batch => {
                     let all: [Parts; BATCH] =
                         std::array::from_fn(|i| batch.get(i).map(parts).unwrap_or_default());
-                    medium.transmit(&link.route, &all[..batch.len()])
+                    send(&all[..batch.len()])
                 }
             };
             let (sent, refused) = self.batch.split_at(taken);

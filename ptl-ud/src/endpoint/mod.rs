@@ -1,6 +1,7 @@
 //! The module of both components: sessions over a medium, each with a lifeline.
 
 mod links;
+mod sealing;
 mod stamps;
 #[cfg(test)]
 mod tests;
@@ -10,7 +11,7 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rankwire_connect::{Connector, Host, Options, Plan};
+use rankwire_connect::{Connector, Datagrams, Host, Need, Options, Plan};
 use rankwire_ptl::{
     Arm, Counter, Error, Header, Module, Peer, PeerId, Profile, Sent, Sink, Site, Timestamp, Token, Turn,
     Values,
@@ -77,6 +78,7 @@ impl<M: Medium> Endpoint<M> {
         let introduction: Introduction = (medium.limits(), medium.address());
         let options = Options::new(site, timeout, timeout)
             .introducing(postcard::to_stdvec(&introduction).unwrap_or_default());
+        let options = if medium.follows_link_policy() { options.following(site.links) } else { options };
         let (connector, listening) = Connector::listen(&host, 0, options)?;
         let watched = medium.descriptors().into_iter().try_for_each(|device| connector.reactor.watch(device));
         watched.map_err(|cause| Error::during("cannot wait for datagrams", cause))?;
@@ -110,14 +112,30 @@ impl<M: Medium> Endpoint<M> {
         self.host.plan(0, [&address.lifelines[..]], peer.same_host)
     }
 
-    fn add_link(&mut self, proven: &Proven) -> Result<(), Error> {
+    /// A route that goes the way of a lifeline, and what both ends can take on it.
+    fn route(&mut self, proven: &Proven) -> Result<(M::Route, Limits), Error> {
         self.fault.clone().map_or(Ok(()), Err)?;
         let (theirs, address): Introduction = postcard::from_bytes(&proven.introduction)
             .map_err(|_| Error::new("its introduction is malformed"))?;
         let (route, mtu) = self.medium.route(&address, proven.path)?;
         let ours = self.medium.limits();
-        let path = Limits { mtu: ours.mtu.min(mtu), ..ours }.shared_with(theirs);
-        self.links.add(proven, route, path, ours);
+        Ok((route, Limits { mtu: ours.mtu.min(mtu), ..ours }.shared_with(theirs)))
+    }
+
+    fn add_link(&mut self, proven: &mut Proven) -> Result<(), Error> {
+        let (route, path) = self.route(proven)?;
+        self.links.add(proven, route, path, self.medium.limits());
+        Ok(())
+    }
+
+    /// Has a link's datagrams follow its new lifeline. Those that are on their way count as lost.
+    fn move_link(&mut self, proven: Proven) -> Result<(), Error> {
+        let (mut route, _) = self.route(&proven)?;
+        if let Some(link) = self.links.by_peer.get_mut(proven.peer.id) {
+            std::mem::swap(&mut link.route, &mut route);
+            (link.cipher, link.pinged) = (proven.cipher, false);
+        }
+        self.medium.release(route);
         Ok(())
     }
 
@@ -151,7 +169,7 @@ impl<M: Medium> Endpoint<M> {
         let links = &mut self.links;
         let polled = self.medium.poll(ready, |completion| match completion {
             Completion::Received(datagram, stamp) => {
-                links.take_in(*now.get_or_insert_with(Instant::now), datagram, stamp, sink);
+                links.receive(*now.get_or_insert_with(Instant::now), datagram, stamp, sink);
             }
             Completion::Sent(stamp) => links.stamps.iter_mut().for_each(|stamps| stamps.completed(stamp)),
         });
@@ -164,7 +182,7 @@ impl<M: Medium> Endpoint<M> {
 
     fn handle(&mut self, event: Event, sink: &mut dyn Sink) {
         match event {
-            Event::Up(proven) => match self.add_link(&proven) {
+            Event::Up(mut proven) => match self.add_link(&mut proven) {
                 Ok(()) if self.medium.needs_trial() => self.links.probe(proven.peer.id),
                 Ok(()) => sink.up(proven.peer.id),
                 Err(cause) => {
@@ -172,6 +190,14 @@ impl<M: Medium> Endpoint<M> {
                     self.fail(proven.peer.id, cause, sink);
                 }
             },
+            Event::Again(proven, has_healed) => {
+                let peer = proven.peer.id;
+                match self.move_link(proven) {
+                    Ok(()) if has_healed => sink.healed(peer),
+                    Ok(()) => {}
+                    Err(cause) => self.fail(peer, cause, sink),
+                }
+            }
             Event::Unreachable(peer, cause) => sink.failed(peer, cause),
             Event::Pong(peer) => {
                 let Some(link) = self.links.by_peer.get_mut(peer) else { return };
@@ -278,7 +304,13 @@ unsafe impl<M: Medium> Module for Endpoint<M> {
         if !self.links.active.is_empty() {
             let now = now.unwrap_or_else(Instant::now);
             self.links.transmit_all(now, &mut self.medium, |peer, link, tally| {
-                if link.session.handle_timeout(now, tally) && !std::mem::replace(&mut link.pinged, true) {
+                if link.cipher.as_ref().is_some_and(Datagrams::is_worn) {
+                    self.lifelines.connector.mend(peer, Need::Worn);
+                }
+                if !link.session.handle_timeout(now, tally) {
+                } else if std::mem::replace(&mut link.pinged, true) {
+                    self.lifelines.suspect(peer);
+                } else {
                     self.lifelines.ping(peer);
                 }
             });
@@ -305,7 +337,9 @@ unsafe impl<M: Medium> Module for Endpoint<M> {
     }
 
     fn describe(&self, peer: PeerId) -> Option<String> {
-        self.links.by_peer.get(peer).map(|link| format!("datagrams of up to {} bytes", link.mtu))
+        let link = self.links.by_peer.get(peer)?;
+        let encrypted = if link.cipher.is_some() { ", encrypted" } else { "" };
+        Some(format!("datagrams of up to {} bytes{encrypted}", link.mtu))
     }
 
     fn counters(&self) -> Vec<Counter> {
@@ -318,13 +352,16 @@ unsafe impl<M: Medium> Module for Endpoint<M> {
             ("datagrams_sent", links.datagrams_sent),
             ("datagrams_received", links.datagrams_received),
             ("datagrams_foreign", links.datagrams_foreign),
+            ("datagrams_rejected", links.datagrams_rejected),
             ("retransmissions", tally.retransmissions),
             ("timeouts", tally.timeouts),
             ("duplicates", tally.duplicates),
             ("out_of_order", tally.out_of_order),
         ];
         let figures = figures.into_iter().map(|(name, value)| Counter::new(name, value));
-        figures.chain(self.medium.counters()).collect()
+        let healing =
+            self.lifelines.connector.counters().into_iter().filter(|_| self.medium.follows_link_policy());
+        figures.chain(healing).chain(self.medium.counters()).collect()
     }
 
     fn take_timestamps(&mut self) -> Vec<Timestamp> {

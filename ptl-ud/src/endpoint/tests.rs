@@ -69,6 +69,10 @@ impl Medium for Faulty {
         self.socket.reaches(address)
     }
 
+    fn follows_link_policy(&self) -> bool {
+        true
+    }
+
     fn route(&mut self, address: &[u8], path: IpPath) -> Result<(Self::Route, u32), Error> {
         self.socket.route(address, path)
     }
@@ -128,6 +132,7 @@ fn stormy(loss: f32) -> Setup {
 }
 
 conformance_suite!(lossy, stormy(0.1));
+conformance_suite!(lossy_and_encrypted, stormy(0.05).with_links(|_, _| {}));
 
 #[test]
 fn a_third_of_the_datagrams_may_be_lost() {

@@ -95,6 +95,10 @@ impl Medium for UdpSockets {
         decode_addresses(address).next().map(drop).ok_or_else(|| Error::new("its udp address is malformed"))
     }
 
+    fn follows_link_policy(&self) -> bool {
+        true
+    }
+
     /// The lifeline's ends have addresses that work. But the kernel chose the dialler's, so it may be one
     /// that `if_include` leaves out, and then the most similar stands in.
     fn route(&mut self, address: &[u8], path: IpPath) -> Result<(Route, u32), Error> {

@@ -3,13 +3,14 @@
 use std::process::Command;
 use std::sync::Arc;
 
-use crate::{Component, Directory, Module, Site, Values};
+use crate::{Component, Directory, LinkPolicy, Module, Site, Values};
 
 /// A component with its settings. Rank 0 is on side 0, and every other rank on side 1.
 #[derive(Clone)]
 pub struct Setup {
     component: Arc<dyn Component>,
     sides: [Values; 2],
+    links: [LinkPolicy; 2],
     pub(super) one_host: bool,
     pub(super) has_domain: bool,
     test: Option<&'static str>,
@@ -20,7 +21,8 @@ impl Setup {
     pub fn new(component: impl Component + 'static) -> Self {
         let values = Values::new(component.name(), component.parameters());
         let sides = [values.clone(), values];
-        Self { component: Arc::new(component), sides, one_host: true, has_domain: false, test: None }
+        let links = Default::default();
+        Self { component: Arc::new(component), sides, links, one_host: true, has_domain: false, test: None }
     }
 
     /// Sets a parameter, named without its component, on both sides.
@@ -31,6 +33,15 @@ impl Setup {
     /// Sets a parameter on side 0 or 1.
     pub fn set_side(mut self, side: usize, name: &str, value: &str) -> Self {
         self.sides[side].set(name, value).unwrap_or_else(|error| panic!("{error}"));
+        self
+    }
+
+    /// Has links encrypt and heal although they stay inside the host, and then lets `edit` change each side's policy.
+    pub fn with_links(mut self, edit: impl Fn(usize, &mut LinkPolicy)) -> Self {
+        for (side, policy) in self.links.iter_mut().enumerate() {
+            policy.inside_host = true;
+            edit(side, policy);
+        }
         self
     }
 
@@ -54,6 +65,7 @@ impl Setup {
     pub(super) fn open(&self, rank: usize, size: usize, directory: Arc<dyn Directory>) -> Box<dyn Module> {
         let mut site = Site::new(directory, size as u32);
         site.named = true;
+        site.links = self.links[rank.min(1)];
         site.one_host = self.one_host;
         site.local_size = if self.one_host { site.job_size } else { 1 };
         let modules = self.component.open(&self.sides[rank.min(1)], &site);

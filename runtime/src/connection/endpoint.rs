@@ -4,7 +4,7 @@ use std::env::{self, VarError};
 
 use rankwire_connect::port::{Address, Terms};
 use rankwire_p2p::{Error, ErrorKind};
-use rankwire_ptl::Secret;
+use rankwire_ptl::{LinkPolicy, Secret};
 
 /// The variable that holds the secret, unless the program gives one.
 pub const SECRET_VARIABLE: &str = "RANKWIRE_SECRET";
@@ -23,7 +23,7 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub(crate) fn parse(&self) -> Result<(Address<'_>, Terms), Error> {
+    pub(crate) fn parse(&self, policy: LinkPolicy) -> Result<(Address<'_>, Terms), Error> {
         let address = Address::parse(&self.address).map_err(|problem| {
             let shown: String = self.address.chars().take(Address::LONGEST).collect();
             Error::new(ErrorKind::InvalidArgument, format!("the address {shown:?} {problem}"))
@@ -31,7 +31,7 @@ impl Endpoint {
         let same_user = matches!(address, Address::Unix(_)) && !self.any_user;
         let secret = if same_user { String::new() } else { self.secret()? };
         let key = Secret(blake3::derive_key("rankwire connection secret", secret.as_bytes()));
-        Ok((address, Terms { key, same_user }))
+        Ok((address, Terms { key, same_user, policy }))
     }
 
     fn secret(&self) -> Result<String, Error> {

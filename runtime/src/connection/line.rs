@@ -2,23 +2,24 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{MsgFlags, recv, send};
 use rankwire_bootstrap::{Identity, Request};
-use rankwire_connect::is_hang_up;
 use rankwire_connect::port::{PATIENCE, Stream};
+use rankwire_connect::{Records, is_hang_up};
 use rankwire_p2p::{Error, ErrorKind, Worker};
-use rankwire_ptl::Secret;
+use rankwire_ptl::{LinkPolicy, Secret};
 use socket2::Socket;
 
 use super::endpoint::Endpoint;
 
 /// The most that one group says in one round.
 const LONGEST_MESSAGE: usize = 16 << 20;
+const FOREIGN: &str = "it does not speak as rankwire does";
 
 /// A way to another group's root, which may be trusted.
 pub struct Line {
@@ -30,7 +31,7 @@ pub struct Line {
 }
 
 enum Carrier {
-    Socket(Socket),
+    Socket(Socket, Mutex<Records>),
     /// `rankwire run`, between the spawned world of this name and its parents. It says so if the other end fails.
     Launcher(Arc<Worker>, u32),
 }
@@ -41,15 +42,19 @@ pub fn soon(deadline: Option<Instant>) -> Instant {
 }
 
 impl Line {
-    pub fn accepted(Stream { socket, key }: Stream) -> Self {
-        Self { carrier: Carrier::Socket(socket), key, failing: "cannot accept a client".into() }
+    pub fn accepted(stream: Stream) -> Self {
+        Self::on(stream, "cannot accept a client".into())
     }
 
-    pub fn dial(endpoint: &Endpoint, deadline: Option<Instant>) -> Result<Self, Error> {
-        let (address, terms) = endpoint.parse()?;
+    fn on(Stream { socket, key, records }: Stream, failing: String) -> Self {
+        Self { carrier: Carrier::Socket(socket, Mutex::new(records)), key, failing }
+    }
+
+    pub fn dial(endpoint: &Endpoint, policy: LinkPolicy, deadline: Option<Instant>) -> Result<Self, Error> {
+        let (address, terms) = endpoint.parse(policy)?;
         let failing = format!("cannot connect to {}", endpoint.address.trim());
         match Stream::dial(&address, &terms, soon(deadline)) {
-            Ok(Stream { socket, key }) => Ok(Self { carrier: Carrier::Socket(socket), key, failing }),
+            Ok(stream) => Ok(Self::on(stream, failing)),
             Err(cause) => Err(explain(&failing, &cause)),
         }
     }
@@ -61,7 +66,7 @@ impl Line {
 
     /// A line on a socket that the program has connected, and whether this end is to serve.
     pub fn joined(socket: Socket) -> Result<(Self, bool), Error> {
-        Self::between_equals(Carrier::Socket(socket), "cannot join the socket's other end")
+        Self::between_equals(Carrier::Socket(socket, Mutex::default()), "cannot join the socket's other end")
     }
 
     /// Each end gives half of the key, and the one with the greater half serves.
@@ -70,7 +75,7 @@ impl Line {
         let ours = Identity::random().map_err(|cause| explain(failing, &cause))?.secret.to_vec();
         let theirs = line.swap(&ours, false, None)?;
         if theirs.len() != ours.len() || theirs == ours {
-            return Err(explain(failing, &io::Error::other("it does not speak as rankwire does")));
+            return Err(explain(failing, &io::Error::other(FOREIGN)));
         }
         let halves = [&ours[..], &theirs[..]];
         let serves = ours > theirs;
@@ -81,17 +86,22 @@ impl Line {
 
     /// Gives our message for the other end's. The client speaks first.
     pub fn swap(&self, ours: &[u8], serves: bool, deadline: Option<Instant>) -> Result<Vec<u8>, Error> {
-        let socket = match self.carrier {
-            Carrier::Socket(ref socket) => socket,
+        let (socket, mut records) = match self.carrier {
+            Carrier::Socket(ref socket, ref records) => {
+                (socket, records.lock().unwrap_or_else(PoisonError::into_inner))
+            }
             Carrier::Launcher(ref worker, world) => {
                 return worker.ask_launcher(Request::Swap { world, bytes: ours.into() });
             }
         };
-        let send = || write(socket, &[&(ours.len() as u64).to_le_bytes(), ours].concat(), soon(deadline));
+        let send = |records: &mut Records| {
+            let parts = ours.chunks(Records::LONGEST).chain([&[][..]]);
+            write(socket, &parts.flat_map(|part| records.wrap(part)).collect::<Vec<_>>(), soon(deadline))
+        };
         let swapped = if serves {
-            receive(socket, deadline).and_then(|theirs| send().map(|()| theirs))
+            receive(socket, &mut records, deadline).and_then(|theirs| send(&mut records).map(|()| theirs))
         } else {
-            send().and_then(|()| receive(socket, deadline))
+            send(&mut records).and_then(|()| receive(socket, &mut records, deadline))
         };
         swapped.map_err(|cause| match explain(&self.failing, &cause) {
             // A server's caller set no deadline that a client could miss.
@@ -101,19 +111,21 @@ impl Line {
     }
 }
 
-fn receive(socket: &Socket, deadline: Option<Instant>) -> io::Result<Vec<u8>> {
-    let mut len = [0; 8];
-    read(socket, &mut len, deadline)?;
-    let len = usize::try_from(u64::from_le_bytes(len)).ok().filter(|&len| len <= LONGEST_MESSAGE);
-    let len = len.ok_or_else(|| io::Error::other("the other end says too much"))?;
+/// A message is records, up to an empty one.
+fn receive(socket: &Socket, records: &mut Records, deadline: Option<Instant>) -> io::Result<Vec<u8>> {
     let mut message = Vec::new();
-    // Memory is taken as the bytes come, and not on the other end's word.
-    while message.len() < len {
-        let start = message.len();
-        message.resize(len.min(2 * start + 4096), 0);
-        read(socket, &mut message[start..], deadline)?;
+    while message.len() <= LONGEST_MESSAGE {
+        let mut record = vec![0; Records::HEAD_LEN];
+        read(socket, &mut record, deadline)?;
+        let len = Records::length(&record).map_err(|_| io::Error::other(FOREIGN))?;
+        record.resize(len, 0);
+        read(socket, &mut record[Records::HEAD_LEN..], deadline)?;
+        match &records.unwrap(&record)?[..] {
+            [] => return Ok(message),
+            part => message.extend_from_slice(part),
+        }
     }
-    Ok(message)
+    Err(io::Error::other("the other end says too much"))
 }
 
 fn read(socket: &Socket, mut into: &mut [u8], deadline: Option<Instant>) -> io::Result<()> {

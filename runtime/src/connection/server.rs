@@ -9,6 +9,7 @@ use std::time::Duration;
 use nix::sys::signal::{SigSet, SigmaskHow};
 use rankwire_connect::port::{Listener, Waker};
 use rankwire_p2p::{Error, ErrorKind};
+use rankwire_ptl::LinkPolicy;
 
 use super::backlog::{Backlog, Place};
 use super::endpoint::Endpoint;
@@ -33,11 +34,11 @@ struct Stop {
 impl<T: Send + 'static> Server<T> {
     /// `welcome` gets each client that meets the terms, and must not block.
     pub fn open(
-        endpoint: &Endpoint,
+        (endpoint, policy): (&Endpoint, LinkPolicy),
         backlog: Arc<Backlog<T>>,
         welcome: impl Fn(Line, Place<T>) + Send + 'static,
     ) -> Result<Self, Error> {
-        let ((address, terms), asked) = (endpoint.parse()?, endpoint.address.trim());
+        let ((address, terms), asked) = (endpoint.parse(policy)?, endpoint.address.trim());
         let failure =
             |cause: io::Error| Error::new(ErrorKind::System, format!("cannot listen on {asked}: {cause}"));
         let (mut listener, waker) = Listener::open(&address, &terms).map_err(failure)?;

@@ -72,6 +72,7 @@ pub fn supervise(job: &JobArgs, plan: Plan) -> Result<u8, Failure> {
         signalled: false,
         saw_foreign_library: false,
         saw_slow_branch: false,
+        saw_healing: false,
         next_beat: now + BEAT,
         timeout_at: job.timeout.map(|timeout| now + timeout),
         leave_at: None,

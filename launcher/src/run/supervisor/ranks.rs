@@ -59,6 +59,11 @@ impl Supervisor<'_> {
             FromRank::LostPeer { rank, cause } => {
                 self.verdict.lost_peer(sender, rank, printable(&cause), Instant::now())
             }
+            FromRank::Healed { .. } if self.saw_healing => {}
+            FromRank::Healed { notice } => {
+                self.saw_healing = true;
+                self.sinks.say(&printable(&notice));
+            }
             FromRank::Asks { ticket, request } => self.serve(Asker { rank: sender, ticket }, request),
             FromRank::Met { world } => self.met_parents(world),
             FromRank::Abandons { world } => self.abandon_children(sender, Some(world)),

@@ -138,6 +138,8 @@ pub struct Supervisor<'a> {
     pub saw_foreign_library: bool,
     /// Whether a branch has waited in vain for a host.
     pub saw_slow_branch: bool,
+    /// Whether the user has been told that a link has healed.
+    pub saw_healing: bool,
     pub next_beat: Instant,
     pub timeout_at: Option<Instant>,
     /// When to give up on output that nobody reads, after a signal or a time-out.

@@ -4,23 +4,25 @@
 //! are read after an event, as are all while too many are in use. Likewise a full socket is written to for some
 //! turns, then left to epoll.
 
+mod failure;
+
 use std::io;
 use std::net::SocketAddr;
 use std::time::Instant;
 
-use rankwire_connect::{Reactor, Readiness, discard_input};
+use rankwire_connect::{self as connect, Reactor, Readiness, discard_input};
 use rankwire_ptl::{Counter, Error, Header, Lent, PeerId, PeerMap, Sent, Sink, Token};
 use socket2::Socket;
 
 use crate::config::Config;
 use crate::connection::Connection;
-use crate::frame;
 use crate::inbox::{Read, Receiving};
-use crate::link::Link;
-use crate::nagle::{self, Nagle};
+use crate::link::{HOLD_LIMIT, Link};
 use crate::outbox::Sending;
+use crate::replay::{Budget, Replay};
 use crate::socket::{self, Delivery};
 use crate::splice::Splicer;
+use crate::stream::Stream;
 use crate::stripe::Striper;
 
 /// The most hot links. With more in use, one `epoll_wait` is cheaper than a read of each.
@@ -30,8 +32,6 @@ const WARM: u32 = 1024;
 const HEATED: u32 = 8192;
 /// The heat that a silent link loses in a turn in which another received.
 const OUTSHONE: u32 = 256;
-/// A longer payload is not held: copying it costs more than the write that it would save.
-const HOLD_LIMIT: usize = 16 << 10;
 
 pub(crate) struct Links {
     table: PeerMap<Link>,
@@ -50,8 +50,10 @@ pub(crate) struct Links {
     /// Loans and placements that the end of their link cut short, and that are yet to be reported.
     cut_loans: Vec<(Token, Error)>,
     cut_placements: Vec<Token>,
-    /// The links that failed, for the module to take.
+    budget: Budget,
+    /// The links that failed, and those that need another connection, for the module to take.
     pub lost: Vec<PeerId>,
+    pub broken: Vec<PeerId>,
     /// Whether anything happened since the last turn ended.
     pub moved: bool,
     frames_sent: u64,
@@ -59,7 +61,8 @@ pub(crate) struct Links {
 }
 
 impl Links {
-    pub fn new(config: &Config, local_ranks: u32, striper: Option<Striper>) -> Self {
+    pub fn new(config: &Config, local_ranks: u32, striper: Option<Striper>, budget: Budget) -> Self {
+        let splicer = if config.zero_copy { Splicer::new(local_ranks) } else { Splicer::Off };
         Self {
             striper,
             table: PeerMap::default(),
@@ -68,23 +71,13 @@ impl Links {
             writers: Vec::new(),
             flushes: 0,
             overflow: 0,
-            sending: Sending {
-                fragments: config.free_list(),
-                returned: Vec::new(),
-                splicer: if config.zero_copy { Splicer::new(local_ranks) } else { Splicer::Off },
-                writes: 0,
-                bytes_spliced: 0,
-            },
-            receiving: Receiving {
-                fragments: config.free_list(),
-                unfinished: 0,
-                reads: 0,
-                frames: 0,
-                bytes: 0,
-            },
+            sending: Sending::new(config.free_list(), splicer),
+            receiving: Receiving::new(config.free_list()),
             cut_loans: Vec::new(),
             cut_placements: Vec::new(),
+            budget,
             lost: Vec::new(),
+            broken: Vec::new(),
             moved: false,
             frames_sent: 0,
             bytes_sent: 0,
@@ -95,8 +88,18 @@ impl Links {
         self.count == 0
     }
 
-    pub fn splices(&self) -> bool {
-        !matches!(self.sending.splicer, Splicer::Off)
+    pub fn splices(&self, peer: PeerId) -> bool {
+        !matches!(self.sending.splicer, Splicer::Off) && !self.is_encrypted(peer)
+    }
+
+    pub fn is_encrypted(&self, peer: PeerId) -> bool {
+        self.table.get(peer).is_some_and(|link| link.stream.is_encrypted())
+    }
+
+    /// Whether anything happened since the last call.
+    #[inline]
+    pub fn take_moved(&mut self) -> bool {
+        std::mem::take(&mut self.moved) | std::mem::take(&mut self.sending.moved)
     }
 
     /// The address at the other end of the peer's link, if it has one.
@@ -107,12 +110,14 @@ impl Links {
     /// How far the peer's link has come with what it took.
     pub fn delivery(&self, peer: PeerId) -> Option<Delivery> {
         let link = self.table.get(peer)?;
-        let delivery = socket::delivery(&link.connection.socket)?;
+        let delivery = socket::delivery(link.stream.socket())?;
         Some(Delivery { backlog: delivery.backlog + link.outbox.len(), ..delivery })
     }
 
-    pub fn insert(&mut self, peer: PeerId, connection: Connection) {
-        self.table.insert(peer, Link::new(connection));
+    pub fn insert(&mut self, first: connect::Connection) {
+        let (peer, replay) = (first.peer.id, first.heals.then(|| Replay::new(self.budget.clone())));
+        let stream = Stream::new(first.socket, first.records, replay);
+        self.table.insert(peer, Link::new(stream, Connection::new(first.remote)));
         self.count += 1;
         if let Some(striper) = &self.striper {
             striper.join(peer, Instant::now());
@@ -124,53 +129,44 @@ impl Links {
     pub fn remove(&mut self, peer: PeerId, cause: &Error, reactor: &Reactor) -> Option<Socket> {
         let mut link = self.table.remove(peer)?;
         // If this fails, closing the socket does the same.
-        let _ = reactor.deregister(&link.connection.socket);
+        let _ = reactor.deregister(link.stream.socket());
         self.count -= 1;
+        self.unlist(peer);
+        let counted = link.stream.replay.take().into_iter().flat_map(|replay| replay.abandon());
+        let loans = counted.chain(link.outbox.abandon(&mut self.sending));
+        self.cut_loans.extend(loans.map(|token| (token, cause.clone())));
+        self.cut_placements.extend(link.inbox.abandon(&mut self.receiving));
+        Some(link.stream.into_socket())
+    }
+
+    /// Tells the peer that its link is about to be removed on purpose.
+    pub fn leave(&mut self, peer: PeerId) {
+        if let Some(link) = self.table.get_mut(peer) {
+            link.leave(&mut self.sending);
+        }
+    }
+
+    /// Forgets what is known of a link's connection outside the link.
+    fn unlist(&mut self, peer: PeerId) {
         if let Some(striper) = &self.striper {
             striper.leave(peer);
         }
         self.readers.retain(|&reader| reader != peer);
         self.writers.retain(|&writer| writer != peer);
-        self.cut_loans.extend(link.outbox.abandon(&mut self.sending).map(|token| (token, cause.clone())));
-        self.cut_placements.extend(link.inbox.abandon(&mut self.receiving));
         self.moved = true;
-        Some(link.connection.socket)
     }
 
     #[inline]
     pub fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8], hold: bool) -> Sent {
-        self.try_send(peer, header, payload, hold).unwrap_or_else(|error| self.fault(peer, error))
-    }
-
-    #[inline]
-    fn try_send(&mut self, peer: PeerId, header: &Header, payload: &[u8], hold: bool) -> io::Result<Sent> {
-        let Some(link) = self.table.get_mut(peer).filter(|link| link.is_usable()) else {
-            return Ok(Sent::Busy);
-        };
-        let (mut prefix, shared) = (frame::prefix(header, payload.len()), &mut self.sending);
-        if !hold && payload.len() <= nagle::SHORT && link.outbox.is_empty() {
-            link.connection.change_nagle(|nagle| nagle.note(self.flushes, Instant::now))?;
-            if link.connection.nagle.needs_acks() {
-                prefix.await_ack();
+        let Some(link) = self.table.get_mut(peer).filter(|link| link.is_usable()) else { return Sent::Busy };
+        match link.send((header, payload), (hold, self.flushes), &mut self.sending) {
+            Ok(true) => self.took(peer, payload.len()),
+            Ok(false) => {
+                self.list_writer(peer);
+                Sent::Busy
             }
-        } else {
-            link.connection.change_nagle(Nagle::end)?;
+            Err(error) => self.fault(peer, error),
         }
-        let short = payload.len() <= HOLD_LIMIT;
-        if short && (hold || !link.outbox.is_empty()) && link.outbox.append(&prefix, payload, shared) {
-            if !hold {
-                self.moved |= link.outbox.drain(&link.connection.socket, shared)?;
-            }
-        } else {
-            self.moved |= link.outbox.drain(&link.connection.socket, shared)?;
-            if !link.outbox.is_empty() || shared.fragments.available() == 0 {
-                return Ok(Sent::Busy);
-            }
-            if !(short && hold && link.outbox.append(&prefix, payload, shared)) {
-                link.outbox.write_or_copy(&link.connection.socket, &prefix, payload, shared)?;
-            }
-        }
-        Ok(if self.took(peer, payload.len()) { Sent::Gone } else { Sent::Queued })
     }
 
     /// # Safety
@@ -186,47 +182,39 @@ impl Links {
         let Some(link) = self.table.get_mut(peer).filter(|link| link.is_usable()) else {
             return Lent::Copied(Sent::Busy);
         };
-        match link
-            .connection
-            .change_nagle(Nagle::end)
-            .and_then(|()| link.outbox.drain(&link.connection.socket, &mut self.sending))
-        {
-            Ok(moved) => self.moved |= moved,
-            Err(error) => return Lent::Copied(self.fault(peer, error)),
+        // A copy of so little is cheaper than the wait for the peer's count.
+        if link.stream.replay.is_some() && payload.len() <= HOLD_LIMIT {
+            return Lent::Copied(self.send(peer, header, payload, false));
         }
-        if !link.outbox.is_empty() {
-            return Lent::Copied(Sent::Busy);
-        }
-        let prefix = frame::prefix(header, payload.len());
-        // SAFETY: a payload that the outbox keeps is `Borrowed`, so our caller keeps it too.
-        match unsafe {
-            link.outbox.write_or_borrow(
-                &link.connection.socket,
-                prefix,
-                payload,
-                token,
-                as_pages,
-                &mut self.sending,
-            )
-        } {
+        // SAFETY: a payload that the link keeps is `Borrowed`, so our caller keeps it too.
+        match unsafe { link.lend((header, payload), (token, as_pages), &mut self.sending) } {
+            Ok(Some(is_borrowed)) => {
+                let sent = self.took(peer, payload.len());
+                if is_borrowed { Lent::Borrowed } else { Lent::Copied(sent) }
+            }
+            Ok(None) => Lent::Copied(Sent::Busy),
             Err(error) => Lent::Copied(self.fault(peer, error)),
-            Ok(()) if self.took(peer, payload.len()) => Lent::Copied(Sent::Gone),
-            Ok(()) => Lent::Borrowed,
         }
     }
 
-    /// Notes that a link took a frame, and says whether it needs no further call.
+    /// Notes that a link took a frame.
     #[inline]
-    fn took(&mut self, peer: PeerId, len: usize) -> bool {
+    fn took(&mut self, peer: PeerId, len: usize) -> Sent {
         self.frames_sent += 1;
         self.bytes_sent += len as u64;
-        let holds = |link: &&mut Link| !link.outbox.is_empty() || link.connection.nagle.is_on();
-        let Some(link) = self.table.get_mut(peer).filter(holds) else { return true };
+        if self.list_writer(peer) { Sent::Queued } else { Sent::Gone }
+    }
+
+    /// Has the next flush look at a link, if that needs it. Says whether it does.
+    #[inline]
+    fn list_writer(&mut self, peer: PeerId) -> bool {
+        let holds = |link: &&mut Link| !link.is_flushed() || link.connection.nagle.is_on();
+        let Some(link) = self.table.get_mut(peer).filter(holds) else { return false };
         if !link.writing {
             link.writing = true;
             self.writers.push(peer);
         }
-        false
+        true
     }
 
     /// Writes what the links have queued.
@@ -239,7 +227,7 @@ impl Links {
                 self.fault(peer, error);
             }
             match self.table.get_mut(peer) {
-                Some(link) if link.outbox.is_empty() => {
+                Some(link) if link.is_flushed() => {
                     link.writing = false;
                     self.writers.swap_remove(at);
                 }
@@ -250,9 +238,8 @@ impl Links {
 
     fn write(&mut self, peer: PeerId, reactor: &Reactor) -> io::Result<()> {
         let Some(link) = self.table.get_mut(peer).filter(|link| link.is_usable()) else { return Ok(()) };
-        link.connection.change_nagle(Nagle::end)?;
-        self.moved |= link.outbox.drain(&link.connection.socket, &mut self.sending)?;
-        if link.outbox.is_empty() {
+        link.write(&mut self.sending)?;
+        if link.is_flushed() {
             link.leave_to_epoll(peer, reactor)?;
         }
         Ok(())
@@ -269,12 +256,13 @@ impl Links {
                     starved = starved.or((read == Read::Starved).then_some(at));
                     at += 1;
                 }
-                Err(error) => self.fail(peer, error, reactor, sink),
+                Err(error) => self.hang_up(peer, error, reactor, sink),
             }
         }
         if let Some(at) = starved {
             self.readers.rotate_left(at);
         }
+        self.report(sink);
         if self.receiving.frames != frames && self.readers.len() > 1 {
             for &peer in &self.readers {
                 if let Some(link) = self.table.get_mut(peer) {
@@ -288,13 +276,19 @@ impl Links {
     #[inline]
     fn read(&mut self, peer: PeerId, sink: &mut dyn Sink) -> io::Result<(Read, bool)> {
         let Some(link) = self.table.get_mut(peer) else { return Ok((Read::Nothing, false)) };
-        let connection = &mut link.connection;
         // While every turn asks epoll, it speaks for the hot links too.
-        let read = if self.overflow > 0 && !connection.unread {
+        let read = if self.overflow > 0 && !link.connection.unread {
             Read::Nothing
         } else {
-            link.inbox.receive(&connection.socket, peer, &mut self.receiving, sink)?
+            link.read(peer, (&mut self.receiving, &mut self.sending.returned), sink)?
         };
+        // The peer may wait for our count, and a new connection for what is to be sent again.
+        if link.stream.replay.is_some() && link.is_usable() && !link.writing && !link.is_flushed() {
+            link.connection.broken = link.write(&mut self.sending).err();
+            link.writing = !link.is_flushed();
+            self.writers.extend(link.writing.then_some(peer));
+        }
+        let connection = &mut link.connection;
         match read {
             Read::Starved => connection.unread = true,
             Read::Nothing => {
@@ -328,7 +322,7 @@ impl Links {
 
     /// Has the next turn read a link, which becomes hot if there is room.
     fn rouse(&mut self, peer: PeerId) {
-        let Some(link) = self.table.get_mut(peer) else { return };
+        let Some(link) = self.table.get_mut(peer).filter(|link| !link.stream.is_down()) else { return };
         link.connection.unread = true;
         if !link.reading {
             link.reading = true;
@@ -347,26 +341,6 @@ impl Links {
         let overflows = self.overflow > 0;
         self.overflow -= u32::from(overflows);
         overflows
-    }
-
-    /// Marks a link as lost, for a turn to report.
-    #[cold]
-    fn fault(&mut self, peer: PeerId, error: io::Error) -> Sent {
-        if let Some(link) = self.table.get_mut(peer) {
-            link.connection.broken.get_or_insert(error);
-        }
-        self.rouse(peer);
-        Sent::Busy
-    }
-
-    #[cold]
-    fn fail(&mut self, peer: PeerId, error: io::Error, reactor: &Reactor, sink: &mut dyn Sink) {
-        let Some(link) = self.table.get_mut(peer) else { return };
-        let cause = link.connection.cause(error);
-        self.remove(peer, &cause, reactor);
-        self.report(sink);
-        self.lost.push(peer);
-        sink.failed(peer, cause);
     }
 
     /// Reports the loans and placements that ended outside a turn, or with their link.
@@ -399,7 +373,7 @@ impl Links {
     /// Leaves every link to epoll, and says whether there is nothing to do until it has an event.
     pub fn arm(&mut self, reactor: &Reactor) -> bool {
         self.flush(reactor);
-        let (mut idle, mut fault) = (!self.moved && !self.has_reports(), None);
+        let (mut idle, mut fault) = (!self.moved && !self.sending.moved && !self.has_reports(), None);
         for &peer in self.readers.iter().chain(&self.writers) {
             let Some(link) = self.table.get_mut(peer) else { continue };
             // A starved link waits for another to finish its frame, which takes an event.
@@ -415,20 +389,6 @@ impl Links {
         idle
     }
 
-    /// Breaks the links on which nothing has arrived for too many of these calls.
-    pub fn look_for_silence(&mut self, config: &Config) {
-        let is_dead = |link: &mut Link| link.connection.look_for_silence() >= config.silent_looks();
-        let dead: Vec<_> =
-            self.table.iter_mut().filter_map(|(peer, link)| is_dead(link).then_some(peer)).collect();
-        for peer in dead {
-            let cause = format!(
-                "the host is down or the network is cut (no answer within tcp.dead_timeout, {:?})",
-                config.dead_timeout
-            );
-            self.fault(peer, io::Error::other(cause));
-        }
-    }
-
     pub fn counters(&self) -> Vec<Counter> {
         let own = [
             ("frames_sent", self.frames_sent),
@@ -436,11 +396,15 @@ impl Links {
             ("bytes_spliced", self.sending.bytes_spliced),
             ("frames_received", self.receiving.frames),
             ("bytes_received", self.receiving.bytes),
-            ("writes", self.sending.writes),
+            ("bytes_replayed", self.sending.writing.bytes_replayed),
+            ("writes", self.sending.writing.writes),
             ("reads", self.receiving.reads),
         ];
         (own.into_iter().map(|(name, value)| Counter::new(name, value)))
-            .chain([Counter::level("links", self.count as u64)])
+            .chain([
+                Counter::level("links", self.count as u64),
+                Counter::level("replay_bytes", self.budget.used() as u64),
+            ])
             .chain(self.sending.fragments.counters("send_fragments"))
             .chain(self.receiving.fragments.counters("receive_fragments"))
             .collect()
@@ -451,7 +415,7 @@ impl Drop for Links {
     fn drop(&mut self) {
         // Closing a socket with unread input resets it, which would discard what we sent last.
         for (_, link) in self.table.iter() {
-            discard_input(&link.connection.socket);
+            discard_input(link.stream.socket());
         }
     }
 }

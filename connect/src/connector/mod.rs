@@ -1,8 +1,10 @@
 //! From dials and listeners to one connection for each peer.
 
+mod healing;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,6 +13,8 @@ use rankwire_ptl::handshake::Role;
 use rankwire_ptl::{Error, Peer, PeerId};
 use socket2::Socket;
 
+use crate::bond::Bond;
+use crate::datagrams::Datagrams;
 use crate::dial::{Dial, Plan, Route, Unreachable};
 use crate::failure::Failure;
 use crate::greeting::{Greeting, Stage, Word};
@@ -18,7 +22,9 @@ use crate::host::Host;
 use crate::options::{Options, Purpose};
 use crate::pending::{Accepted, Pending};
 use crate::reactor::{Reactor, Readiness, Source};
+use crate::records::Records;
 use crate::route::encode_addresses;
+use crate::siblings::Siblings;
 use crate::socket;
 
 /// The most connections that one turn accepts from a listener.
@@ -36,6 +42,12 @@ pub struct Connection {
     pub role: Role,
     /// Known to the two ends alone, and new for each connection.
     pub key: [u8; 32],
+    /// The rest of the stream is in these, if they are encrypted.
+    pub records: Records,
+    /// If it is encrypted, the same for datagrams beside it.
+    pub datagrams: Option<Datagrams>,
+    /// Whether [`Connector::mend`] can replace it.
+    pub heals: bool,
     /// What the other end gave to [`Options::introducing`]. The bytes are not to be trusted.
     pub introduction: Vec<u8>,
     /// Whether [`Connector::connect`] asked for it.
@@ -46,6 +58,11 @@ pub struct Connection {
 pub enum Event {
     /// The peer has its connection, and gets no other before [`Connector::release`].
     Up(Box<Connection>),
+    /// The peer's link is to go on over this connection, whichever end wanted that. The flag says that the last
+    /// one had failed.
+    Again(Box<Connection>, bool),
+    /// A link that was broken gets no other connection: the peer has ended, or no dial got through for this long.
+    Lost(PeerId, Option<Duration>),
     /// A dial has failed.
     Failed(PeerId, Box<Unreachable>),
     /// The peer's connection may be ready.
@@ -63,6 +80,12 @@ pub struct Connector {
     dials: BTreeMap<PeerId, Dial>,
     /// The peers that have their connection, each with the module at its other end.
     linked: BTreeMap<PeerId, u16>,
+    /// Those of them whose links heal, and how often one has.
+    bonds: BTreeMap<PeerId, Bond>,
+    healed: u64,
+    siblings: Siblings,
+    /// This host's.
+    addresses: Vec<IpAddr>,
     events: VecDeque<Event>,
     ready: Vec<(Source, Readiness)>,
     is_accepting: bool,
@@ -74,7 +97,17 @@ impl Connector {
         options.module = module as u16;
         let opened = host.listen(module, &options).and_then(|listeners| {
             let (listeners, addresses): (Vec<_>, Vec<_>) = listeners.into_iter().unzip();
-            Ok((Self::new(listeners, options)?, encode_addresses(addresses)))
+            let address = encode_addresses(addresses);
+            let heals = options.policy.is_some_and(|policy| policy.heal);
+            if heals {
+                options.listening = address.clone();
+            }
+            let (siblings, addresses) = (host.siblings.clone(), host.addresses.clone());
+            let connector = Self { siblings, addresses, ..Self::new(listeners, options)? };
+            if heals && host.rails.len() > 1 {
+                host.siblings.join(module as u16, connector.reactor.waker()?);
+            }
+            Ok((connector, address))
         });
         opened.map_err(|error| host.cannot_listen(module, &error))
     }
@@ -87,16 +120,21 @@ impl Connector {
             options,
             dials: BTreeMap::new(),
             linked: BTreeMap::new(),
+            bonds: BTreeMap::new(),
+            healed: 0,
+            siblings: Siblings::default(),
+            addresses: Vec::new(),
             events: VecDeque::new(),
             ready: Vec::new(),
             is_accepting: true,
         })
     }
 
-    /// Whether a handshake with a peer is under way.
+    /// Whether the handshake for a new link is under way. Healing may take long, and goes on by events alone.
     #[inline]
     pub fn is_busy(&self) -> bool {
-        !self.dials.is_empty() || self.pending.any(|greeting| greeting.peer.is_some())
+        (!self.dials.is_empty() && self.dials.values().any(|dial| dial.claim.is_none()))
+            || self.pending.any(|greeting| greeting.peer.is_some() && greeting.claim().is_none())
     }
 
     /// How many unauthenticated peers were dropped.
@@ -110,7 +148,7 @@ impl Connector {
             return;
         }
         let plan = plan.unwrap_or_else(|cause| Plan { skipped: vec![cause.to_string()], ..Plan::default() });
-        self.dials.insert(peer.id, Dial::new(peer.clone(), plan, Instant::now()));
+        self.dials.insert(peer.id, Dial::new(peer.clone(), plan, None, Instant::now()));
         self.start_due(peer.id);
         if self.dials[&peer.id].has_failed() {
             self.reactor.wake_at(Instant::now());
@@ -120,6 +158,7 @@ impl Connector {
     /// Notes that the peer's connection has ended, so that another may take its place.
     pub fn release(&mut self, peer: PeerId) {
         self.linked.remove(&peer);
+        self.unbind(peer);
         if self.pending.any(|greeting| greeting.is_with(peer)) {
             self.reactor.wake_at(Instant::now());
         }
@@ -128,6 +167,7 @@ impl Connector {
     /// Forgets the peer, with its dial and its pending connections.
     pub fn disconnect(&mut self, peer: PeerId) {
         self.linked.remove(&peer);
+        self.unbind(peer);
         self.dials.remove(&peer);
         self.pending.greetings.retain(|_, greeting| !greeting.is_with(peer));
     }
@@ -151,7 +191,7 @@ impl Connector {
             match source {
                 Source::Link(peer) => self.events.push_back(Event::Link(peer, readiness)),
                 Source::Other(key) => self.events.push_back(Event::Other(key)),
-                Source::Device => {}
+                Source::Device => self.collect_mail(),
                 Source::Pending(key) => self.advance(key),
                 Source::Listener(index) => self.accept(index),
                 Source::Timer => self.on_timer(),
@@ -217,6 +257,7 @@ impl Connector {
             self.pending.greetings.iter().filter_map(|(_, greeting)| Some(greeting.peer.as_ref()?.id));
         let peers: BTreeSet<_> = greeted.chain(self.dials.keys().copied()).collect();
         peers.into_iter().for_each(|peer| self.settle(peer));
+        self.tend(now);
         (0..self.pending.listeners.len()).for_each(|listener| self.accept(listener));
         if let Some(deadline) =
             self.pending.greetings.iter().filter_map(|(_, greeting)| greeting.deadline).min()
@@ -227,14 +268,17 @@ impl Connector {
 
     /// Takes every step towards a connection with `peer` that does not wait for the other end.
     fn settle(&mut self, peer: PeerId) {
-        for key in self.pending.keys(|it| it.is_with(peer) && matches!(it.stage, Stage::Candidate)) {
+        for key in
+            self.pending.keys(|it| it.is_with(peer) && matches!(it.stage, Stage::Candidate | Stage::Claimed))
+        {
             if let Err(failure) = self.consider(key, peer) {
                 self.fail(key, failure);
             }
         }
         self.start_due(peer);
+        self.judge(peer);
         // The peer's own dial may succeed where ours did not.
-        if self.dials.get(&peer).is_some_and(Dial::has_failed)
+        if self.dials.get(&peer).is_some_and(|dial| dial.has_failed() && dial.claim.is_none())
             && !self.pending.any(|greeting| greeting.is_with(peer) && !greeting.is_unauthenticated())
             && let Some(dial) = self.dials.remove(&peer)
         {
@@ -247,6 +291,11 @@ impl Connector {
         let offering = self.pending.any(|other| other.is_with(peer) && matches!(other.stage, Stage::Offered));
         let Some(greeting) = self.pending.greetings.get_mut(key) else { return Ok(()) };
         match self.linked.get(&peer) {
+            _ if matches!(greeting.stage, Stage::Claimed) => self.answer_claim(key, peer)?,
+            _ if greeting.claim().is_some() => {
+                greeting.say(Word::Offer, &self.options)?;
+                self.promote(key);
+            }
             // Either it lost, and its dialler closes it; or the peer has closed the winner, and this
             // one follows when that has been read to its end.
             Some(&module) if module == greeting.theirs.module => {}
@@ -269,29 +318,49 @@ impl Connector {
 
     fn promote(&mut self, key: usize) {
         let greeting = self.pending.remove(key);
-        let role = greeting.role();
-        let Greeting { socket, remote, theirs, key, introduction, peer: Some(peer), .. } = greeting else {
-            return;
-        };
-        let wanted = self.dials.remove(&peer.id).is_some();
-        self.pending.greetings.retain(|_, other| !(other.is_with(peer.id) && other.route.is_some()));
+        if greeting.claim().is_some() && self.options.purpose == Purpose::Link {
+            return self.resume(greeting);
+        }
+        let Some(peer) = greeting.peer.as_ref().map(|peer| peer.id) else { return };
+        let wanted = self.cancel_dial(peer);
         if self.options.purpose == Purpose::Link {
-            self.linked.insert(peer.id, theirs.module);
+            self.linked.insert(peer, greeting.theirs.module);
+        }
+        if greeting.ours.heals_with(&greeting.theirs) {
+            self.bind(&greeting);
+        }
+        self.events.extend(self.finish(greeting, wanted).map(Event::Up));
+    }
+
+    /// Ends our dial to a peer, and says whether there was one.
+    fn cancel_dial(&mut self, peer: PeerId) -> bool {
+        self.pending.greetings.retain(|_, other| !(other.is_with(peer) && other.route.is_some()));
+        self.dials.remove(&peer).is_some()
+    }
+
+    fn finish(&self, greeting: Greeting, wanted: bool) -> Option<Box<Connection>> {
+        let (role, heals) = (greeting.role(), greeting.ours.heals_with(&greeting.theirs));
+        let Greeting { socket, remote, key, records, introduction, peer, .. } = greeting;
+        let (peer, remote) = (peer?, remote.unwrap_or(([0; 4], 0).into()));
+        if self.options.purpose == Purpose::Link {
             // It would drop a peer that is only not reading.
             let _ = socket.set_tcp_user_timeout(None);
         }
         // This does not fail on a socket that is registered.
         let _ = self.reactor.reregister(&socket, Source::Link(peer.id), Interest::READABLE);
-        let remote = remote.unwrap_or(([0; 4], 0).into());
-        self.events.push_back(Event::Up(Box::new(Connection {
+        let datagrams = Datagrams::beside(&records);
+        Some(Box::new(Connection {
             socket,
             peer,
             remote,
             role,
             key,
+            records,
+            datagrams,
+            heals,
             introduction,
             wanted,
-        })));
+        }))
     }
 
     fn fail(&mut self, key: usize, failure: Failure) {
@@ -305,7 +374,7 @@ impl Connector {
     fn start_due(&mut self, peer: PeerId) {
         let Some(mut dial) = self.dials.remove(&peer) else { return };
         while let Some((number, route)) = dial.take_due(Instant::now()) {
-            if let Err(failure) = self.start(&dial.peer, number, &route) {
+            if let Err(failure) = self.start(&dial, number, &route) {
                 dial.failed(number, failure, Instant::now());
             }
         }
@@ -315,15 +384,19 @@ impl Connector {
         self.dials.insert(peer, dial);
     }
 
-    fn start(&mut self, peer: &Arc<Peer>, number: usize, route: &Route) -> Result<(), Failure> {
+    fn start(&mut self, dial: &Dial, number: usize, route: &Route) -> Result<(), Failure> {
         let socket = loop {
             match socket::dial(&route.target, route.source, &self.options) {
                 Err(Failure::OutOfDescriptors) if self.pending.evict() => {}
                 dialled => break dialled?,
             }
         };
-        let mut greeting =
-            Greeting::dialled(socket, route.target.as_socket(), (peer, number), &self.options)?;
+        let mut greeting = Greeting::dialled(
+            socket,
+            route.target.as_socket(),
+            (&dial.peer, number, dial.claim),
+            &self.options,
+        )?;
         greeting.advance(&self.options)?;
         // A new socket is writable, so this brings an event even if `advance` has read the answer.
         self.pending.insert(greeting, Interest::READABLE | Interest::WRITABLE, &mut self.reactor)?;
