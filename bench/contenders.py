@@ -49,7 +49,7 @@ def chosen_builds(parser: argparse.ArgumentParser, args: argparse.Namespace) -> 
             folder, *options = shlex.split(rest)
         except ValueError:
             parser.error(f"--beside takes 'NAME=FOLDER [OPTION...]', not {item!r}")
-        if not re.fullmatch(r"[\w.-]+", name) or name in ["lead", *PEER_NAMES, *(build.name for build in builds)]:
+        if not re.fullmatch(r"[\w.-]+", name) or name in ["lead", "bare", *PEER_NAMES, *(build.name for build in builds)]:
             parser.error(f"--beside needs a name of one word that no other column has, not {name!r}")
         builds.append(Build(name, Path(folder).resolve() / "rankwire", options))
     for build in builds:
@@ -103,6 +103,14 @@ def prepare(program: str, builds: list[Build], with_peers: bool) -> None:
         flags = "-mn" if os.geteuid() == 0 else "-rmn"
         os.execvpe("unshare", ["unshare", flags, sys.executable, *sys.argv], os.environ | {"BENCH_ISOLATED": "1"})
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+
+
+def bare_socket(build: Path) -> list[str]:
+    """The command of connect/examples/bare_socket.rs, between the two hosts."""
+    program = build.resolve() / "examples/bare_socket"
+    if not program.is_file():
+        raise SystemExit(f"there is no {program}: cargo build --release -p rankwire-connect --example bare_socket")
+    return [str(program), str(RSH), *hosts.ADDRESSES]
 
 
 def commands(who: Build | str, program: str, path: str, ranks: int, threads: int = 1,
