@@ -18,6 +18,8 @@ use crate::terms::Claim;
 pub(crate) const TICK: Duration = Duration::from_millis(250);
 /// How long a dial may go unanswered before it starts anew, as the kernel's own tries grow far apart.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
+/// How long the other routes have to answer once one is refused: enough for one lost packet.
+pub(crate) const GRACE: Duration = Duration::from_millis(1500);
 /// How often a route that hangs up is tried in one dial.
 const TRIES: u32 = 4;
 
@@ -47,6 +49,8 @@ pub(crate) struct Bond {
     pub need: Option<Need>,
     /// When the last dial began.
     pub dialled: Instant,
+    /// Since when one of its routes has been refused, and all have been started.
+    pub refused: Option<Instant>,
     /// How long it has been broken, and when that was last brought up to date.
     pub broken_for: Duration,
     tended: Instant,
@@ -91,6 +95,7 @@ impl Bond {
             is_away: false,
             need: None,
             dialled: now,
+            refused: None,
             broken_for,
             tended: now,
         }

@@ -6,7 +6,7 @@ use mio::Interest;
 use rankwire_ptl::{Counter, PeerId};
 
 use super::{Connector, Event};
-use crate::bond::{Bond, Need, PATIENCE, TICK};
+use crate::bond::{Bond, GRACE, Need, PATIENCE, TICK};
 use crate::dial::Dial;
 use crate::failure::Failure;
 use crate::greeting::{Greeting, Stage, Word};
@@ -78,7 +78,7 @@ impl Connector {
         self.cancel_dial(peer);
         let (Some(bond), now) = (self.bonds.get_mut(&peer), Instant::now()) else { return };
         let (claim, plan) = bond.next_dial(self.siblings.detours(peer, self.options.module));
-        bond.dialled = now;
+        (bond.dialled, bond.refused) = (now, None);
         self.dials.insert(peer, Dial::new(bond.peer.clone(), plan, Some(claim), now));
         self.start_due(peer);
         self.reactor.wake_at(if self.dials[&peer].has_failed() { now } else { now + TICK });
@@ -87,10 +87,13 @@ impl Connector {
     /// Gives a link up, if its dial shows that the peer has ended. A firewall may refuse one route of several,
     /// so the others have a moment to answer.
     pub(super) fn judge(&mut self, peer: PeerId) {
-        let (Some(bond), Some(dial)) = (self.bonds.get(&peer), self.dials.get(&peer)) else { return };
-        let is_over = dial.has_failed() || (bond.dialled.elapsed() >= 2 * TICK && !self.is_answered(peer));
+        let is_answered = self.is_answered(peer);
+        let (Some(bond), Some(dial)) = (self.bonds.get_mut(&peer), self.dials.get(&peer)) else { return };
         let is_refused = dial.failures().any(|it| matches!(it, Failure::NobodyListens | Failure::Stranger));
         let is_forgotten = dial.failures().any(|it| *it == Failure::Forgotten);
+        let is_waiting = is_refused && dial.next_due().is_none() && !is_answered;
+        bond.refused = is_waiting.then(|| bond.refused.unwrap_or_else(Instant::now));
+        let is_over = dial.has_failed() || bond.refused.is_some_and(|since| since.elapsed() >= GRACE);
         if bond.need == Some(Need::Broken) && (is_forgotten || (is_refused && is_over)) {
             self.give_up(peer, None);
         }

@@ -253,6 +253,10 @@ impl Connector {
                 );
             }
         }
+        // Likewise, a dial that heals is judged only by what the kernel knows now.
+        for key in self.pending.keys(|it| it.claim().is_some() && matches!(it.stage, Stage::Connecting(_))) {
+            self.advance(key);
+        }
         let greeted =
             self.pending.greetings.iter().filter_map(|(_, greeting)| Some(greeting.peer.as_ref()?.id));
         let peers: BTreeSet<_> = greeted.chain(self.dials.keys().copied()).collect();
