@@ -11,6 +11,8 @@ use super::sys;
 /// The kinds of wait object to try for a provider's completions, the best first.
 pub fn kinds_for(info: &Info) -> &'static [sys::fi_wait_obj] {
     match info.core_name().as_str() {
+        // When `ofi_rxm` passes calls through to `tcp`, its descriptor shows nothing.
+        "tcp" | "net" if info.provider_name().ends_with("ofi_rxm") => &[],
         // With one descriptor for all, each packet would pay for waking an epoll.
         "tcp" => &[sys::FI_WAIT_POLLFD, sys::FI_WAIT_FD],
         "net" | "udp" | "verbs" => &[sys::FI_WAIT_FD],

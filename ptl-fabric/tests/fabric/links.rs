@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
-use rankwire_ptl::conformance::{Frame, Rig, frames};
+use rankwire_ptl::conformance::{Frame, Rig, frames, sleep};
 use rankwire_ptl::{PeerId, Sent};
 
 use crate::providers::on;
@@ -17,6 +17,15 @@ fn the_fewest_and_the_most_lanes_carry_every_size() {
     for (provider, endpoint) in ALL {
         let setup = on(provider, endpoint).set_side(0, "lanes", "1").set_side(1, "lanes", "4096");
         frames::every_size_arrives_in_order_both_ways(&setup);
+    }
+}
+
+/// The pings that watch over a stalled link would hide a wake-up that is missed.
+#[test]
+#[ignore = "needs libfabric"]
+fn a_frame_wakes_the_sleeper_with_no_ping() {
+    for (provider, endpoint) in ALL {
+        sleep::a_frame_wakes_the_sleeper(&on(provider, endpoint).set("timeout", "3000s"));
     }
 }
 

@@ -29,7 +29,9 @@ fn equip(cluster: Cluster, devices: &[(&str, u32)]) -> Cluster {
             format!("\nmkdir -p /sys/class/cxi/{device}")
         } else {
             let port = format!("/sys/class/infiniband/{device}/ports/1");
-            format!("\nmkdir -p {port}; echo '4: ACTIVE' >{port}/state; echo '{rate} Gb/sec' >{port}/rate")
+            format!(
+                "\nmkdir -p {port}/../../device {port}; echo '4: ACTIVE' >{port}/state; echo '{rate} Gb/sec' >{port}/rate"
+            )
         };
     }
     (0..2).for_each(|host| drop(cluster.sh(host, &script)));
@@ -41,9 +43,12 @@ fn with_device(device: &str) -> Cluster {
 }
 
 /// `words` are variables, and then perhaps a command that starts the rank.
-fn run(cluster: &Cluster, options: &str, words: &str, program: &str) -> Job {
+fn run(cluster: &Cluster, options: &str, words: &str, programs: &str) -> Job {
     let job = cluster.rankwire(&format!("run --host h0,h1 {options} env"));
-    job.arg(format!("LD_LIBRARY_PATH={}", MOCK.display())).args(words.split(' ')).arg(&*PROGRAMS).arg(program)
+    job.arg(format!("LD_LIBRARY_PATH={}", MOCK.display()))
+        .args(words.split(' '))
+        .arg(&*PROGRAMS)
+        .args(programs.split(' '))
 }
 
 #[track_caller]
@@ -70,10 +75,10 @@ fn cxi_gets_its_regions_bound_to_the_endpoint() {
 #[ignore = "needs root, libfabric and the feature fabric"]
 fn a_rank_that_sleeps_on_psm2_wakes_for_a_message() {
     let cluster = with_device("hfi1_0");
-    run(&cluster, "", "MOCK_PROVIDERS=psm2@hfi1_0", "idle_sleep")
+    run(&cluster, "", "MOCK_PROVIDERS=psm2@hfi1_0", "parting_reply idle_sleep")
         .succeeds()
         .prints("psm2 on")
-        .prints("passed");
+        .prints("idle_sleep passed");
 }
 
 #[test]

@@ -119,9 +119,9 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct
     return 0;
 }
 
-/* psm2: a queue has a descriptor, which no message signals. */
+/* psm2: a queue has a descriptor, which no message signals. A rank that relied on it would sleep until a timer rang. */
 static int give_descriptor(struct fid *fid, int command, void *argument) { return *(int *)argument = eventfd(0, 0), 0; }
-static int allow_sleep(struct fid_fabric *fabric, struct fid **fids, int count) { return 0; }
+static int refuse_sleep(struct fid_fabric *fabric, struct fid **fids, int count) { abort(); }
 
 static int open_queue(struct fid_domain *domain, struct fi_cq_attr *attributes, struct fid_cq **out, void *context) {
     if (domain_ops->cq_open(domain, attributes, out, context)) abort();
@@ -144,7 +144,7 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
     COPY_TABLE(domain->mr, mr_ops);
     domain->ops->endpoint = open_endpoint;
     if (!strcmp(provider, "cxi")) domain->mr->reg = register_region;
-    if (!strcmp(provider, "psm2")) domain->ops->cq_open = open_queue, fabric->ops->trywait = allow_sleep;
+    if (!strcmp(provider, "psm2")) domain->ops->cq_open = open_queue, fabric->ops->trywait = refuse_sleep;
     printf("mock: %s on %s, %s\n", provider, info->domain_attr->name, getenv("RDMAV_FORK_SAFE") ? "guarded" : "unguarded");
     return fflush(stdout);
 }
