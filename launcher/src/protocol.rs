@@ -11,7 +11,7 @@ use std::ffi::OsString;
 use std::ops::Range;
 use std::time::Duration;
 
-use rankwire_bootstrap::Identity;
+use rankwire_bootstrap::{Identity, frame};
 use rankwire_diagnose::verdict::Ending;
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +26,9 @@ pub const BRANCH_FLAG: &str = "--branch";
 /// How often each end says that it lives. Silence is counted in beats, not by the clock, so that a
 /// job survives being suspended as a whole.
 pub const BEAT: Duration = Duration::from_secs(1);
+
+/// After this many beats without a word, the launcher usually takes another host for dead. Agents wait twice as long.
+pub const HOST_TIMEOUT: u32 = 15;
 
 /// How many bytes of one rank's stream may be on their way to the launcher's own.
 pub const OUTPUT_WINDOW: usize = 256 << 10;
@@ -168,6 +171,8 @@ pub struct Assignment {
     pub host: String,
     /// Whether the line to the launcher can fail without closing.
     pub remote: bool,
+    /// The job's [`HOST_TIMEOUT`].
+    pub host_timeout: u32,
     /// Each rank in order, with the index of its program.
     pub ranks: Vec<(u32, usize)>,
     pub programs: Vec<Program>,
@@ -212,7 +217,8 @@ pub struct Hardware {
     pub gpus: Vec<String>,
 }
 
-/// Splits pairs into messages that stay far below the limit on a frame.
+/// Splits pairs into few messages, which stay far below the limit on a frame.
 pub fn batches(pairs: &Pairs) -> impl Iterator<Item = Pairs> {
-    pairs.chunks(1024).map(<[_]>::to_vec)
+    let longest = pairs.iter().map(|(key, value)| key.len() + value.len()).max().unwrap_or(0);
+    pairs.chunks(frame::MAX_LEN / 4 / (longest + 4)).map(<[_]>::to_vec)
 }

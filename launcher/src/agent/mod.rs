@@ -25,7 +25,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rankwire_bootstrap::{allowed_cpus, host_key};
 
 use crate::failure::Failure;
-use crate::protocol::{BEAT, FromAgent, ToAgent};
+use crate::protocol::{BEAT, FromAgent, HOST_TIMEOUT, ToAgent};
 use input::INPUT;
 use ranks::Ranks;
 use relay::Relay;
@@ -36,9 +36,6 @@ pub const FLAG: &str = "--agent";
 
 const UPLINK: Token = Token(usize::MAX - 1);
 const SIGNALS: Token = Token(usize::MAX - 2);
-
-/// After this many beats without a word, a launcher on another host counts as dead.
-const SILENT_BEATS: u32 = 30;
 
 /// How long children of ranks, such as a `tee`, may go on writing after the last rank has exited.
 const LINGER: Duration = Duration::from_secs(1);
@@ -70,6 +67,7 @@ struct Agent {
     swept: bool,
     next_beat: Instant,
     silent_beats: u32,
+    host_timeout: u32,
     remote: bool,
     suspended: bool,
 }
@@ -96,6 +94,7 @@ impl Agent {
             swept: false,
             next_beat: Instant::now() + BEAT,
             silent_beats: 0,
+            host_timeout: HOST_TIMEOUT,
             remote: true,
             suspended: false,
         })
@@ -164,6 +163,7 @@ impl Agent {
         match (message, &mut self.ranks) {
             (ToAgent::Start(assignment), None) => {
                 (self.remote, self.grace) = (assignment.remote, assignment.grace);
+                self.host_timeout = assignment.host_timeout;
                 match Ranks::new(*assignment, &mut self.uplink) {
                     Ok(ranks) => self.ranks = Some(ranks),
                     Err(failure) => return self.fail(failure),
@@ -228,7 +228,7 @@ impl Agent {
                 self.uplink.send(FromAgent::Beat);
                 self.silent_beats += 1;
             }
-            if self.remote && self.silent_beats > SILENT_BEATS {
+            if self.remote && self.silent_beats > self.host_timeout.saturating_mul(2) {
                 self.uplink.give_up();
             }
         }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum, value_parser};
 
 use crate::placement::{BindTo, MAX_RANKS, MapBy, RankBy};
+use crate::protocol::HOST_TIMEOUT;
 
 /// Starts and inspects parallel jobs.
 #[derive(Parser)]
@@ -209,6 +210,9 @@ pub struct PlacementArgs {
     /// How long a host may take to answer at the start
     #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "60")]
     pub connect_timeout: Duration,
+    /// After how many seconds without a word a host counts as dead
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(2..), default_value_t = HOST_TIMEOUT)]
+    pub host_timeout: u32,
 }
 
 /// Flags of other launchers that people's scripts hold.

@@ -153,11 +153,11 @@ fn a_job_that_keeps_going_loses_only_the_hosts_behind_a_branch() {
 }
 
 #[test]
-#[ignore = "needs 20 seconds"]
+#[ignore = "needs 15 seconds"]
 fn a_silent_host_is_blamed_and_not_those_behind_it() {
-    let job = ten_hosts(PATIENT, ":").sh(SLEEPER).start();
+    let job = ten_hosts(&format!("{PATIENT} --host-timeout 8"), ":").sh(SLEEPER).start();
     let ranks = processes(&job);
     send_signal(branch_of(ranks[&6].1), libc::SIGSTOP);
-    job.finish().has_code(1).says("lost h6 with rank 6: no word from it");
+    job.finish().has_code(1).says("lost h6 with rank 6: no word from it for 8 s");
     wait_until("the ranks are gone", || !ranks.values().any(|&(rank, _)| is_alive(rank)));
 }

@@ -47,6 +47,7 @@ pub struct Plan {
     allocation: Option<Allocation>,
     variables: Variables,
     grace: Duration,
+    host_timeout: u32,
     swap: bool,
     own_sessions: bool,
 }
@@ -75,6 +76,7 @@ impl Plan {
             allocation,
             variables,
             grace: job.grace,
+            host_timeout: job.placement.host_timeout,
             swap: !job.no_swap,
             own_sessions: job.own_sessions,
         };
@@ -197,6 +199,7 @@ impl Plan {
             environment,
             grace: self.grace,
             hardware: Hardware { ranks_before, ..site.hardware.clone() },
+            host_timeout: self.host_timeout,
             swap: self.swap,
             own_sessions: self.own_sessions,
         }

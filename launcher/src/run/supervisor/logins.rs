@@ -20,10 +20,7 @@ const FAN_OUT: usize = 32;
 /// A branch waits for this part of `--connect-timeout`, as a firewall may drop its logins without a word.
 const PATIENCE_DIVISOR: u32 = 10;
 
-/// After this many beats without a word, another host counts as dead.
-const SILENT_BEATS: u32 = 15;
-
-/// The same for any host, once the job is being ended.
+/// After this many beats without a word any host is given up, once the job is being ended.
 const SILENT_BEATS_WHEN_ENDING: u32 = 5;
 
 /// After this many, the user hears which host keeps the job from starting.
@@ -119,7 +116,10 @@ impl Supervisor<'_> {
                 self.give_up(index, &format!("no answer in {limit:?} (--connect-timeout)"));
             } else if agent.cores.is_none() && silent == SLOW_START_BEATS {
                 slow.push(site.name.clone());
-            } else if agent.cores.is_some() && !site.route.is_local() && silent > SILENT_BEATS {
+            } else if agent.cores.is_some()
+                && !site.route.is_local()
+                && silent > self.job.placement.host_timeout
+            {
                 self.blame_silence(index);
             }
         }
@@ -132,10 +132,14 @@ impl Supervisor<'_> {
 
     /// Those behind a dead host fall silent with it, and one of them may have spoken a little earlier.
     fn blame_silence(&mut self, index: usize) {
-        let is_silent = |&site: &usize| self.agents[site].silent_beats > SILENT_BEATS / 2;
+        let limit = self.job.placement.host_timeout;
+        let is_silent = |&site: &usize| self.agents[site].silent_beats > limit / 2;
         let first = self.tree.fellows(index).find(is_silent).unwrap_or(index);
         let who = if self.tree.is_indirect(first) { "it, or a host on the way to it," } else { "it" };
-        self.give_up(first, &format!("no word from it for {SILENT_BEATS} s; {who} is down or cut off"));
+        self.give_up(
+            first,
+            &format!("no word from it for {limit} s (--host-timeout); {who} is down or cut off"),
+        );
     }
 
     /// Closes the line to an agent.
