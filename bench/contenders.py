@@ -114,7 +114,7 @@ def bare_socket(build: Path) -> list[str]:
 
 
 def commands(who: Build | str, program: str, path: str, ranks: int, threads: int = 1,
-             yields: bool = False) -> list[list[str]]:
+             yields: bool = False, host_count: int = 2) -> list[list[str]]:
     """The set-ups to try, the default first. Each ends with the program.
 
     A peer is credited with its best: with and without cross-process copies, and where threads share a core, with and
@@ -128,7 +128,7 @@ def commands(who: Build | str, program: str, path: str, ranks: int, threads: int
     if isinstance(who, Build):
         way = ["--ptl", path]
         if path == "hosts":
-            way = ["--ptl", "shm,tcp", "--rsh", str(RSH), "--host", hosts.slots(ranks)]
+            way = ["--ptl", "shm,tcp", "--rsh", str(RSH), "--host", hosts.slots(ranks, host_count)]
         return [[str(who.command), "run", *way, *placement, *who.options, binary(program, who.name)]]
     if who != "mpich" and shared_binary(program):
         return []
@@ -141,8 +141,8 @@ def commands(who: Build | str, program: str, path: str, ranks: int, threads: int
     ob1 = "--mca pml ob1 --mca btl"
     ucx = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any -x UCX_TLS="
     cma = "-genv UCX_TLS self,sm -genv MPIR_CVAR_CH4_CMA_ENABLE"
-    prte = f"--mca plm_rsh_agent {RSH} --host {hosts.slots(ranks)}"
-    hydra = f"-launcher ssh -launcher-exec {RSH} -hosts {hosts.slots(ranks)}"
+    prte = f"--mca plm_rsh_agent {RSH} --host {hosts.slots(ranks, host_count)}"
+    hydra = f"-launcher ssh -launcher-exec {RSH} -hosts {hosts.slots(ranks, host_count)}"
     setups = {
         ("openmpi", "shm"): [f"{ob1} self,sm", f"{ob1} self,sm --mca smsc ^cma"],
         ("openmpi", "tcp"): [f"{ob1} self,tcp --mca btl_tcp_if_include lo"],
