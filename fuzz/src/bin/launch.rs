@@ -93,6 +93,7 @@ fn pmi_requests(input: Input) {
         grace: Default::default(),
         hardware: Default::default(),
         swap: false,
+        own_sessions: false,
     });
     let mut session = pmi_server::Session { appnum: 0, active: false };
     for line in String::from_utf8_lossy(input.0).lines() {
