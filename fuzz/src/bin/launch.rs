@@ -87,6 +87,7 @@ fn pmi_requests(input: Input) {
         slots: 2,
         host: "a".into(),
         remote: false,
+        host_timeout: protocol::HOST_TIMEOUT,
         ranks: Vec::new(),
         programs: Vec::new(),
         environment: Vec::new(),
