@@ -58,7 +58,7 @@ macro_rules! self_checking {
     };
 }
 self_checking!(point_to_point datatypes collectives communicators topologies generalized threads errors callbacks forks
-    windows window_errors partitioned files representations file_errors tools);
+    windows window_errors partitioned files representations file_errors tools long_double);
 
 #[test]
 fn a_fatal_error_names_the_rank_the_call_and_the_argument() {
