@@ -54,6 +54,8 @@ pub(crate) struct Bond {
     /// How long it has been broken, and when that was last brought up to date.
     pub broken_for: Duration,
     tended: Instant,
+    /// Whether its connection ended in silence, which the peer's exit does not cause.
+    pub timed_out: bool,
 }
 
 impl Bond {
@@ -98,6 +100,7 @@ impl Bond {
             refused: None,
             broken_for,
             tended: now,
+            timed_out: false,
         }
     }
 
@@ -118,7 +121,7 @@ impl Bond {
 
     /// Notes a new connection. If we dialled it, `route` is its number in the plan.
     pub fn renew(&mut self, order: u64, route: Option<usize>) {
-        (self.order, self.broken_for) = (order, Duration::ZERO);
+        (self.order, self.broken_for, self.timed_out) = (order, Duration::ZERO, false);
         self.is_away = route.is_some_and(|route| route >= self.home.len());
         self.rest();
     }

@@ -188,8 +188,8 @@ impl Replay {
         let (mut skip, mut copied) = ((self.written - self.behind - self.counted) as usize, 0);
         for &Piece { len, lent } in &self.pieces {
             match lent {
-                // SAFETY: the piece is kept, so the caller of `borrow` keeps its memory.
                 Some(start) if skip < len => {
+                    // SAFETY: the piece is kept, so the caller of `borrow` keeps its memory.
                     return unsafe { &std::slice::from_raw_parts(start, len)[skip..] };
                 }
                 Some(_) => {}

@@ -8,9 +8,7 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rankwire_connect::{
-    self as connect, Channel, Connection, Connector, Datagrams, Need, Options, is_hang_up, plain,
-};
+use rankwire_connect::{self as connect, Channel, Connection, Connector, Datagrams, Need, is_hang_up, plain};
 use rankwire_ptl::handshake::Role;
 use rankwire_ptl::{Error, Peer, PeerId, PeerMap};
 
@@ -25,6 +23,8 @@ const LAST: u8 = 4;
 
 /// How many retransmissions a ping may stay without the other kernel's acknowledgement, before another way is tried.
 const SUSPICIONS: u32 = 3;
+/// The same time for an idle lifeline. All that a failed network carried then move at once, and not each when it is next used.
+const BEFORE_DETOUR: Duration = Duration::from_secs(3);
 
 /// A peer that has proved itself.
 pub(crate) struct Proven {
@@ -152,10 +152,13 @@ impl Lifelines {
         Ok(Proven { peer, role, wanted, key, introduction, path, cipher: datagrams })
     }
 
-    /// How long the peer's kernel may be silent. Where there is another way to it, some time is left to try that.
+    /// How long the peer's kernel may be silent. Where there is another way to it, most of the time is left for that.
     fn patience(&self, peer: PeerId) -> Duration {
-        let probe = Duration::from_secs(Options::probe_seconds(self.timeout).into());
-        if self.connector.has_detour(peer) { self.timeout - probe } else { self.timeout }
+        if self.connector.has_detour(peer) {
+            BEFORE_DETOUR.min(self.timeout - Duration::from_secs(1))
+        } else {
+            self.timeout
+        }
     }
 
     /// Dials again for a lifeline that has ended, or else gives the event of its end.

@@ -26,7 +26,10 @@ impl Connector {
 
     /// As [`Need::Broken`], for a connection that had been silent for a while when it ended. That time counts.
     pub fn mend_after(&mut self, peer: PeerId, silence: Duration) -> bool {
-        self.bonds.get_mut(&peer).into_iter().for_each(|bond| bond.broken_for = silence);
+        self.bonds
+            .get_mut(&peer)
+            .into_iter()
+            .for_each(|bond| (bond.broken_for, bond.timed_out) = (silence, !silence.is_zero()));
         self.mend(peer, Need::Broken)
     }
 
@@ -89,7 +92,12 @@ impl Connector {
     pub(super) fn judge(&mut self, peer: PeerId) {
         let is_answered = self.is_answered(peer);
         let (Some(bond), Some(dial)) = (self.bonds.get_mut(&peer), self.dials.get(&peer)) else { return };
-        let is_refused = dial.failures().any(|it| matches!(it, Failure::NobodyListens | Failure::Stranger));
+        let is_refusal = |failure: &Failure| matches!(failure, Failure::NobodyListens | Failure::Stranger);
+        let is_refused = if bond.timed_out {
+            dial.has_failed() && dial.failures().all(is_refusal)
+        } else {
+            dial.failures().any(is_refusal)
+        };
         let is_forgotten = dial.failures().any(|it| *it == Failure::Forgotten);
         let is_waiting = is_refused && dial.next_due().is_none() && !is_answered;
         bond.refused = is_waiting.then(|| bond.refused.unwrap_or_else(Instant::now));

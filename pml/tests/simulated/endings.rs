@@ -201,3 +201,21 @@ fn forged_frames_cause_no_panic_and_no_write_outside_a_buffer() {
     });
     assert!(losses > 0);
 }
+
+#[test]
+fn a_send_that_has_arrived_succeeds_though_its_receiver_closes_before_its_loans_end() {
+    for_each_seed(5, |seed| {
+        let (net, mut ranks) = Net::start(2, Shape { rails: 2, ..Shape::ROOMY }, seed);
+        let (mut sent, mut into) = (Memory::message(0, 200_000, false), Memory::blank(200_000, false));
+        net.lock().keeps_loans = true;
+        let id = send(&mut ranks, 0, 1, 0, &mut sent, Mode::Prompt).unwrap();
+        receive(&mut ranks, 1, 0, 0, &mut into);
+        settle(&mut ranks);
+        ranks[1].close(None);
+        settle(&mut ranks);
+        assert!(into.holds(0, 200_000) && ranks[0].is_done(id) == Some(false));
+        net.lock().keeps_loans = false;
+        settle(&mut ranks);
+        assert_eq!(ranks[0].take(id).unwrap().failure, None);
+    });
+}

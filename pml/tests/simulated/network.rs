@@ -101,6 +101,8 @@ pub struct Network {
     pub bytes_by_rail: Vec<usize>,
     pub bytes_as_pages: usize,
     pub are_addresses_known: bool,
+    /// Whether the ends of loans go unreported, as on a link that waits for the peer's count.
+    pub keeps_loans: bool,
 }
 
 #[derive(Clone)]
@@ -136,6 +138,7 @@ impl Net {
             bytes_by_rail: vec![0; shape.rails],
             bytes_as_pages: 0,
             are_addresses_known: true,
+            keeps_loans: false,
         })));
         let rank = |rank| {
             let config = Config {
@@ -354,7 +357,7 @@ unsafe impl Module for Simulated {
                 moved = true;
             }
         }
-        if ready || net.rng.bool() {
+        if (ready || net.rng.bool()) && !net.keeps_loans {
             for token in net.returns.remove(&(self.rail, self.rank)).unwrap_or_default() {
                 sink.returned(token, Ok(()));
                 moved = true;
