@@ -37,6 +37,12 @@ fn build() -> Result<PathBuf, String> {
     ]);
     cargo.arg(profile).arg("--target-dir").arg(folder.parent().unwrap());
     cargo.arg(format!("--features={}", env::var("TEST_FEATURES").unwrap_or_default()));
+    // Cargo gives these to a test. ring's build script watches them, so with them all above it would be built again.
+    for (name, _) in env::vars_os() {
+        if ["CARGO_MANIFEST_", "CARGO_PKG_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            cargo.env_remove(name);
+        }
+    }
     let output = cargo.output().map_err(|error| error.to_string())?;
     if output.status.success() {
         Ok(folder.into())

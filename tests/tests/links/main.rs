@@ -42,7 +42,9 @@ impl Mix {
     /// Returns when every pair of ranks has talked.
     fn start(cluster: &Cluster, options: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let job = cluster.rankwire(&format!("run --host h0:2,h1 {options}")).limit(Duration::from_secs(3600));
+        let job = cluster
+            .rankwire(&format!("run --host h0:2,h1 --timeout 1800 {options}"))
+            .limit(Duration::from_secs(1900));
         let mix = Self { job: job.arg(&*MIX).arg(folder.path().join("end")).start(), folder };
         mix.goes_on();
         mix
