@@ -61,16 +61,13 @@ fn a_long_write_gets_it_too() {
     domain(&mut rig[1]).pack_key(region, PeerId(0), &mut packed);
     let (key, token) = (domain(&mut rig[0]).unpack_key(PeerId(1), &packed).unwrap(), rig[0].sink.token());
     // SAFETY: `source` outlives the rig.
-    assert_eq!(
-        unsafe { domain(&mut rig[0]).write(key, 0, source.as_ptr(), LONG, token) },
-        Ok(Transfer::Started)
-    );
+    let started = unsafe { domain(&mut rig[0]).write(key, 0, source.as_ptr(), LONG, token) };
+    assert_eq!(started, Ok(Transfer::Started));
     rig[0].sink.expect_return(token, Vec::new());
     rig.until("the write ends", |rig| rig[0].sink.outstanding() == 0);
     // SAFETY: nothing writes to it any more.
-    assert!(
-        rig[0].sink.returns[0].1.is_ok() && unsafe { std::slice::from_raw_parts(memory, LONG) } == source
-    );
+    let written = unsafe { std::slice::from_raw_parts(memory, LONG) };
+    assert!(rig[0].sink.returns[0].1.is_ok() && written == source);
     let (own, helped) = (rig[0].counter("bytes_copied"), rig[1].counter("bytes_copied_for_peers"));
     assert!(helped > 0 && own + helped == LONG as u64, "{own} and {helped}");
 }
