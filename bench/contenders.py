@@ -110,7 +110,7 @@ def bare_socket(build: Path) -> list[str]:
     program = build.resolve() / "examples/bare_socket"
     if not program.is_file():
         raise SystemExit(f"there is no {program}: cargo build --release -p rankwire-connect --example bare_socket")
-    return [str(program), str(RSH), *hosts.ADDRESSES]
+    return [str(program), str(RSH), *hosts.ADDRESSES[:2]]
 
 
 def commands(who: Build | str, program: str, path: str, ranks: int, threads: int = 1,
