@@ -220,7 +220,7 @@ impl Collectives {
     #[cold]
     fn survey(&self) -> Box<State> {
         let (worker, members) = (self.channel.worker(), self.members());
-        let (facts, tuning) = (worker.roster.facts(), Tuning::new(worker.settings.of("coll")));
+        let facts = worker.roster.facts();
         let is_of_one_job = self.remote.is_none() && members.lies_below(facts.size);
         let placement = || match *members == Group::world(facts.size) {
             true => facts.placement.clone(),
@@ -228,12 +228,14 @@ impl Collectives {
         };
         let rank = self.channel.rank() as usize - self.local.first;
         let hosts = is_of_one_job.then(|| Hosts::new(placement(), rank));
+        let is_oversubscribed = is_of_one_job && facts.one_host && facts.size >= 2 * facts.cores;
+        let tuning = Tuning::new(worker.settings.of("coll"), is_oversubscribed);
         let site = Site {
             local: self.local,
             rank,
             remote: self.remote,
             hosts: hosts.map(Arc::new),
-            is_oversubscribed: is_of_one_job && facts.one_host && facts.size >= 2 * facts.cores,
+            is_oversubscribed,
             is_strict: worker.is_strict(),
             tuning,
         };

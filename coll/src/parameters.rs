@@ -71,9 +71,13 @@ pub const PARAMETERS: &[Parameter] = &[
         "slot_limit",
         Kind::Size(0, 256 << 10),
         "32KiB",
-        "The most that passes through a slot at once. Longer blocks are cut to it, or go as messages.",
+        "The most that passes through a slot at once. Longer blocks are cut to it, or go as messages. \
+         Unless set, it is 128KiB where ranks outnumber the cores.",
     ),
 ];
+
+/// Where ranks outnumber the cores, each piece may cost its readers a switch, which outweighs their overlap with the writer.
+const OVERSUBSCRIBED_SLOT_LIMIT: usize = 128 << 10;
 
 /// Their values.
 #[derive(Clone, Copy, Debug)]
@@ -86,13 +90,16 @@ pub struct Tuning {
 }
 
 impl Tuning {
-    pub fn new(values: &Values) -> Self {
+    pub fn new(values: &Values, is_oversubscribed: bool) -> Self {
         let named = CHOICES.iter().zip(Algorithm::ALL).find(|(name, _)| **name == values.text("algorithm"));
         Self {
             forced: named.map(|(_, algorithm)| algorithm),
             segment: values.number("segment"),
             slots_after: values.flag("slots").then(|| values.number("slots_after") as u32),
-            slot_limit: values.number("slot_limit"),
+            slot_limit: match is_oversubscribed && !values.is_set("slot_limit") {
+                true => OVERSUBSCRIBED_SLOT_LIMIT,
+                false => values.number("slot_limit"),
+            },
         }
     }
 }

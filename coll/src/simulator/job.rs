@@ -30,7 +30,7 @@ impl Job {
             hosts: Some(Arc::new(Hosts::new(Placement::of(hosts), 0))),
             is_oversubscribed: false,
             is_strict: false,
-            tuning: Tuning::new(&Values::new("coll", PARAMETERS)),
+            tuning: Tuning::new(&Values::new("coll", PARAMETERS), false),
         };
         let outline = Outline {
             kind,
