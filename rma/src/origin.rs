@@ -268,13 +268,19 @@ impl Origin {
         }
     }
 
-    fn partners_of(&mut self, peer: Option<PeerId>) -> impl Iterator<Item = (&PeerId, &mut Partner)> {
-        self.partners.range_mut(peer.unwrap_or(PeerId(0))..=peer.unwrap_or(PeerId(u32::MAX)))
+    /// One partner, or all.
+    #[inline]
+    fn partners_of(&mut self, peer: Option<PeerId>) -> impl Iterator<Item = &mut Partner> {
+        let (one, all) = match peer {
+            Some(peer) => (self.partners.get_mut(&peer), None),
+            None => (None, Some(self.partners.values_mut())),
+        };
+        one.into_iter().chain(all.into_iter().flatten())
     }
 
     /// The first failure at one target or at any, where a loss counts as long as its target is open.
     fn take_failure(&mut self, peer: Option<PeerId>) -> Option<Failure> {
-        let first = self.partners_of(peer).fold(None, |first, (_, partner)| first.or(partner.failure.take()));
+        let first = self.partners_of(peer).fold(None, |first, partner| first.or(partner.failure.take()));
         let common = &self.common;
         let is_meant =
             |rank| peer.map_or_else(|| common.epoch.is_open(rank), |peer| common.peer(rank) == peer);
@@ -285,38 +291,30 @@ impl Origin {
 
     /// A promise for the accesses so far to one target or to all, unless they have all ended well. It ends when their
     /// buffers are free, and if it `confirms`, when they have taken effect.
-    #[inline]
     pub fn flush(&mut self, peer: Option<PeerId>, confirms: bool, port: &mut Port<'_>) -> Option<RequestId> {
-        let is_settled = |it: &Partner| it.outstanding == 0 && !it.is_unconfirmed && it.failure.is_none();
-        if self.lost.is_empty() && peer.is_some_and(|peer| self.partners.get(&peer).is_none_or(is_settled)) {
-            return None;
+        match peer {
+            _ if !confirms => {}
+            Some(peer) => self.confirm(peer, port),
+            None => {
+                let unconfirmed = self.partners.iter().filter(|(_, partner)| partner.is_unconfirmed);
+                let peers: Vec<_> = unconfirmed.map(|(&peer, _)| peer).collect();
+                peers.into_iter().for_each(|peer| self.confirm(peer, port));
+            }
         }
-        self.flush_in_full(peer, confirms, port)
-    }
-
-    #[inline(never)]
-    fn flush_in_full(
-        &mut self,
-        peer: Option<PeerId>,
-        confirms: bool,
-        port: &mut Port<'_>,
-    ) -> Option<RequestId> {
-        let mut from = peer.unwrap_or(PeerId(0));
-        let to = peer.unwrap_or(PeerId(u32::MAX));
-        while confirms
-            && let Some((&next, _)) = self.partners.range(from..=to).find(|(_, it)| it.is_unconfirmed)
-        {
-            self.partner(next).is_unconfirmed = false;
-            self.ask((next, Purpose::Access, None), (Body::Flush, false, &[]), Buffer::EMPTY, port);
-            from = next;
-        }
-        let remaining = self.partners_of(peer).map(|(_, partner)| partner.outstanding).sum();
+        let remaining = self.partners_of(peer).map(|partner| partner.outstanding).sum();
         if remaining == 0 {
             return self.take_failure(peer).map(|failure| failed(failure, port));
         }
         let promise = port.promise();
         self.flushes.push(Flush { peer, before: self.serials + 1, remaining, promise });
         Some(promise)
+    }
+
+    /// Asks a target to answer for the accesses that no other answer will vouch for.
+    fn confirm(&mut self, peer: PeerId, port: &mut Port<'_>) {
+        if self.partners.get_mut(&peer).is_some_and(|partner| std::mem::take(&mut partner.is_unconfirmed)) {
+            self.ask((peer, Purpose::Access, None), (Body::Flush, false, &[]), Buffer::EMPTY, port);
+        }
     }
 
     /// No answer will come from a peer any more.
