@@ -25,7 +25,7 @@ impl Problem<'_> {
         } else {
             let (choice, shortest) = (self.choose(self.len), self.choose(0));
             self.write(&mut builder, choice);
-            if self.needs_notes(choice.algorithm, shortest.algorithm, builder.is_segmented) {
+            if self.needs_notes(choice, shortest, builder.is_segmented) {
                 builder.preface(Way::Message, |builder| self.write(builder, shortest));
             }
         }
@@ -48,10 +48,11 @@ impl Problem<'_> {
 
     /// Ranks that disagree on a length may choose differently. So a schedule for long data begins with notes, sent as
     /// the shortest data would be. A first round from all to all through slots does as well, as each slot has the length.
-    fn needs_notes(&self, chosen: Algorithm, shortest: Algorithm, is_segmented: bool) -> bool {
-        let meets_all = |algorithm| matches!(algorithm, Algorithm::Direct | Algorithm::Blocks);
+    fn needs_notes(&self, chosen: Choice, shortest: Choice, is_segmented: bool) -> bool {
+        let meets_all = |choice: Choice| matches!(choice.algorithm, Algorithm::Direct | Algorithm::Blocks);
         let is_checked = self.is_near() && !self.kind.has_root() && meets_all(chosen) && meets_all(shortest);
-        (chosen != shortest || is_segmented) && !is_checked && self.kind != Alltoallv && !self.site.is_strict
+        let differs = (chosen.algorithm, chosen.levels) != (shortest.algorithm, shortest.levels);
+        (differs || is_segmented) && !is_checked && self.kind != Alltoallv && !self.site.is_strict
     }
 
     fn root(&self) -> usize {

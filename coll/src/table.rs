@@ -14,6 +14,8 @@ const LONG: usize = 32 << 10;
 /// The same for a block that Bruck's all-to-all sends log p times, or that passes two leaders.
 const BRUCK_BLOCK: usize = 256;
 const LEADERS_BLOCK: usize = 2 << 10;
+/// Transports send about this much without asking the receiver.
+const EAGER: usize = 64 << 10;
 /// The most blocks that one leader sorts.
 const LEADERS_BLOCKS: usize = 16 << 10;
 /// The most that an algorithm may stage in one piece of scratch.
@@ -74,7 +76,9 @@ impl Problem<'_> {
         let algorithm = forced.unwrap_or_else(|| self.algorithm(len));
         let has_cheap_fan_out =
             self.shape.outline.has_slots && (self.is_near() || matches!(algorithm, Hosts | LargeHosts));
-        let levels = if has_cheap_fan_out || self.site.is_oversubscribed { FEW_MATES.ilog2() } else { 1 };
+        // A parent takes its children's data one after the other. Where each must wait to be asked, many parents pay.
+        let wants_few_messages = self.site.is_oversubscribed && !(self.kind == Reduce && len > EAGER);
+        let levels = if has_cheap_fan_out || wants_few_messages { FEW_MATES.ilog2() } else { 1 };
         Choice { algorithm, segment: self.segment(algorithm), levels }
     }
 
