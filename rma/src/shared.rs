@@ -7,8 +7,9 @@ use crate::access::Operation;
 use crate::table::Entry;
 use crate::update::{Action, Update};
 
-/// An accumulate lets others in after about this many bytes, and packs as many at a time. They fit a first-level cache.
-const STEP: usize = 16 << 10;
+/// An accumulate lets others in after about this many bytes, and packs as many at a time. They fit a second-level cache,
+/// and the lock is a small part of their time.
+const STEP: usize = 64 << 10;
 
 /// Does `operation` to `memory`, which is in the part of the rank with this `entry`.
 ///
