@@ -78,9 +78,20 @@ impl List {
     }
 }
 
+/// Sees that a table of requests or messages takes some more, unless memory has ended.
+#[inline]
+pub fn make_room_in<T>(table: &mut Vec<T>) -> bool {
+    /// The slots that are kept for blocking calls and for what peers send.
+    const SPARE: usize = 64;
+    // The queues that name its entries grow unasked, and take less than the table, so as much again must be free.
+    table.len() + SPARE <= table.capacity()
+        || std::hint::black_box(&mut Vec::<T>::new()).try_reserve(2 * table.len()).is_ok()
+            && table.try_reserve(SPARE).is_ok()
+}
+
 /// The entry for `slot` in a table that grows to hold it.
 #[inline]
-pub(crate) fn slot_in<T: Default>(table: &mut Vec<T>, slot: u32) -> &mut T {
+pub fn slot_in<T: Default>(table: &mut Vec<T>, slot: u32) -> &mut T {
     #[cold]
     fn grow<T: Default>(table: &mut Vec<T>, slot: u32) {
         table.resize_with(slot as usize + 1, T::default);

@@ -8,6 +8,7 @@ use crate::credit::Charge;
 use crate::envelope::{Envelope, Found};
 use crate::failure::Failure;
 use crate::handle::{MessageId, RequestId};
+use crate::list::make_room_in;
 
 /// A message that is still with its sender.
 pub(crate) struct Offer {
@@ -80,6 +81,12 @@ pub(crate) struct Messages {
 }
 
 impl Messages {
+    /// Sees that another can be kept, as a send to ourselves needs.
+    #[inline]
+    pub fn make_room(&mut self) -> bool {
+        !self.vacant.is_empty() || make_room_in(&mut self.slots)
+    }
+
     #[inline(always)]
     pub fn insert(&mut self, message: Message) -> u32 {
         let slot = self.vacant.pop().unwrap_or_else(|| {

@@ -138,7 +138,8 @@ impl Pml {
     /// Sees that another request can be started. If it cannot, gives how many are open.
     #[inline]
     pub fn make_room(&mut self) -> Result<(), usize> {
-        self.ledger.requests.make_room()
+        self.ledger.requests.make_room()?;
+        if self.ledger.messages.make_room() { Ok(()) } else { Err(self.ledger.unexpected.len) }
     }
 
     /// A request that is done when [`Pml::fulfil`] says so.

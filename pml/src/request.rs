@@ -1,6 +1,5 @@
 //! Operations in progress, and their table.
 
-use std::hint::black_box;
 use std::ops::{Index, IndexMut};
 use std::task::Waker;
 
@@ -12,6 +11,7 @@ use crate::coverage::Coverage;
 use crate::envelope::{Envelope, Found, Rank, Tag};
 use crate::failure::Failure;
 use crate::handle::{MessageId, RequestId};
+use crate::list::make_room_in;
 
 /// What a request does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -220,16 +220,10 @@ impl Requests {
     /// Sees that a request can be opened, and some more after it. If not, gives how many are open.
     #[inline]
     pub fn make_room(&mut self) -> Result<(), usize> {
-        /// The slots that are kept for blocking calls and for what peers send: in memory, and below the last id.
-        const SPARE: (usize, usize) = (64, 1 << 16);
+        /// The ids that are kept for blocking calls and for what peers send.
+        const SPARE_IDS: usize = 1 << 16;
         let open = self.slots.len();
-        let has_memory = |slots: &mut Vec<Request>| {
-            // The queues that name requests grow unasked, and take less than the table, so as much again must be free.
-            open + SPARE.0 <= slots.capacity()
-                || black_box(&mut Vec::<Request>::new()).try_reserve(2 * open).is_ok()
-                    && slots.try_reserve(SPARE.0).is_ok()
-        };
-        let fits = self.has_room() || open + SPARE.1 < RequestId::SLOTS && has_memory(&mut self.slots);
+        let fits = self.has_room() || open + SPARE_IDS < RequestId::SLOTS && make_room_in(&mut self.slots);
         if fits { Ok(()) } else { Err(open) }
     }
 

@@ -41,7 +41,8 @@ int main(int argc, char **argv) {
     requests = malloc(MOST * sizeof *requests);
     if (argc > 1) CHECK(exhaust(RECEIVE) >= 16000000);
     else EACH(kind, KINDS) {
-        leave_memory(48 << 20);
+        /* The sends then find room for their requests, and none for their messages. */
+        leave_memory((kind == RECEIVE ? 256 : 48) << 20);
         CHECK(exhaust(kind) > 10000);
     }
     MPI_Finalize();
