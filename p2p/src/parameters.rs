@@ -23,7 +23,7 @@ const PML: &[Parameter] = &[
 const RMA: &[Parameter] = &[Parameter::new(
     "native_min",
     Kind::Size(0, 1 << 40),
-    "16KiB",
+    "64KiB",
     "Shorter puts and gets go as messages, also where the transport can reach the target's memory by itself. \
      Unless set, none does so where ranks outnumber the cores.",
 )];
