@@ -41,7 +41,9 @@ impl Transport {
     #[inline]
     pub(super) fn turn(&mut self, sink: &mut dyn Sink, ready: bool) -> Turn {
         let mut moved = self.report(sink);
-        self.post_receives();
+        if !self.unposted.is_empty() {
+            self.post_receives();
+        }
         let completed = self.port.check().is_ok() && self.take_completions(sink);
         self.pace.turns = self.pace.turns.wrapping_add(1);
         let ticked = (ready || self.pace.turns.is_multiple_of(TURNS_PER_CLOCK)) && self.tick(sink);
@@ -63,7 +65,9 @@ impl Transport {
     #[inline]
     fn report(&mut self, sink: &mut dyn Sink) -> bool {
         let any = !self.reports.is_empty();
-        self.reports.drain(..).for_each(|Report(token, result)| sink.returned(token, result));
+        while let Some(Report(token, result)) = self.reports.pop_front() {
+            sink.returned(token, result);
+        }
         any
     }
 
