@@ -72,11 +72,11 @@ pub const PARAMETERS: &[Parameter] = &[
         Kind::Size(0, 256 << 10),
         "32KiB",
         "The most that passes through a slot at once. Longer blocks are cut to it, or go as messages. \
-         Unless set, it is 128KiB where ranks outnumber the cores.",
+         Unless set, it is 128KiB on one host with at least two ranks for each core.",
     ),
 ];
 
-/// Where ranks outnumber the cores, each piece may cost its readers a switch, which outweighs their overlap with the writer.
+/// Where ranks share cores, each piece may cost its readers a switch, which outweighs their overlap with the writer.
 const OVERSUBSCRIBED_SLOT_LIMIT: usize = 128 << 10;
 
 /// Their values.
