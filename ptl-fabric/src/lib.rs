@@ -97,6 +97,7 @@ impl Component for Fabric {
         if !site.named && (site.one_host || rankwire_connect::adapter::active().is_empty()) {
             return Ok(Vec::new());
         }
+        ofi::library::get_for(site.job_size as usize)?;
         let (mut providers, mut causes) = (provider::Provider::ranked(values, site.one_host)?, Vec::new());
         providers.retain(|provider| site.named || provider.hardware);
         let wanted_hardware = providers.first().is_some_and(|best| best.hardware);

@@ -1,6 +1,6 @@
 //! Settings that libfabric takes only from the environment.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, CString, c_char};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
@@ -35,33 +35,58 @@ fn has_userfaultfd() -> bool {
     }
 }
 
-/// Adds `entry`, which is `NAME=value`, unless the environment has that name.
+/// Runs `work` with `name` set to `value`, unless it is set, and gives the number that held.
 ///
-/// `setenv` may free the list under a thread that reads it. This publishes a longer copy, and frees nothing.
+/// The variable goes again, as the value does not suit another job that this process may start.
+pub fn with_default(name: &str, value: usize, work: impl FnOnce()) -> usize {
+    if let Some(text) = std::env::var_os(name) {
+        work();
+        return text.to_string_lossy().parse().unwrap_or(value);
+    }
+    let entry = CString::new(format!("{name}={value}")).expect("a name has no NUL");
+    let entry: &CStr = Box::leak(entry.into());
+    set_default(entry);
+    work();
+    edit(|entries| entries.retain(|&other| other != entry));
+    value
+}
+
+/// Adds `entry`, which is `NAME=value`, unless the environment has that name.
 fn set_default(entry: &'static CStr) {
     let name = entry.to_bytes().split_inclusive(|&byte| byte == b'=').next().unwrap_or_default();
+    edit(|entries| {
+        if !entries.iter().any(|other| other.to_bytes().starts_with(name)) {
+            entries.push(entry);
+        }
+    });
+}
+
+/// `setenv` may free the list under a thread that reads it. This publishes a changed copy, and frees nothing.
+fn edit(change: impl FnOnce(&mut Vec<&CStr>)) {
     // SAFETY: the list is null or ends with null, and holds C strings. Whoever changes the environment
     // must see to it that nobody reads it meanwhile, and this needs no more than a reader does.
     unsafe {
         let list = AtomicPtr::from_ptr(&raw mut environ);
         let old = list.load(Ordering::Acquire);
         let entries = (0..).map_while(|at| (!old.is_null()).then(|| *old.add(at)));
-        let mut new: Vec<_> = entries.take_while(|entry| !entry.is_null()).collect();
-        if !new.iter().any(|&entry| CStr::from_ptr(entry).to_bytes().starts_with(name)) {
-            new.extend([entry.as_ptr().cast_mut(), null_mut()]);
-            list.store(new.leak().as_mut_ptr(), Ordering::Release);
-        }
+        let mut entries = entries.take_while(|entry| !entry.is_null()).map(|it| CStr::from_ptr(it)).collect();
+        change(&mut entries);
+        let new: Vec<_> = entries.iter().map(|entry| entry.as_ptr().cast_mut()).chain([null_mut()]).collect();
+        list.store(new.leak().as_mut_ptr(), Ordering::Release);
     }
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_default_is_added_once_and_the_rest_stays() {
+    fn a_default_is_added_once_or_for_a_while_and_the_rest_stays() {
         let mut expected: Vec<_> = std::env::vars_os().collect();
         for entry in [c"FABRIC_TEST_LONGER=0", c"FABRIC_TEST=1", c"FABRIC_TEST=2"] {
             super::set_default(entry);
         }
+        let seen = || assert_eq!(std::env::var("FABRIC_TEST_BRIEF").unwrap(), "7");
+        assert_eq!(super::with_default("FABRIC_TEST_BRIEF", 7, seen), 7);
+        assert_eq!(super::with_default("FABRIC_TEST", 7, || {}), 1);
         let added = [("FABRIC_TEST_LONGER", "0"), ("FABRIC_TEST", "1")];
         expected.extend(added.map(|(name, value)| (name.into(), value.into())));
         assert_eq!(std::env::vars_os().collect::<Vec<_>>(), expected);

@@ -7,12 +7,9 @@ use std::ptr::{NonNull, null, null_mut};
 use rankwire_ptl::Error;
 
 use super::fid::check;
-use super::library::{self, Library, text};
+use super::library::{self, API_VERSION, Library, text};
 use super::name::padded;
 use super::sys;
-
-/// The version of the interface that we ask for.
-const API_VERSION: u32 = 1 << 16 | 11;
 
 /// What we need of a provider.
 #[derive(Clone, Copy)]

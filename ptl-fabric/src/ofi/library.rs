@@ -8,7 +8,12 @@ use std::sync::OnceLock;
 use rankwire_ptl::Error;
 
 use super::environment;
-use super::sys::{fi_fabric_attr, fi_info, fid_fabric};
+use super::sys::{FI_PROV_ATTR_ONLY, fi_fabric_attr, fi_info, fid_fabric};
+
+/// The version of the interface that we ask for.
+pub const API_VERSION: u32 = 1 << 16 | 11;
+/// The bounds of the universe: some room for peers of other jobs, and libfabric's own default.
+const UNIVERSE: (usize, usize) = (32, 1024);
 
 type Text = *const c_char;
 
@@ -19,12 +24,20 @@ pub struct Library {
     pub freeinfo: unsafe extern "C" fn(*mut fi_info),
     pub fabric: unsafe extern "C" fn(*mut fi_fabric_attr, *mut *mut fid_fabric, *mut c_void) -> c_int,
     strerror: unsafe extern "C" fn(c_int) -> Text,
+    /// The number of peers that providers size their queues for.
+    pub universe: usize,
 }
 
 /// The library, which stays loaded for the life of the process.
 pub fn get() -> Result<&'static Library, Error> {
+    get_for(usize::MAX)
+}
+
+/// As [`get`]. If this call loads it, providers make room for about so many peers.
+pub fn get_for(peers: usize) -> Result<&'static Library, Error> {
     static LIBRARY: OnceLock<Result<Library, Error>> = OnceLock::new();
-    LIBRARY.get_or_init(|| keeping_signal_handlers(load)).as_ref().map_err(Error::clone)
+    let universe = peers.clamp(UNIVERSE.0, UNIVERSE.1);
+    LIBRARY.get_or_init(|| keeping_signal_handlers(|| load(universe))).as_ref().map_err(Error::clone)
 }
 
 /// The words for one of libfabric's error numbers.
@@ -43,9 +56,9 @@ pub unsafe fn text(pointer: Text) -> String {
     unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into()
 }
 
-fn load() -> Result<Library, Error> {
+fn load(universe: usize) -> Result<Library, Error> {
     environment::prepare();
-    // SAFETY: each symbol is taken at the version whose signature `Library` has.
+    // SAFETY: each symbol is taken at the version whose signature `Library` has. The list is null or libfabric's.
     unsafe {
         let handle = libc::dlopen(c"libfabric.so.1".as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);
         if handle.is_null() {
@@ -54,13 +67,22 @@ fn load() -> Result<Library, Error> {
                 "cannot load libfabric: {cause}; install it (libfabric1 on Debian), or set LD_LIBRARY_PATH"
             )));
         }
-        Ok(Library {
+        let library = Library {
             getinfo: symbol(handle, c"fi_getinfo", c"FABRIC_1.3")?,
             dupinfo: symbol(handle, c"fi_dupinfo", c"FABRIC_1.3")?,
             freeinfo: symbol(handle, c"fi_freeinfo", c"FABRIC_1.3")?,
             fabric: symbol(handle, c"fi_fabric", c"FABRIC_1.1")?,
             strerror: symbol(handle, c"fi_strerror", c"FABRIC_1.0")?,
-        })
+            universe,
+        };
+        // libfabric reads the variable in its first call. With its default, `ofi_rxm` pins a completion queue of
+        // 262,144 entries for any job.
+        let universe = environment::with_default("FI_UNIVERSE_SIZE", universe, || {
+            let mut list = null_mut();
+            (library.getinfo)(API_VERSION, null(), null(), FI_PROV_ATTR_ONLY, null(), &mut list);
+            (library.freeinfo)(list);
+        });
+        Ok(Library { universe, ..library })
     }
 }
 

@@ -13,7 +13,7 @@ mod endpoint;
 mod environment;
 mod fid;
 mod info;
-mod library;
+pub mod library;
 mod name;
 mod queue;
 mod tenancy;

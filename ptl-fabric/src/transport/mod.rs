@@ -31,7 +31,7 @@ use self::pace::Pace;
 use self::port::Port;
 use self::transfers::{Report, Rma};
 use crate::constants::{MAX_MESSAGE, MAX_PAYLOAD, NAME};
-use crate::ofi::{Domain, Endpoint, Listener, Tenancy};
+use crate::ofi::{Domain, Endpoint, Listener, Tenancy, library};
 use crate::provider::Provider;
 
 /// What a module publishes. The name of its endpoint travels on the side channel.
@@ -58,6 +58,8 @@ struct Limits {
     sends: usize,
     /// The receives posted to each endpoint.
     receives: usize,
+    /// With this many links, peers of other jobs are refused.
+    links: Option<usize>,
     timeout: Duration,
 }
 
@@ -108,6 +110,8 @@ impl Transport {
         let limits = Limits {
             sends: lanes.min(info.tx().size).max(1),
             receives: (lanes / 4).min(info.rx().size).max(1),
+            // Its completion queue holds the receives of twice as many, and an overflow ends all links.
+            links: (name == "verbs;ofi_rxm").then_some(library::get()?.universe),
             timeout: values.duration("timeout").max(Duration::from_secs(1)),
         };
         let (connector, side) =
@@ -156,9 +160,19 @@ impl Transport {
         Ok(transport)
     }
 
+    /// The provider's queues are sized for the job, so peers of other jobs get what room is left.
+    fn check_room(&self, peer: &Peer) -> Result<(), Error> {
+        let Some(most) = self.limits.links.filter(|_| !peer.same_job) else { return Ok(()) };
+        if self.links.iter().filter(|(id, _)| *id != peer.id).count() < most {
+            return Ok(());
+        }
+        Err(Error::new(format!("the provider has room for {most} peers; raise FI_UNIVERSE_SIZE")))
+    }
+
     /// Where to dial `peer`.
     fn locate(&self, peer: &Peer) -> Result<Plan, Error> {
         self.port.check().map_err(Error::clone)?;
+        self.check_room(peer)?;
         let theirs = peer.addresses_of(NAME).next().ok_or_else(|| Error::new("it has no fabric module"))?;
         let theirs: Address =
             postcard::from_bytes(theirs).map_err(|_| Error::new("its fabric address is malformed"))?;

@@ -44,6 +44,21 @@ conformance_suite!(
     on_soft_roce("verbs;ofi_rxm", "rdm", "rxe0")
 );
 
+#[test]
+#[ignore = "needs a Soft-RoCE device, and FI_UNIVERSE_SIZE=2"]
+fn verbs_refuses_other_jobs_past_the_room_in_its_queues() {
+    let mut rig = Rig::new(&on_soft_roce("verbs;ofi_rxm", "rdm", "rxe0"), 5);
+    (1..4).for_each(|rank| rig[0].edit_peer(rank, |peer| peer.same_job = false));
+    (1..3).for_each(|rank| rig.link(rank, 0));
+    let third = rig[0].peer(3);
+    let refusal = rig[0].module().reaches(&third).unwrap_err().to_string();
+    assert!(refusal.contains("room for 2 peers; raise FI_UNIVERSE_SIZE"), "{refusal}");
+    rig[3].connect(0);
+    rig.until("the third is refused", |rig| !rig[3].sink.failures.is_empty());
+    rig.link(4, 0);
+    [1, 2, 4].into_iter().for_each(|rank| rig.exchange(0, rank));
+}
+
 /// Rewriting a function crashes the threads that are in it.
 #[test]
 #[ignore = "needs a Soft-RoCE device"]

@@ -40,6 +40,7 @@ const char *fi_strerror(int number) { return FROM_REAL(fi_strerror)(number); }
 
 int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags, const struct fi_info *hints,
                struct fi_info **list) {
+    if (flags & FI_PROV_ATTR_ONLY) return FROM_REAL(fi_getinfo)(version, node, service, flags, hints, list);
     if (!tcp) {
         struct fi_info *wish = fi_dupinfo(hints);
         wish->fabric_attr->prov_name = "tcp", wish->domain_attr->name = "eth0", wish->addr_format = FI_SOCKADDR_IN;
