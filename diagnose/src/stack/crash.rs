@@ -46,6 +46,8 @@ static SETUP: OnceLock<Setup> = OnceLock::new();
 /// The thread that reports, and its signal.
 static THREAD: AtomicI32 = AtomicI32::new(0);
 static FIRST_SIGNAL: AtomicI32 = AtomicI32::new(0);
+/// The last thread that had its signal again, to get off a cramped stack.
+static MOVED: AtomicI32 = AtomicI32::new(0);
 /// What the walk has found, which outlasts a fault in it.
 static ADDRESSES: [AtomicUsize; MOST_FRAMES] = [const { AtomicUsize::new(0) }; MOST_FRAMES];
 static DEPTH: AtomicUsize = AtomicUsize::new(0);
@@ -93,6 +95,9 @@ extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_voi
     if previous != SIG_DFL && !(gives_up(previous, signal, info, context) && recurs) {
         return;
     }
+    if is_cramped() && MOVED.swap(thread, SeqCst) != thread {
+        return repeat(signal, recurs, on_signal as Handler as usize);
+    }
     if setup.pid == std::process::id() {
         while THREAD.compare_exchange(0, thread, SeqCst, SeqCst).is_err() {
             // The first thread to crash is about to end the process.
@@ -107,8 +112,13 @@ extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_voi
             unsafe { libc::write(libc::STDERR_FILENO, GPU_HINT.as_ptr().cast(), GPU_HINT.len()) };
         }
     }
-    // The signal comes again in the program's own frame, so that a core dump shows that.
-    set_handler(signal, SIG_DFL);
+    // A core dump then shows the program's own frame.
+    repeat(signal, recurs, SIG_DFL);
+}
+
+/// Makes the signal come again once this handler has returned, to `handler` and on the thread's own stack.
+fn repeat(signal: c_int, recurs: bool, handler: usize) {
+    set_handler(signal, handler);
     if !recurs {
         let _ = Signal::try_from(signal).map(|signal| SigSet::from(signal).thread_block());
         // SAFETY: it takes no pointer.
@@ -116,12 +126,18 @@ extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_voi
     }
 }
 
+/// Whether this handler runs on a smaller stack than ours. Rust gives each thread 8 KiB, of which the kernel takes
+/// up to half for the registers.
+fn is_cramped() -> bool {
+    let stack = signal_stack();
+    stack.ss_flags & libc::SS_ONSTACK != 0 && stack.ss_size < STACK_BYTES
+}
+
 /// Runs the handler that was there before, and says whether it left the signal to its default action.
 fn gives_up(handler: usize, signal: c_int, info: *mut siginfo_t, context: *mut c_void) -> bool {
-    // It may abort, and the small stacks that Rust gives its threads' handlers have no room for a second one.
-    let (stack, on_abort) = (signal_stack(), action_of(SIGABRT));
-    let is_cramped = stack.ss_flags & libc::SS_ONSTACK != 0 && stack.ss_size < STACK_BYTES;
-    let disarms = is_cramped && on_abort.sa_sigaction == on_signal as Handler as usize;
+    // It may abort, and a cramped stack has no room for a second handler.
+    let on_abort = action_of(SIGABRT);
+    let disarms = is_cramped() && on_abort.sa_sigaction == on_signal as Handler as usize;
     if disarms {
         set_handler(SIGABRT, SIG_DFL);
     }
@@ -202,8 +218,9 @@ fn set_action(signal: c_int, action: &libc::sigaction) {
     unsafe { libc::sigaction(signal, action, ptr::null_mut()) };
 }
 
+/// The handler runs on whichever stack the thread is on.
 fn set_handler(signal: c_int, handler: usize) {
-    let sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+    let sa_flags = libc::SA_SIGINFO;
     set_action(signal, &libc::sigaction { sa_sigaction: handler, sa_flags, ..action_of(signal) });
 }
 

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -45,6 +46,17 @@ static void clog_errors(void) {
     dup2(ends[1], STDERR_FILENO);
 }
 
+/* Crashes in a thread whose stack for handlers holds little more than the kernel's frame, like those of Rust. */
+static void *cramped(void *aborts) {
+    size_t page = getpagesize(), len = sysconf(_SC_MINSIGSTKSZ) + 3072;
+    char *guard = mmap(NULL, page + len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mprotect(guard, page, PROT_NONE) || sigaltstack(&(stack_t){.ss_sp = guard + page, .ss_size = len}, NULL))
+        exit(2);
+    if (aborts)
+        abort();
+    return fault(NULL);
+}
+
 static void own_handler(int number, siginfo_t *info, void *context) { _exit(42); }
 
 int main(int argc, char **argv) {
@@ -77,6 +89,9 @@ int main(int argc, char **argv) {
     } else if (!strcmp(way, "threads")) {
         for (int index = 0; index < 4; index++)
             pthread_create(&threads[index], NULL, fault, NULL);
+        pause();
+    } else if (!strncmp(way, "cramped", 7)) {
+        pthread_create(&threads[0], NULL, cramped, strstr(way, "abort"));
         pause();
     } else if (!strcmp(way, "clogged")) {
         clog_errors();

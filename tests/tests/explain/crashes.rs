@@ -43,6 +43,12 @@ fn a_crash_shows_its_backtrace() {
 }
 
 #[test]
+fn a_thread_with_a_small_stack_for_handlers_shows_its_backtrace() {
+    crash("", "cramped").exits_with(139).says("#0 fault at /src/crash.c:100");
+    crash("", "cramped-abort").exits_with(134).says(" cramped at ");
+}
+
+#[test]
 fn a_broken_process_still_dies_of_its_signal() {
     crash("", "heap").exits_with(134).says("spoil_heap at");
     crash("", "stack").exits_with(134).says("spoil_stack at");
