@@ -24,7 +24,7 @@ impl Transport {
     ) {
         let id = peer.id;
         let start = || {
-            self.check_room(&peer).inspect_err(|cause| self.site.mention_fallback(&self.profile, cause))?;
+            self.check_room(&peer)?;
             let side = Channel::new(socket, id, self.limits.timeout, &self.connector.reactor);
             let side = side.map_err(|cause| Error::during("cannot keep the side channel", cause))?;
             let mut link = Link::new(peer, role, side, wanted)?;

@@ -166,7 +166,9 @@ impl Transport {
         if self.links.iter().filter(|(id, _)| *id != peer.id).count() < most {
             return Ok(());
         }
-        Err(Error::new(format!("the provider has room for {most} peers; raise FI_UNIVERSE_SIZE")))
+        let cause = Error::new(format!("the provider has room for {most} peers; raise FI_UNIVERSE_SIZE"));
+        self.site.mention_fallback(&self.profile, &cause);
+        Err(cause)
     }
 
     /// Where to dial `peer`.

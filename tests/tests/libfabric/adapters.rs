@@ -122,6 +122,19 @@ fn a_fabric_that_carries_only_one_way_gives_way_to_tcp() {
 
 #[test]
 #[ignore = "needs root, libfabric and the feature fabric"]
+fn other_jobs_take_tcp_once_the_providers_queues_are_full() {
+    let cluster = with_device("mlx5_0");
+    let job = |universe| {
+        let mock = format!("-x LD_LIBRARY_PATH={} -x MOCK_PROVIDERS=verbs;ofi_rxm@mlx5_0", MOCK.display());
+        let job = cluster.rankwire(&format!("run --host h0,h1 {mock} -x FI_UNIVERSE_SIZE={universe}"));
+        job.arg(&*PROGRAMS).arg("other_job")
+    };
+    assert_eq!(job(2).succeeds().prints("other_job passed").stderr, "");
+    job(1).succeeds().prints("other_job passed").says("room for 1 peers; raise FI_UNIVERSE_SIZE");
+}
+
+#[test]
+#[ignore = "needs root, libfabric and the feature fabric"]
 fn a_read_that_the_provider_never_ends_fails_once_its_peer_is_dead() {
     let (cluster, words) = (with_device("mlx5_0"), "MOCK_FAULT=stuck MOCK_PROVIDERS=verbs@mlx5_0");
     let job = run(&cluster, "--keep-going --set fabric.timeout=2s", words, "death_in_a_read");

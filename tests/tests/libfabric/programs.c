@@ -135,6 +135,23 @@ static void endless(void) {
     }
 }
 
+/* The ranks spawn as many more, and each hears from all of the other job. */
+static void other_job(void) {
+    char self[4096] = "";
+    MPI_Comm other;
+    MPI_Comm_get_parent(&other);
+    MPI_Barrier(WORLD);
+    CHECK(readlink("/proc/self/exe", self, sizeof self - 1) > 0);
+    if (other == MPI_COMM_NULL)
+        MPI_Comm_spawn(self, (char *[]){"other_job", NULL}, size, MPI_INFO_NULL, 0, WORLD, &other, MPI_ERRCODES_IGNORE);
+    for (int step = 0; step < size; step++) {
+        int peer = (size + step - rank) % size, theirs = -1;
+        MPI_Sendrecv(&rank, 1, MPI_INT, peer, 8, &theirs, 1, MPI_INT, peer, 8, other, MPI_STATUS_IGNORE);
+        CHECK(theirs == peer);
+    }
+    MPI_Comm_disconnect(&other);
+}
+
 static void report_library(void) {
     char line[4096];
     int loaded = 0;
@@ -153,7 +170,7 @@ int main(int argc, char **argv) {
         void (*run)(void);
     } programs[] = {PROGRAM(every_size),     PROGRAM(parting_reply), PROGRAM(overlap),       PROGRAM(idle_sleep),
                     PROGRAM(bounded_memory), PROGRAM(endless),       PROGRAM(report_library), PROGRAM(small_footprint),
-                    PROGRAM(death_in_a_read)};
+                    PROGRAM(death_in_a_read), PROGRAM(other_job)};
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
